@@ -1,0 +1,91 @@
+"""Facts: what happened in a crawl. They are kept for ever, and all else is derived from them."""
+
+from typing import Literal
+
+from flowstone.events.base import Event
+from flowstone.events.seed import Options
+
+# How a URL was referred to: by a link, as a frame, as a stylesheet, or as any other embedded file.
+Use = Literal["page", "frame", "style", "asset"]
+Headers = tuple[tuple[str, str], ...]
+
+
+class CrawlStarted(Event, frozen=True, kw_only=True, tag="crawl_started"):
+    """Also sent when a paused crawl resumes. `url` is the first of `urls`."""
+
+    url: str
+    urls: tuple[str, ...]
+    options: Options
+
+
+class CrawlPaused(Event, frozen=True, kw_only=True, tag="crawl_paused"):
+    pass
+
+
+class CrawlFetched(Event, frozen=True, kw_only=True, tag="crawl_fetched"):
+    """Nothing is pending or leased. The counts say how many facts the crawl published."""
+
+    urls: tuple[str, ...]
+    options: Options
+    pages: int
+    assets: int
+    redirects: int
+    failures: int
+    skipped: int = 0  # URLs that a budget left unfetched
+    abandoned: bool = False
+
+
+class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
+    """The tables are complete and the archive, if any, is written."""
+
+    state: Literal["finished", "failed", "abandoned"]
+    archive_path: str | None = None
+    reason: str | None = None
+    pages: int = 0
+    assets: int = 0
+    failures: int = 0
+    curable: int = 0  # pages missing through errors that a later run may cure
+    skipped: int = 0
+    missing_assets: int = 0
+    removed: dict[str, int] = {}
+
+
+class Capture(Event, frozen=True, kw_only=True):
+    """A response, before any cleaning. `sha256` names its body in the body store."""
+
+    url: str
+    referrer: str | None
+    depth: int
+    status: int
+    headers: Headers
+    media_type: str
+    charset: str | None  # from the Content-Type header
+    sha256: str
+    bytes: int
+
+
+class Page(Capture, frozen=True, kw_only=True, tag="page"):
+    title: str
+    rendered_sha256: str | None = None  # the DOM after scripts ran, as UTF-8
+
+
+class Asset(Capture, frozen=True, kw_only=True, tag="asset"):
+    use: Use = "asset"
+
+
+class Redirect(Event, frozen=True, kw_only=True, tag="redirect"):
+    url: str
+    status: int
+    target: str
+
+
+class Failure(Event, frozen=True, kw_only=True, tag="failure"):
+    """A URL or an event that was given up on. `crawl_id` is empty where none is known."""
+
+    url: str | None
+    stage: str
+    reason: str
+    status: int | None = None
+    referrer: str | None = None
+    use: Use | None = None
+    curable: bool = False  # a later run may succeed; false for what is broken on the site itself

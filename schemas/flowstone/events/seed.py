@@ -1,0 +1,53 @@
+"""A request to crawl, as any Kafka client may send it."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+CrawlId = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,63}\Z")]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+RenderMode = Literal["auto", "always", "never"]
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Every crawl option. Scope and budgets apply to each seed URL by itself."""
+
+    scope_prefix: str | None = None
+    exclude: tuple[str, ...] = ()
+    subdomains: bool = False
+    max_pages: Positive | None = None
+    max_depth: Annotated[int, Meta(ge=0, le=2**31)] | None = None
+    max_time: Seconds | None = None
+    max_bytes: Positive | None = None
+    priority: Annotated[int, Meta(ge=-1000, le=1000)] = 0
+
+    concurrency: Annotated[int, Meta(ge=1, le=256)] = 8
+    delay: Annotated[float, Meta(ge=0, le=86400)] = 0
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = 30
+    retries: Annotated[int, Meta(ge=0, le=100)] = 3
+    user_agent: Annotated[str, Meta(pattern=r"\A[ -~]{1,500}\Z")] | None = None
+    no_robots: bool = False
+    no_sitemaps: bool = False
+    render: RenderMode = "auto"
+    max_file_bytes: Positive = 2 * 1024**3
+
+    no_archive: bool = False
+    no_assets: bool = False
+
+
+class Seed(Options, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """`url` and `urls` together make one crawl. With a `crawl_id`, sending it again is harmless."""
+
+    url: str | None = None
+    urls: tuple[str, ...] = ()
+    crawl_id: CrawlId | None = None
+
+    @property
+    def all_urls(self) -> tuple[str, ...]:
+        return self.urls if self.url is None else (self.url, *self.urls)
+
+    @property
+    def options(self) -> Options:
+        return Options(**{name: getattr(self, name) for name in Options.__struct_fields__})

@@ -1,0 +1,121 @@
+"""Messages between the frontier and its workers. They are not for consumers, and they expire."""
+
+from typing import Literal
+
+import msgspec
+
+from flowstone.events.base import Event
+from flowstone.events.facts import Headers, Use
+from flowstone.events.seed import Options
+
+Purpose = Literal["page", "frame", "style", "asset", "robots", "sitemap"]
+
+
+class Ref(msgspec.Struct, frozen=True, array_like=True):
+    """An absolute http(s) URL, with no fragment, that a body refers to."""
+
+    url: str
+    use: Use | Literal["sitemap"]
+
+
+class Fetch(Event, frozen=True, kw_only=True, tag="fetch"):
+    """A lease on one URL. It is void after `deadline`, unless renewed."""
+
+    site: str  # the key that leads back to the crawl's frontier
+    key: str
+    url: str
+    purpose: Purpose
+    attempt: int
+    deadline: float
+    options: Options
+    referrer: str | None = None
+    allow_private: bool = False
+
+
+class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag="captured"):
+    """A whole 2xx body, already in the body store."""
+
+    status: int
+    headers: Headers
+    media_type: str
+    charset: str | None
+    sha256: str
+    bytes: int
+    is_page: bool
+    title: str = ""
+    rendered_sha256: str | None = None
+    refs: tuple[Ref, ...] = ()
+
+
+class Redirected(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag="redirected"):
+    status: int
+    target: str
+
+
+class Listed(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag="listed"):
+    """The text of a robots.txt (empty where there is none), or the URLs in a sitemap."""
+
+    text: str = ""
+    refs: tuple[Ref, ...] = ()
+
+
+class Failed(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag="failed"):
+    reason: str
+    retry: bool
+    status: int | None = None
+    retry_after: float | None = None  # seconds
+
+
+Outcome = Captured | Redirected | Listed | Failed
+
+
+class Visit(Event, frozen=True, kw_only=True, tag="visit"):
+    key: str
+    url: str
+    attempt: int
+    stage: Literal["fetch", "render"]
+    outcome: Outcome
+
+
+class Renewal(Event, frozen=True, kw_only=True, tag="renewal"):
+    key: str
+    attempt: int
+
+
+class Render(Event, frozen=True, kw_only=True, tag="render"):
+    """A page that was fetched and needs a browser. The lease goes with it."""
+
+    fetch: Fetch
+    served: Captured
+
+
+class Start(Event, frozen=True, kw_only=True, tag="start"):
+    """An accepted seed. `private` holds those of `urls` that are on a private network."""
+
+    site: str
+    urls: tuple[str, ...]
+    private: tuple[str, ...]
+    options: Options
+
+
+class Stop(Event, frozen=True, kw_only=True, tag="stop"):
+    abandon: bool = False
+
+
+class Tick(Event, frozen=True, kw_only=True, tag="tick"):
+    pass
+
+
+class Spilled(Event, frozen=True, kw_only=True, tag="spilled"):
+    """Stands for a message too large for Kafka, which waits in the body store."""
+
+    sha256: str
+
+
+class Progress(Event, frozen=True, kw_only=True, tag="progress"):
+    pages: int
+    assets: int
+    failures: int
+    pending: int
+    bytes: int
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""URL identity, scope and archive paths."""

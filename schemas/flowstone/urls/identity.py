@@ -1,0 +1,131 @@
+"""Which spellings name the same thing. A URL is requested as a browser would; only its key is folded."""
+
+import functools
+import ipaddress
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+import ada_url
+
+from flowstone.events.errors import InputError
+
+if TYPE_CHECKING:
+    from publicsuffixlist import PublicSuffixList
+
+LONGEST_URL = 8000
+
+_PARTS = re.compile(r"(https?)://(?:[^/@]*@)?([^/]*)([^?#]*)(?:\?([^#]*))?")
+_ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
+_INDEX = re.compile(r"/index\.html?$")
+_SESSION_PARAMETER = re.compile(r";jsessionid=[^/]*", re.IGNORECASE)
+_TRACKING = re.compile(
+    r"(?:utm_\w+|[gd]clid|gclsrc|[gw]braid|fbclid|msclkid|yclid|twclid|ttclid|igshid|mc_[ce]id|_ga|_gl"
+    r"|_hsenc|_hsmi|mkt_tok|srsltid)(?:=|$)",
+    re.IGNORECASE,
+)
+# Servers read these the same whether escaped or not. "+", "&", "=", "/" and the like they do not.
+_PLAIN = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~!'()*[]|^")
+
+
+class Parts(NamedTuple):
+    scheme: str
+    host: str  # with its port, unless that is the default
+    path: str
+    query: str
+
+    @property
+    def origin(self) -> str:
+        return f"{self.scheme}://{self.host}"
+
+    @property
+    def hostname(self) -> str:
+        """No port, and no brackets round an IPv6 address."""
+        return self.host[1:].partition("]")[0] if self.host.startswith("[") else self.host.partition(":")[0]
+
+
+def split(url: str) -> Parts:
+    """Takes a URL that `resolve` or `seed_url` returned."""
+    match = _PARTS.match(url)
+    if not match:
+        raise ValueError(f"not an absolute http(s) URL: {url[:200]!r}")
+    return Parts(match[1], match[2], match[3] or "/", match[4] or "")
+
+
+def resolve(href: str, base: str) -> str | None:
+    """The absolute http(s) URL with its fragment and no credentials, or None for any other."""
+    try:
+        url = ada_url.join_url(base, href)
+    except ValueError:
+        return None
+    if not url.startswith(("http://", "https://")):
+        return None
+    if "@" in url:
+        url = re.sub(r"^(https?://)[^/@]*@", r"\1", url)
+    return url
+
+
+def without_fragment(url: str) -> str:
+    return url.partition("#")[0]
+
+
+def seed_url(text: str) -> str:
+    """Reads a URL as a person types it."""
+    text = text.strip()
+    shown = re.sub(r"(?<=//)[^/]*@", "", text)[:200]
+    scheme = re.match(r"([A-Za-z][A-Za-z0-9+.-]*):(?!\d+(?:[/?#]|$))", text)
+    if scheme and scheme[1].lower() not in ("http", "https"):
+        raise InputError(f"{shown!r} cannot be crawled: only http and https URLs can.")
+    try:
+        if not scheme and text.startswith(("/", ".", "\\")):
+            raise ValueError
+        url = ada_url.URL(text if scheme else f"http://{text}")
+    except ValueError:
+        raise InputError(f"{shown!r} is not a URL. Give one such as https://example.org/.") from None
+    if url.username or url.password:
+        raise InputError(f"{shown!r} was given with a password, which would be written to the log.")
+    if len(url.href) > LONGEST_URL:
+        raise InputError(f"{shown!r} is longer than {LONGEST_URL} characters.")
+    # As in a browser, a bare name means https, except for a machine that seldom has a certificate.
+    if not scheme and not url.port and "." in url.hostname and not is_address(url.hostname):
+        url.protocol = "https:"
+    return without_fragment(url.href)
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def url_key(url: str) -> str:
+    """One key for twins: http and https, "/" and "/index.html", a trailing slash, tracking parameters."""
+    _, host, path, query = split(url)
+    path = _INDEX.sub("", _SESSION_PARAMETER.sub("", plain_escapes(path))).rstrip("/")
+    kept = [pair for pair in plain_escapes(query).split("&") if pair and not _TRACKING.match(pair)]
+    return f"{host}{path or '/'}{'?' if kept else ''}{'&'.join(kept)}"
+
+
+def plain_escapes(text: str) -> str:
+    """Spells each percent-escape one way."""
+    return _ESCAPE.sub(_plain_escape, text) if "%" in text else text
+
+
+def _plain_escape(match: re.Match[str]) -> str:
+    character = chr(int(match[0][1:], 16))
+    return character if character in _PLAIN else match[0].upper()
+
+
+def is_address(hostname: str) -> bool:
+    try:
+        ipaddress.ip_address(hostname.strip("[]"))
+    except ValueError:
+        return False
+    return True
+
+
+def site_of(url: str) -> str:
+    """The registrable domain, or the host itself where there is none."""
+    hostname = split(url).hostname
+    return hostname if is_address(hostname) else _suffixes().privatesuffix(hostname) or hostname
+
+
+@functools.cache
+def _suffixes() -> "PublicSuffixList":
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()

@@ -1,0 +1,1 @@
+"""Bodies, Parquet and archives, in a folder or an S3 bucket."""

@@ -1,0 +1,87 @@
+"""Files under one root, on any pyarrow filesystem. A file appears whole or not at all."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from pyarrow import fs
+
+from flowstone.events.errors import InputError, OutageError
+
+
+class Storage:
+    """Names are relative to the root and use "/". A missing file raises FileNotFoundError."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location.rstrip("/")
+        self.is_local = "://" not in location
+        if self.is_local:
+            self.filesystem, self.root = fs.LocalFileSystem(), Path(location).as_posix()
+        elif location.startswith("s3://"):
+            with self._outages():
+                self.filesystem, self.root = fs.FileSystem.from_uri(self.location)
+        else:
+            raise InputError(f"Storage {location} is neither a folder nor an s3:// URL.")
+
+    def path(self, name: str) -> str:
+        """As the filesystem knows it."""
+        return f"{self.root}/{name}"
+
+    def address(self, name: str) -> str:
+        """As a user would type it."""
+        return self.path(name) if self.is_local else f"s3://{self.path(name)}"
+
+    def exists(self, name: str) -> bool:
+        with self._outages():
+            return bool(self.filesystem.get_file_info(self.path(name)).type != fs.FileType.NotFound)
+
+    def listing(self, folder: str, recursive: bool = False) -> list[fs.FileInfo]:
+        with self._outages():
+            selector = fs.FileSelector(self.path(folder), allow_not_found=True, recursive=recursive)
+            return sorted(self.filesystem.get_file_info(selector), key=lambda info: str(info.path))
+
+    def open(self, name: str) -> BinaryIO:
+        with self._outages():
+            return cast(BinaryIO, self.filesystem.open_input_file(self.path(name)))
+
+    def read(self, name: str) -> bytes:
+        with self.open(name) as file, self._outages():
+            return file.read()
+
+    def write(self, name: str, data: bytes) -> None:
+        with self.create(name) as file:
+            file.write(data)
+
+    @contextlib.contextmanager
+    def create(self, name: str) -> Iterator[BinaryIO]:
+        """On S3 the object appears when the stream closes, so a writer there must not fail half way."""
+        path = self.path(name)
+        with self._outages():
+            if not self.is_local:
+                with self.filesystem.open_output_stream(path, compression=None) as stream:
+                    yield stream
+                return
+            partial = Path(f"{path}.{uuid.uuid4().hex[:12]}.tmp")
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with partial.open("wb") as file:
+                    yield file
+                os.replace(partial, path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def remove(self, name: str) -> None:
+        with contextlib.suppress(FileNotFoundError), self._outages():
+            self.filesystem.delete_file(self.path(name))
+
+    @contextlib.contextmanager
+    def _outages(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            raise OutageError(f"Storage {self.location} failed: {error.strerror or error}.") from error
