@@ -1,0 +1,107 @@
+"""What the local broker is told: its ports, its identity and server.properties."""
+
+import base64
+import random
+import socket
+import uuid
+from collections.abc import Mapping
+
+import msgspec
+
+HOST = "127.0.0.1"
+# Below the ephemeral range: an outgoing connection could take the port in the seconds before Kafka binds.
+PORTS = range(20000, 32000)
+LOGGING = {
+    "appender.out.type": "Console",
+    "appender.out.name": "out",
+    "appender.out.layout.type": "PatternLayout",
+    "appender.out.layout.pattern": "%d %p %c{1}: %m%n",
+    "rootLogger.level": "WARN",
+    "rootLogger.appenderRef.out.ref": "out",
+}
+
+
+class Ports(msgspec.Struct, frozen=True):
+    broker: int
+    controller: int
+
+    @property
+    def address(self) -> str:
+        return f"{HOST}:{self.broker}"
+
+
+def choose_ports(kept: Ports | None) -> Ports:
+    """Keeps each port that is still free, so that an exported FLOWSTONE_BROKER stays true."""
+    candidates = filter(_is_free, random.SystemRandom().sample(PORTS, 200))
+    broker = kept.broker if kept and _is_free(kept.broker) else next(candidates)
+    if kept and kept.controller != broker and _is_free(kept.controller):
+        return Ports(broker, kept.controller)
+    return Ports(broker, next(port for port in candidates if port != broker))
+
+
+def new_identity() -> dict[str, str]:
+    """meta.properties. With a static quorum Kafka needs no more formatting, which saves starting a JVM."""
+    return {"version": "1", "node.id": "1", "cluster.id": _kafka_uuid(), "directory.id": _kafka_uuid()}
+
+
+def server_properties(ports: Ports, crashed: bool, extra: Mapping[str, str]) -> dict[str, str]:
+    listeners = {
+        "listeners": f"PLAINTEXT://{ports.address},CONTROLLER://{HOST}:{ports.controller}",
+        "advertised.listeners": f"PLAINTEXT://{ports.address}",
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,"
+        "SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
+    }
+    return {
+        "process.roles": "broker,controller",
+        "node.id": "1",
+        # A dynamic quorum writes its port into the log, after which the port cannot change.
+        "controller.quorum.voters": f"1@{HOST}:{ports.controller}",
+        "controller.listener.names": "CONTROLLER",
+        "log.dirs": "log",  # relative to the broker's folder, so a home can be moved
+        "auto.create.topics.enable": "false",
+        "offsets.topic.num.partitions": "1",
+        "offsets.topic.replication.factor": "1",
+        "offsets.retention.minutes": str(100 * 365 * 24 * 60),
+        "transaction.state.log.num.partitions": "1",
+        "transaction.state.log.replication.factor": "1",
+        "transaction.state.log.min.isr": "1",
+        "group.initial.rebalance.delay.ms": "0",
+        "group.min.session.timeout.ms": "1000",
+        "group.coordinator.append.linger.ms": "0",
+        # Starting and stopping each wait for a heartbeat or two.
+        "broker.heartbeat.interval.ms": "100",
+        # A killed broker's session must run out before its successor may register.
+        "broker.session.timeout.ms": "2000" if crashed else "18000",
+        "log.index.size.max.bytes": str(1 << 19),
+        "log.segment.bytes": str(1 << 27),  # bounds what is read again after a crash
+        "log.cleaner.dedupe.buffer.size": str(1 << 24),
+        "num.network.threads": "2",
+        "num.io.threads": "4",
+        **extra,
+        # The caller cannot know our ports, so its listeners join ours.
+        **{key: f"{ours},{extra[key]}" if key in extra else ours for key, ours in listeners.items()},
+    }
+
+
+def as_properties(values: Mapping[str, str]) -> str:
+    """Java reads these files as Latin-1 with backslash escapes."""
+    return "".join(f"{key}={''.join(map(_escape, value))}\n" for key, value in values.items())
+
+
+def _escape(character: str) -> str:
+    if "!" <= character <= "~" and character != "\\":
+        return character
+    return "\\u" + character.encode("utf-16-be").hex(" ", 2).replace(" ", "\\u")
+
+
+def _kafka_uuid() -> str:
+    text = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    return _kafka_uuid() if text.startswith("-") else text  # Kafka's tools would take it for a flag.
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,52 @@
+"""Asks whether Kafka answers at an address, in milliseconds and without importing a client."""
+
+import re
+import socket
+import struct
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from flowstone.events.errors import FlowstoneError, InputError
+
+METADATA, API_VERSIONS = 3, 18
+CORRELATION = b"flow"
+
+
+def require_reachable(address: str, timeout: float = 3) -> None:
+    """Passes if Kafka answers, in plain text, at any of the comma-separated HOST:PORT pairs."""
+    servers = [_split(server.strip()) for server in address.split(",")]
+    with ThreadPoolExecutor(len(servers)) as pool:
+        asked = [pool.submit(_ask, server, API_VERSIONS, 0, b"", timeout) for server in servers]
+        errors = [answer.exception() for answer in as_completed(asked)]
+    if all(errors):
+        cause = getattr(errors[0], "strerror", None) or errors[0]
+        raise FlowstoneError(
+            f"Cannot reach Kafka at {address}: {cause}. "
+            "Check the address, or leave out --broker and FLOWSTONE_BROKER to use a local one."
+        )
+
+
+def is_serving(address: str, cluster_id: str) -> bool:
+    """True once that very cluster lists a broker, and so can take topics."""
+    try:
+        reply = _ask(_split(address), METADATA, 4, struct.pack(">i?", 0, False), 1)
+    except OSError:
+        return False
+    brokers = int.from_bytes(reply[4:8])  # after the throttle time
+    return brokers > 0 and cluster_id.encode() in reply
+
+
+def _split(server: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+))(?::([0-9]{1,5}))?", server, re.A)
+    if not match or not 0 < int(match[3] or 9092) < 65536:
+        raise InputError(f"The broker {server!r} is not HOST:PORT, such as localhost:9092.")
+    return match[1] or match[2], int(match[3] or 9092)
+
+
+def _ask(server: tuple[str, int], api: int, version: int, body: bytes, timeout: float) -> bytes:
+    request = struct.pack(">hh4sh", api, version, CORRELATION, 0) + body
+    with socket.create_connection(server, timeout) as connection, connection.makefile("rb") as reply:
+        connection.sendall(struct.pack(">i", len(request)) + request)
+        head = reply.read(8)
+        if head[4:] != CORRELATION:
+            raise ConnectionError("something else answers on that port")
+        return reply.read(min(int.from_bytes(head[:4]) - 4, 65536))

@@ -1,0 +1,104 @@
+"""Starts, adopts and stops the Kafka node of one home. All of its state is in HOME/kafka."""
+
+import os
+import time
+from collections.abc import Mapping
+
+from flowstone.broker import config, jars, java, process
+from flowstone.broker.probe import is_serving
+from flowstone.events.errors import FlowstoneError
+from flowstone.settings import Settings
+
+START_TIMEOUT = 120
+STOP_GRACE = 20
+
+
+class LocalBroker:
+    """`extra` adds to or overrides server.properties; its listeners are added to the built-in ones."""
+
+    def __init__(self, settings: Settings, extra: Mapping[str, str] | None = None) -> None:
+        self.folder = settings.home / "kafka"
+        self.daemon = process.Daemon(self.folder, "broker")
+        self._settings = settings
+        self._extra = extra or {}
+        self._identity = self.folder / "log" / "meta.properties"
+        self._clean_stop = self.folder / "log" / ".kafka_cleanshutdown"
+
+    @property
+    def pid(self) -> int | None:
+        running = self.daemon.find()
+        return running.pid if running else None
+
+    def address(self) -> str | None:
+        """None unless the broker is running."""
+        return self.last_address() if self.pid else None
+
+    def last_address(self) -> str | None:
+        """Where the broker runs, or last ran."""
+        ports = self._ports()
+        return ports.address if ports else None
+
+    def start(self) -> str:
+        address = self.launch()
+        self.wait_ready()
+        return address
+
+    def launch(self) -> str:
+        """Spawns or adopts the broker, and returns its address without waiting for it to boot."""
+        with process.locked(self.folder):
+            if address := self.address():
+                return address
+            command = java.command(jars.classpath(self._settings), self._settings.cache, self.folder)
+            ports = config.choose_ports(self._ports())
+            process.save(self.folder / "ports.json", ports)
+            crashed = self._identity.exists() and not self._clean_stop.exists()
+            if not self._identity.exists():
+                self._format()
+            for name, values in (
+                ("server.properties", config.server_properties(ports, crashed, self._extra)),
+                ("log4j2.properties", config.LOGGING),
+            ):
+                (self.folder / name).write_text(config.as_properties(values), "ascii")
+            self.daemon.spawn(command, java.environment())
+            return ports.address
+
+    def is_ready(self) -> bool:
+        address = self.address()
+        return address is not None and is_serving(address, self._cluster_id())
+
+    def wait_ready(self, timeout: float = START_TIMEOUT) -> None:
+        deadline = time.monotonic() + timeout
+        while not self.is_ready():
+            if not self.pid:
+                raise FlowstoneError(f"The local Kafka stopped: {self.daemon.last_words()}")
+            if time.monotonic() > deadline:
+                raise FlowstoneError(f"The local Kafka is not up after {timeout:g} s. See {self.daemon.log}.")
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        if not self.folder.is_dir():
+            return
+        with process.locked(self.folder):
+            served = self.is_ready()
+            # Until it serves, Kafka has nothing to flush, and can sit on a SIGTERM for long.
+            process.stop([self.daemon], STOP_GRACE if served else 3)
+            if served:
+                java.archive_classes(self.folder)
+
+    def _ports(self) -> config.Ports | None:
+        return process.load(self.folder / "ports.json", config.Ports)
+
+    def _format(self) -> None:
+        self._identity.parent.mkdir(exist_ok=True)
+        partial = self.folder / "meta.part"
+        with partial.open("w", encoding="ascii") as file:
+            file.write(config.as_properties(config.new_identity()))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self._identity)
+
+    def _cluster_id(self) -> str:
+        try:
+            return self._identity.read_text("latin-1").partition("cluster.id=")[2].partition("\n")[0]
+        except FileNotFoundError:
+            return "(deleted)"

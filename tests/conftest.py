@@ -1,0 +1,46 @@
+"""One real Kafka for the whole run. Each test has its own home and topic prefix on it."""
+
+import uuid
+
+import pytest
+
+from flowstone.broker.server import LocalBroker
+from flowstone.settings import Settings
+
+
+def _in(home, **fields):
+    # Downloads and tools are found as they are for a user; nothing else of theirs is touched.
+    user = Settings.load()
+    return Settings(
+        home=home,
+        storage=str(home),
+        cache=user.cache,
+        chromium=user.chromium,
+        kafka_mirror=user.kafka_mirror,
+        kafka_home=user.kafka_home,
+        partitions=2,
+        **fields,
+    )
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """The broker's address."""
+    broker = LocalBroker(_in(tmp_path_factory.mktemp("kafka")))
+    try:
+        yield broker.start()
+    finally:
+        broker.stop()
+
+
+@pytest.fixture
+def settings(kafka, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    return _in(home, broker=kafka, prefix=f"t{uuid.uuid4().hex[:12]}")
+
+
+@pytest.fixture
+def local_settings(tmp_path):
+    """A home that has no broker yet, for tests that start their own."""
+    return _in(tmp_path / "local home é\\日本😀")
