@@ -1,0 +1,113 @@
+"""Reads one crawl's events back from its parts, with pyarrow alone, while others still write them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+import pyarrow as pa
+from pyarrow import parquet
+
+from flowstone.events.base import Event
+from flowstone.events.derived import Document
+from flowstone.events.errors import FlowstoneError, OutageError
+from flowstone.events.facts import Asset, CrawlFetched, Failure, Page, Redirect
+from flowstone.materialize.columns import TIEBREAK, from_row, tag_of
+from flowstone.materialize.parts import crawl_folder, list_parts
+from flowstone.materialize.tables import STORED, VISIT_STAGES
+from flowstone.storage.files import Storage
+
+E = TypeVar("E", bound=Event)
+Row = dict[str, Any]
+
+
+class CrawlReader:
+    """For one thread at a time. Keep it between polls: `is_complete` reads each part only once."""
+
+    def __init__(self, storage: Storage, crawl_id: str) -> None:
+        self.storage = storage
+        self.crawl_id = crawl_id
+        self._polled: set[str] = set()
+        # By type and derivation, which is None for facts.
+        self._ids: dict[tuple[str, str | None], set[str]] = defaultdict(set)
+        # By derivation: the captures that have a document, and the siblings that those documents name.
+        self._answered: dict[str, set[str]] = defaultdict(set)
+        self._promised: dict[str, Counter[str]] = defaultdict(Counter)
+
+    def events(self, kind: type[E], derivation: str | None = None) -> list[E]:
+        """Sorted by id, with the duplicates that the tables keep. With no derivation, those of all."""
+        kept: dict[str, tuple[tuple[float, int], E]] = {}
+        for row in self._rows(tag_of(kind), None, set()):
+            if derivation is not None and row.get("derivation", derivation) != derivation:
+                continue
+            rank = (row["at"], row.pop(TIEBREAK))
+            if row["id"] not in kept or rank < kept[row["id"]][0]:
+                kept[row["id"]] = (rank, from_row(kind, row))
+        return [kept[key][1] for key in sorted(kept)]
+
+    def is_complete(self, fetched: CrawlFetched, derivation: str) -> bool:
+        """Whether every fact that `fetched` counts is stored, and all that was derived from them."""
+        facts = {
+            Page: fetched.pages,
+            Asset: fetched.assets,
+            Redirect: fetched.redirects,
+            Failure: fetched.failures,
+        }
+        if not all(self._reaches(tag_of(kind), None, count) for kind, count in facts.items()):
+            return False
+        self._poll_documents()
+        if not all(self._ids[tag_of(kind), None] <= self._answered[derivation] for kind in (Page, Asset)):
+            return False
+        return all(self._reaches(tag, derivation, count) for tag, count in self._promised[derivation].items())
+
+    def _reaches(self, tag: str, derivation: str | None, count: int) -> bool:
+        if len(self._ids[tag, derivation]) >= count:
+            return True
+        if tag not in map(tag_of, STORED):
+            raise FlowstoneError(
+                f"Crawl {self.crawl_id} has events of type {tag!r}, which no table takes. "
+                "Run the same version of Flowstone on every worker."
+            )
+        is_failure = tag == tag_of(Failure)
+        for row in self._rows(tag, ["id", "stage" if is_failure else "derivation"], self._polled):
+            if not is_failure or row["stage"] in VISIT_STAGES:
+                self._ids[tag, row.get("derivation")].add(row["id"])
+        return len(self._ids[tag, derivation]) >= count
+
+    def _poll_documents(self) -> None:
+        for row in self._rows(tag_of(Document), ["derivation", "capture_id", "siblings"], self._polled):
+            answered = self._answered[row["derivation"]]
+            if row["capture_id"] not in answered:
+                answered.add(row["capture_id"])
+                self._promised[row["derivation"]].update(msgspec.json.decode(row.get("siblings", "{}")))
+
+    def _rows(self, tag: str, columns: list[str] | None, done: set[str]) -> Iterator[Row]:
+        """The rows of the parts that are not in `done`, to which it adds them."""
+        folder = crawl_folder(tag, self.crawl_id)
+        missing: set[str] = set()
+        while names := [name for name in list_parts(self.storage, folder) if name not in done]:
+            for name in names:
+                try:
+                    rows = self._read(name, columns)
+                except FileNotFoundError:
+                    if name in missing:
+                        raise FlowstoneError(f"Part {self.storage.address(name)} is missing.") from None
+                    # It was merged into another part since the listing, so list again.
+                    missing.add(name)
+                    break
+                yield from rows
+                done.add(name)
+            else:
+                return
+
+    def _read(self, name: str, columns: list[str] | None) -> list[Row]:
+        with self.storage.open(name) as file:
+            try:
+                rows: list[Row] = parquet.ParquetFile(file).read(columns, use_threads=False).to_pylist()
+            except pa.ArrowInvalid as error:
+                raise FlowstoneError(f"Part {self.storage.address(name)} is corrupt: {error}") from None
+            except FileNotFoundError:
+                raise
+            except OSError as error:
+                raise OutageError(f"Cannot read {self.storage.address(name)}: {error}") from error
+        return rows

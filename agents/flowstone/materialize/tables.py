@@ -1,0 +1,137 @@
+"""The tables: for each, the event types that it stores and the SQL of its view.
+
+In the SQL, `{page}` stands for the events of that type without duplicates, and `{every_page}` for all
+that arrived. Either has a column per field, and `happened_at`, which is `at` as a UTC timestamp. Of a
+type with a `derivation` field, either holds only the derivation that is shown.
+
+A view must let a filter on crawl_id through: join, group and partition by it.
+"""
+
+from dataclasses import dataclass
+
+from flowstone.events.base import Event
+from flowstone.events.derived import Archive, Document, Links
+from flowstone.events.facts import (
+    Asset,
+    CrawlFetched,
+    CrawlFinished,
+    CrawlPaused,
+    CrawlStarted,
+    Failure,
+    Page,
+    Redirect,
+)
+
+# Which derivation of a crawl the tables show. A crawl's first derivation has the crawl's own id.
+SHOWN_DERIVATION = "derivation = crawl_id"
+
+# The stages whose failure is the outcome of a URL, as a capture or a redirect is.
+VISIT_STAGES = ("fetch", "render")
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    events: tuple[type[Event], ...]
+    sql: str
+
+
+TABLES = (
+    Table(
+        "crawls",
+        (CrawlStarted, CrawlPaused, CrawlFetched, CrawlFinished),
+        # A resume may repeat the id of the first start, so starts and pauses keep their duplicates.
+        # Phase comes before time because the later phases are stamped by other machines' clocks.
+        """
+        SELECT crawl_id, urls[1] AS url, latest.state, started_at, latest.finished_at, latest.archive_path,
+               latest.reason, urls, options
+        FROM (
+            SELECT crawl_id,
+                   min(happened_at) FILTER (state = 'running') AS started_at,
+                   first(urls ORDER BY phase, happened_at, urls) FILTER (urls IS NOT NULL) AS urls,
+                   last(options ORDER BY phase, happened_at, options) FILTER (options IS NOT NULL) AS options,
+                   last(struct_pack(state, finished_at, archive_path, reason)
+                        ORDER BY phase, happened_at, state, id) AS latest
+            FROM (
+                SELECT crawl_id, id, happened_at, 0 AS phase, 'running' AS state, urls, options
+                FROM {every_crawl_started}
+                UNION ALL BY NAME
+                SELECT crawl_id, id, happened_at, 0 AS phase, 'paused' AS state FROM {every_crawl_paused}
+                UNION ALL BY NAME
+                SELECT crawl_id, id, happened_at, 1 AS phase, 'packing' AS state, urls, options
+                FROM {crawl_fetched}
+                UNION ALL BY NAME
+                SELECT crawl_id, id, happened_at, 2 AS phase, state, happened_at AS finished_at,
+                       archive_path, reason
+                FROM {crawl_finished}
+            )
+            GROUP BY crawl_id
+        )
+        """,
+    ),
+    Table(
+        "pages",
+        (Page,),
+        """
+        SELECT crawl_id, url, referrer, status, title, rendered_sha256 IS NOT NULL AS rendered, sha256,
+               happened_at AS fetched_at, depth, media_type, charset, bytes, rendered_sha256, headers
+        FROM {page}
+        """,
+    ),
+    Table(
+        "assets",
+        (Asset,),
+        """
+        SELECT crawl_id, url, media_type, bytes, sha256, referrer, status, happened_at AS fetched_at,
+               depth, charset, "use", headers
+        FROM {asset}
+        """,
+    ),
+    Table(
+        "links",
+        (Links,),
+        """
+        SELECT DISTINCT crawl_id, source, target
+        FROM (SELECT crawl_id, source, unnest(targets) AS target FROM {links})
+        """,
+    ),
+    Table(
+        "failures",
+        (Failure,),
+        f"""
+        SELECT crawl_id, url, stage, reason, status, referrer, "use", curable, happened_at AS failed_at
+        FROM {{failure}}
+        LEFT JOIN (
+            SELECT DISTINCT crawl_id, url, true AS captured
+            FROM (
+                SELECT crawl_id, url FROM {{every_page}} UNION ALL SELECT crawl_id, url FROM {{every_asset}}
+            )
+        ) USING (crawl_id, url)
+        WHERE captured IS NULL OR stage NOT IN {VISIT_STAGES}
+        """,
+    ),
+    Table(
+        "redirects",
+        (Redirect,),
+        "SELECT crawl_id, url, status, target, happened_at AS fetched_at FROM {redirect}",
+    ),
+    Table(
+        "documents",
+        (Document,),
+        """
+        SELECT crawl_id, url, kind, media_type, sha256, bytes, title, language, description, icons, removed,
+               derivation
+        FROM {document}
+        """,
+    ),
+    Table(
+        "archives",
+        (Archive,),
+        """
+        SELECT crawl_id, url, path, sha256, bytes, entries, happened_at AS created_at, derivation
+        FROM {archive}
+        """,
+    ),
+)
+
+STORED = frozenset(kind for table in TABLES for kind in table.events)
