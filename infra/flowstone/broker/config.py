@@ -44,7 +44,7 @@ def new_identity() -> dict[str, str]:
     return {"version": "1", "node.id": "1", "cluster.id": _kafka_uuid(), "directory.id": _kafka_uuid()}
 
 
-def server_properties(ports: Ports, crashed: bool, extra: Mapping[str, str]) -> dict[str, str]:
+def server_properties(ports: Ports, restart: bool, extra: Mapping[str, str]) -> dict[str, str]:
     listeners = {
         "listeners": f"PLAINTEXT://{ports.address},CONTROLLER://{HOST}:{ports.controller}",
         "advertised.listeners": f"PLAINTEXT://{ports.address}",
@@ -70,8 +70,9 @@ def server_properties(ports: Ports, crashed: bool, extra: Mapping[str, str]) -> 
         "group.coordinator.append.linger.ms": "0",
         # Starting and stopping each wait for a heartbeat or two.
         "broker.heartbeat.interval.ms": "100",
-        # A killed broker's session must run out before its successor may register.
-        "broker.session.timeout.ms": "2000" if crashed else "18000",
+        # Kafka 4.0 sits out the last broker's session at every restart, even after a clean stop. A stall
+        # longer than the session fences the broker until its next heartbeat, and clients retry.
+        "broker.session.timeout.ms": "2000" if restart else "18000",
         "log.index.size.max.bytes": str(1 << 19),
         "log.segment.bytes": str(1 << 27),  # bounds what is read again after a crash
         "log.cleaner.dedupe.buffer.size": str(1 << 24),

@@ -24,13 +24,14 @@ FLAGS = (
     "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",
     "-XX:+ExitOnOutOfMemoryError",
+    "--enable-native-access=ALL-UNNAMED",
+    "--sun-misc-unsafe-memory-access=allow",
 )
 PROPERTIES = (
     "-Djava.awt.headless=true",
     "-Djava.net.preferIPv4Stack=true",
     "-Dlog4j2.configurationFile=log4j2.properties",
     "-Dlog4j2.disableJmx=true",
-    "--enable-native-access=ALL-UNNAMED",
 )
 
 

@@ -22,7 +22,6 @@ class LocalBroker:
         self._settings = settings
         self._extra = extra or {}
         self._identity = self.folder / "log" / "meta.properties"
-        self._clean_stop = self.folder / "log" / ".kafka_cleanshutdown"
 
     @property
     def pid(self) -> int | None:
@@ -51,11 +50,11 @@ class LocalBroker:
             command = java.command(jars.classpath(self._settings), self._settings.cache, self.folder)
             ports = config.choose_ports(self._ports())
             process.save(self.folder / "ports.json", ports)
-            crashed = self._identity.exists() and not self._clean_stop.exists()
-            if not self._identity.exists():
+            restart = self._identity.exists()
+            if not restart:
                 self._format()
             for name, values in (
-                ("server.properties", config.server_properties(ports, crashed, self._extra)),
+                ("server.properties", config.server_properties(ports, restart, self._extra)),
                 ("log4j2.properties", config.LOGGING),
             ):
                 (self.folder / name).write_text(config.as_properties(values), "ascii")
