@@ -1,0 +1,1 @@
+"""Makes crawled bodies inert, and finds and localizes the URLs in them."""

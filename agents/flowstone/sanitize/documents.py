@@ -1,0 +1,76 @@
+"""Sends a body to the cleaner for its syntax, and likewise the documents in its srcdoc and data: URLs."""
+
+import base64
+import binascii
+import re
+from urllib.parse import unquote_to_bytes
+
+from tinycss2.bytes import decode_stylesheet_bytes
+
+from flowstone.events.facts import Use
+from flowstone.sanitize import page
+from flowstone.sanitize.css import clean_css
+from flowstone.sanitize.media import syntax_of
+from flowstone.sanitize.parse import parse_markup, parse_page, xml_text
+from flowstone.sanitize.references import References
+from flowstone.sanitize.slots import plain
+from flowstone.sanitize.xmlfile import clean_xml
+
+_CHARSET = re.compile(r";\s*charset=([^;]*)", re.IGNORECASE)
+_NEVER_A_DOCUMENT = re.compile(r"(?:image|audio|video|font)/[\w.-]+|text/(?:plain|csv|vtt|calendar)|")
+
+
+def references_for(url: str, *, sealed: bool = False) -> References:
+    return References(url, url, _clean_srcdoc, _clean_data, sealed=sealed)
+
+
+def rewrite(body: bytes, media_type: str, charset: str | None, references: References) -> bytes | None:
+    """The inert body in UTF-8, with its slots still marked. None for XML that is not well-formed."""
+    syntax = syntax_of(media_type)
+    if syntax == "css":
+        label = charset.strip("\"' ") if charset and charset.isascii() else None
+        css = clean_css(decode_stylesheet_bytes(body, protocol_encoding=label)[0], references)
+        return (css if css.isascii() else f'@charset "utf-8";{css}').encode()
+    if syntax in ("html", "xhtml"):
+        document = parse_page(body, charset, media_type)
+        page.visit(document, references, change=True)
+        return page.write(document)
+    xml = clean_xml(xml_text(body, charset), references)
+    return None if xml is None else xml.encode()
+
+
+def _clean_srcdoc(markup: str, references: References) -> str:
+    inner = references.nested()
+    document = parse_markup(markup)
+    page.visit(document, inner, change=True)
+    return page.write(document).decode()
+
+
+def _clean_data(url: str, use: Use, references: References) -> str | None:
+    """A data: URL that can hold a document is cleaned like one. It has no address to load files from."""
+    address, sign, fragment = url.partition("#")
+    header, comma, payload = address[len("data:") :].partition(",")
+    # In quirks mode a sheet may be served as any type.
+    media_type = "text/css" if use == "style" else header.partition(";")[0].strip().lower()
+    syntax = syntax_of(media_type)
+    if comma and not syntax and (use == "asset" or _NEVER_A_DOCUMENT.fullmatch(media_type)):
+        return url
+    body = _payload(header, payload) if comma and syntax else None
+    charset = match[1] if (match := _CHARSET.search(header)) else None
+    cleaned = None if body is None else rewrite(body, media_type, charset, references.nested(sealed=True))
+    if cleaned is None:
+        references.removed["data_urls"] += 1
+        return None
+    media_type = {"css": "text/css", "svg": "image/svg+xml", "xml": "text/xml"}.get(syntax or "", "text/html")
+    encoded = base64.b64encode(cleaned).decode()
+    return f"data:{media_type};charset=utf-8;base64,{encoded}{sign}{plain(fragment)}"
+
+
+def _payload(header: str, payload: str) -> bytes | None:
+    body = unquote_to_bytes(payload)
+    if header.rpartition(";")[2].strip().lower() != "base64":
+        return body
+    try:
+        return base64.b64decode(body + b"==")
+    except binascii.Error:
+        return None

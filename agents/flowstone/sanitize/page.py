@@ -1,0 +1,166 @@
+"""One pass over an HTML tree, shared by the survey and the cleaner so that both see the same URLs.
+
+The output has no comment, and no raw text but CSS with nothing like a tag in it. Every "<" that can open a
+tag is therefore one the serializer wrote, and a second parse finds no element or attribute that was not seen.
+"""
+
+from collections.abc import Iterator
+
+from turbohtml import Doctype, Document, Element, Namespace, Node, Text
+
+from flowstone.sanitize import images
+from flowstone.sanitize.css import clean_css
+from flowstone.sanitize.elements import ATTRIBUTES, TAGS, clean_element
+from flowstone.sanitize.references import References
+
+# "self" matches nothing in a page opened from disk, or through a desktop reader's own scheme.
+_OWN = "'self' data: file: zim:"
+POLICY = (
+    f"default-src {_OWN}; style-src {_OWN} 'unsafe-inline'; script-src 'none'; connect-src 'none'; "
+    "form-action 'none'; base-uri 'none'"
+)
+
+
+def _having(names: frozenset[str]) -> str:
+    return ",".join("[{}]".format(name.replace(":", "\\:")) for name in sorted(names))
+
+
+_OF_INTEREST = f"{','.join(sorted(TAGS))},animateColor,animateTransform,animateMotion,{_having(ATTRIBUTES)}"
+_MORE_THAN_A_LINK = f"a:is({_having(ATTRIBUTES - {'href'})})"
+
+
+def visit(document: Document, references: References, *, change: bool) -> None:
+    """Records the URLs of the page, and if `change` is set makes it inert."""
+    base = next((b for b in document.select("base[href]") if not b.closest("template,svg")), None)
+    if base:
+        references.set_base(base.attr("href") or "")
+    unusual = set(document.select(_MORE_THAN_A_LINK))
+    gone = set(_displaced(document))
+    doomed = list(gone)
+    link = references.link
+    for element in document.select(_OF_INTEREST):
+        if gone and element in gone:
+            continue
+        tag = element.tag
+        # Nine in ten of the elements are plain links.
+        if tag == "a" and not (unusual and element in unusual):
+            href = element.attr("href") or ""
+            written = link(href)
+            if change and written != href:
+                _set(element, "href", written)
+            continue
+        before = {name.lower(): element.attr(name) or "" for name in element.attrs}
+        after = (
+            None if "charset" in before and tag == "meta" else clean_element(tag.lower(), before, references)
+        )
+        if after is None or tag in ("style", "iframe"):
+            gone.update(element.iter_elements())
+        if after is None:
+            doomed.append(element)
+            continue
+        css = clean_css(element.text, references) if tag == "style" else ""
+        if change:
+            _update(element, before, after)
+            if tag in ("style", "iframe"):
+                element.text = css
+    if change:
+        for element in doomed:
+            element.extract()
+        _strip(document, references)
+
+
+def _displaced(document: Document) -> Iterator[Element]:
+    """What must go once the content of noscript shows."""
+    for noscript in document.select("noscript"):
+        # It sends readers away from the very page that was captured.
+        yield from (meta for meta in noscript.children if isinstance(meta, Element) and meta.tag == "meta")
+        if not any(isinstance(child, Element) and child.tag == "img" for child in noscript.children):
+            continue
+        for siblings in noscript.previous_siblings, noscript.next_siblings:
+            twin = next((node for node in siblings if not _is_blank(node)), None)
+            if isinstance(twin, Element) and twin.tag == "img" and _is_placeholder(twin, noscript):
+                yield twin
+                break
+
+
+def _is_blank(node: Node) -> bool:
+    return not isinstance(node, Element) and not (isinstance(node, Text) and node.data.strip())
+
+
+def _is_placeholder(image: Element, noscript: Element) -> bool:
+    source = image.attr("src") or "data:"
+    lazy = next(filter(None, map(image.attr, images.LAZY_SOURCES)), None)
+    if lazy is None and source.startswith("data:"):
+        return True
+    real = noscript.select_one("img")
+    return real is not None and real.attr("src") == (lazy or source)
+
+
+def _set(element: Element, name: str, value: str | None) -> None:
+    if value is None:
+        del element.attrs[name]
+    else:
+        element.attrs[name] = value
+
+
+def _update(element: Element, before: dict[str, str], after: dict[str, str]) -> None:
+    if before == after:
+        return
+    for name in list(element.attrs):
+        if name.lower() not in after:
+            del element.attrs[name]
+    for name, value in after.items():
+        if before.get(name) != value:
+            element.attrs[name] = value
+
+
+def _strip(document: Document, references: References) -> None:
+    """The changes that bear on no URL."""
+    for element in _nodes(document, '//@*[starts-with(name(), "on")]/..'):
+        assert isinstance(element, Element)
+        for name in [name for name in element.attrs if name.startswith("on")]:
+            del element.attrs[name]
+            references.removed["handlers"] += 1
+    for query in "//comment()", "//processing-instruction()":
+        for node in _nodes(document, query):
+            node.extract()
+            references.removed["comments"] += 1
+    for element in document.select("noscript,xmp,plaintext"):
+        if element.tag == "noscript":
+            element.unwrap()
+        else:
+            element.tag = "pre"
+
+
+def _nodes(document: Document, query: str) -> list[Node]:
+    result = document.xpath(query)
+    assert isinstance(result, list)
+    return [node for node in result if isinstance(node, Node)]
+
+
+def write(document: Document) -> bytes:
+    """The visited page, with its slots still marked."""
+    head = document.select_one("head")
+    assert head is not None and document.root is not None, "the HTML parser always makes both"
+    head.insert(0, Element("meta", {"charset": "utf-8"}))
+    head.insert(1, Element("meta", {"http-equiv": "Content-Security-Policy", "content": POLICY}))
+    head.insert(2, Element("meta", {"http-equiv": "x-dns-prefetch-control", "content": "off"}))
+    return _doctype(document).encode() + document.root.encode()
+
+
+def _doctype(document: Document) -> str:
+    """With its identifiers, which choose the rendering mode and which the serializer leaves out."""
+    doctype = next((node for node in document.children if isinstance(node, Doctype)), None)
+    if doctype is None:
+        return ""
+    identifiers = [text for text in (doctype.public_id, doctype.system_id) if text is not None]
+    keyword = " PUBLIC" if doctype.public_id is not None else " SYSTEM" if identifiers else ""
+    quoted = "".join(' "{}"'.format(text.replace('"', "'")) for text in identifiers)
+    return f"<!DOCTYPE {doctype.name}{keyword}{quoted}>"
+
+
+def title_of(document: Document) -> str:
+    for title in document.iter_elements("title"):
+        if title.namespace is Namespace.HTML and not title.closest("template"):
+            return " ".join(title.text.split())
+    return ""

@@ -1,0 +1,76 @@
+"""Turns the bytes of a page into the tree that a browser with scripts off would build."""
+
+import html
+import html.entities
+import re
+from xml.parsers import expat
+
+import turbohtml
+import webencodings
+from turbohtml import Document
+
+from flowstone.sanitize.media import syntax_of
+
+_XML_ENCODING = re.compile(rb"""<\?xml[^>]{0,200}?encoding\s*=\s*["']([\w.:-]+)""")
+_ENTITY = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos);)\w+;", re.DOTALL)
+_VOID = frozenset(
+    {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
+)
+
+
+def parse_page(body: bytes, charset: str | None, media_type: str = "text/html") -> Document:
+    if syntax_of(media_type) == "xhtml" and (markup := _as_html(xml_text(body, charset))):
+        return parse_markup(markup)
+    return parse_markup(body, _known_label(charset))
+
+
+def parse_markup(markup: str | bytes, label: str | None = None) -> Document:
+    # An attached shadow root is neither searched nor serialized; left as a template it is both.
+    return turbohtml.parse(markup, encoding=label, positions=False, allow_declarative_shadow_roots=False)
+
+
+def xml_text(body: bytes, charset: str | None) -> str:
+    """Decoded, with HTML's named entities made numeric, since the DTD that defines them is never read."""
+    declared = _XML_ENCODING.match(body)
+    label = _known_label(charset) or _known_label(declared[1].decode() if declared else None)
+    text: str = webencodings.decode(body, label or "utf-8")[0]
+    return _ENTITY.sub(_numeric, text.lstrip())
+
+
+def _known_label(charset: str | None) -> str | None:
+    label = (charset or "").strip("\"' \t")
+    return label if label.isascii() and webencodings.lookup(label) else None
+
+
+def _numeric(match: re.Match[str]) -> str:
+    characters = html.entities.html5.get(match[0][1:])
+    return "".join(f"&#{ord(c)};" for c in characters) if characters else match[0]
+
+
+def _as_html(text: str) -> str | None:
+    """XHTML in HTML syntax, in which <script/> or <title/> would swallow the page. None if ill-formed."""
+    out = ["<!DOCTYPE html>"]  # XML is never laid out in quirks mode
+    names: list[str] = []
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        names.append(name.rpartition(":")[2])
+        pairs = "".join(f' {key}="{html.escape(value)}"' for key, value in attributes.items())
+        out.append(f"<{names[-1]}{pairs}>")
+
+    def end(_: str) -> None:
+        if (name := names.pop()) not in _VOID:
+            out.append(f"</{name}>")
+
+    def characters(data: str) -> None:
+        raw = names[-1] == "style" and "svg" not in names[-3:]
+        out.append(data.replace("</", "<\\/") if raw else html.escape(data, quote=False))
+
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler = characters
+    try:
+        parser.Parse(text, True)
+    except expat.ExpatError:
+        return None
+    return "".join(out)

@@ -1,0 +1,117 @@
+"""Resolves and records the URLs of one body, and says what to write in the place of each."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from flowstone.events.errors import FlowstoneError
+from flowstone.events.facts import Use
+from flowstone.sanitize.slots import Kind, Target, mark, plain
+from flowstone.urls.identity import LONGEST_URL, resolve
+
+DEEPEST_DOCUMENT = 4
+
+_SPACE = "".join(map(chr, range(0x21)))
+_BREAKS = dict.fromkeys(b"\t\n\r")
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):")
+_SAME_IN_A_FOLDER = re.compile(r"https?://\w|[\w./][^:]*\Z")
+_CSS_SPECIAL = re.compile(r"""["\\<&\x00-\x1f]""")
+# These hand an address to another program when clicked, and load nothing before that.
+_HANDED_OVER = re.compile(r"mailto|tel|sms|callto|sip|geo|s?ftp|ircs?|xmpp|matrix|news|magnet|gemini|gopher")
+
+
+@dataclass
+class References:
+    """The documents nested in a body share its records, each with a base and a depth of its own."""
+
+    url: str
+    base: str
+    # Nested documents lead back to the cleaners, which import this module.
+    clean_srcdoc: Callable[[str, "References"], str]
+    clean_data: Callable[[str, Use, "References"], str | None]
+    depth: int = 0
+    sealed: bool = False  # no slots can be made here: links stay live and embedded files are dropped
+    uses: dict[tuple[str, Use], None] = field(default_factory=dict)
+    targets: dict[Target, int] = field(default_factory=dict)
+    removed: Counter[str] = field(default_factory=Counter)
+    icons: dict[str, int] = field(default_factory=dict)  # by size in pixels
+
+    def __post_init__(self) -> None:
+        self._folder = self.base.partition("#")[0].partition("?")[0].rpartition("/")[0] + "/"
+        self._links: dict[str, str] = {}
+
+    def nested(self, *, sealed: bool = False) -> "References":
+        if self.depth >= DEEPEST_DOCUMENT:
+            raise FlowstoneError(
+                f"{self.url} nests srcdoc or data: documents more than {DEEPEST_DOCUMENT} deep."
+            )
+        return replace(self, depth=self.depth + 1, sealed=self.sealed or sealed, icons={})
+
+    def set_base(self, href: str) -> None:
+        self.base = resolve(href, self.base) or self.base
+        self.__post_init__()
+
+    def absolute(self, href: str) -> str | None:
+        """Takes and gives a URL with no fragment."""
+        if len(href) > LONGEST_URL:
+            return None
+        return _resolve(href, self._folder if _SAME_IN_A_FOLDER.match(href) else self.base)
+
+    def link(self, href: str) -> str | None:
+        """The href of a hyperlink, or None if it has to go."""
+        path, sign, fragment = href.partition("#")
+        if written := self._links.get(path):
+            return written + sign + fragment
+        if sign and not path.strip(_SPACE):
+            return sign + fragment
+        if url := self.absolute(path):
+            written = self._links[path] = url if self.sealed else self._slot(Target(url, Kind.LINK), "page")
+            return written + sign + fragment
+        scheme = _scheme(href)
+        return href if _HANDED_OVER.fullmatch(scheme) else self._other(href, scheme, "page")
+
+    def file(self, href: str, use: Use, kind: Kind = Kind.FILE, after: str = "") -> str | None:
+        """The URL of something loaded without a click, followed by `after`, or None if it has to go."""
+        path, sign, fragment = href.strip(_SPACE).partition("#")
+        if not path:
+            return None
+        if (scheme := _scheme(path)) == "data" or not (url := self.absolute(path)):
+            other = None if kind is Kind.REFRESH else self._other(href, scheme, use)
+            return other and (css_escape(other) if kind is Kind.CSS else other) + after
+        if self.sealed:
+            self.removed["requests"] += 1
+            return None
+        tail = sign + plain(fragment).replace("\xa0", "%C2%A0") + after
+        return self._slot(Target(url, kind, len(tail.encode()) if kind is Kind.CANDIDATE else 0), use) + tail
+
+    def _slot(self, target: Target, use: Use) -> str:
+        self.uses[target.url, use] = None
+        number = self.targets.setdefault(target, len(self.targets))
+        return mark(number, css_escape(target.url) if target.kind is Kind.CSS else target.url)
+
+    def _other(self, href: str, scheme: str, use: Use) -> str | None:
+        if scheme == "data":
+            return self.clean_data(href.strip(_SPACE).translate(_BREAKS), use, self)
+        if scheme in ("javascript", "vbscript"):
+            self.removed["script_urls"] += 1
+        else:
+            self.removed["bad_urls" if scheme in ("", "http", "https") else "other_urls"] += 1
+        return None
+
+
+def css_escape(text: str) -> str:
+    """For a double-quoted CSS string, leaving nothing that markup around it could take for its own."""
+    return _CSS_SPECIAL.sub(lambda match: f"\\{ord(match[0]):x} ", text)
+
+
+def _scheme(href: str) -> str:
+    match = _SCHEME.match(href.lstrip(_SPACE)[:LONGEST_URL].translate(_BREAKS)) if ":" in href else None
+    return match[1].lower() if match else ""
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _resolve(href: str, base: str) -> str | None:
+    url = resolve(href, base)
+    return url if url and len(url) <= LONGEST_URL else None
