@@ -4,6 +4,9 @@ import sys
 
 import typer
 
+from flowstone.cli import services
+from flowstone.cli.query import query
+from flowstone.cli.open import open_archive
 from flowstone.events.errors import FlowstoneError, InputError
 
 
@@ -16,6 +19,10 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+    app.command()(services.up)
+    app.command()(services.down)
+    app.command()(query)
+    app.command("open")(open_archive)
     return app
 
 

@@ -1,0 +1,1 @@
+"""Turns the documents of a finished crawl into a ZIM archive."""

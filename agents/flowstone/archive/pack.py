@@ -1,0 +1,84 @@
+"""Packs documents into a ZIM file. The same contents, in any order, give the same bytes.
+
+This is where links become final: only now is it known which URLs were captured.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from flowstone.archive.contents import EMPTY_SHA256, Catalog, Contents, Item
+from flowstone.archive.front import front_page
+from flowstone.archive.icon import SIDE, illustration
+from flowstone.archive.metadata import metadata, page_title
+from flowstone.archive.zim.layout import METADATA
+from flowstone.archive.zim.writer import Writer
+from flowstone.events.errors import FlowstoneError
+from flowstone.sanitize.slots import localize
+from flowstone.storage.bodies import BodyStore
+from flowstone.urls.paths import href
+
+_METADATA_TYPE = "text/plain;charset=utf-8"
+
+Locate = Callable[[str], str | None]
+
+
+@dataclass(frozen=True)
+class Packed:
+    entries: int  # redirects and metadata included
+    bytes: int
+    sha256: str
+    missing: tuple[str, ...]  # assets that a packed document embeds and that were not captured
+    dead_redirects: tuple[str, ...] = ()  # URLs whose redirects loop or end at no capture
+
+
+def pack(contents: Contents, bodies: BodyStore, target: Path) -> Packed:
+    """On any error, a file already at `target` is left as it was."""
+    catalog = Catalog(contents)
+    if not catalog.items:
+        seed = f" from {min(contents.seeds)}" if contents.seeds else ""
+        raise FlowstoneError(f"Nothing was captured{seed}, so there is no archive to write.")
+    front = front_page(contents.seeds, catalog)
+    media_types = [item.media_type for item in catalog.items] + (["text/html"] if front.page else [])
+    missing: set[str] = set()
+    with Writer(target, [*media_types, _METADATA_TYPE, "image/png"]) as writer:
+        for folder, items in itertools.groupby(catalog.items, lambda item: item.path.rpartition("/")[0]):
+            locate = _locator(catalog, folder)
+            for item in items:
+                title = page_title(item.document) if item.is_page else ""
+                body = _body(item, bodies, locate, missing)
+                writer.add(item.path, item.media_type, body, title=title, front=item.is_page)
+        if front.page:
+            writer.add(front.path, "text/html", [front.page], title=front.site.title, front=True)
+        for alias, path in catalog.aliases().items():
+            writer.redirect(alias, path)
+        for name, value in metadata(front.site, contents.captured_at, media_types).items():
+            writer.add(name, _METADATA_TYPE, [value.encode()], namespace=METADATA)
+        icon = illustration(front.site.page, catalog, bodies)
+        writer.add(f"Illustration_{SIDE}x{SIDE}@1", "image/png", [icon], namespace=METADATA)
+        written = writer.finish(front.path)
+    return Packed(*written, missing=tuple(sorted(missing)), dead_redirects=catalog.dead_redirects)
+
+
+def _locator(catalog: Catalog, folder: str) -> Locate:
+    """The pages of one folder repeat each other's links, and spell them alike."""
+
+    @functools.lru_cache(maxsize=1 << 16)
+    def locate(url: str) -> str | None:
+        item = catalog.find(url)
+        return href(f"{folder}/", item.path) if item else None
+
+    return locate
+
+
+def _body(item: Item, bodies: BodyStore, locate: Locate, missing: set[str]) -> Iterable[bytes]:
+    """Never empty: zimcheck takes an empty entry for a failed download."""
+    if item.sha256 == EMPTY_SHA256:
+        return [b"\n"]
+    if item.document.slots_sha256 is None:
+        return bodies.chunks(item.sha256)
+    body, absent = localize(bodies.get(item.sha256), bodies.get(item.document.slots_sha256), locate)
+    missing.update(absent)
+    return [body or b"\n"]

@@ -1,0 +1,169 @@
+"""A ZIM file's bytes and its clusters, with every offset checked. Safe to share between threads."""
+
+import io
+import lzma
+import os
+import stat
+import struct
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import zstandard
+
+from flowstone.archive.zim.layout import EXTENDED, STORED, XZ, ZSTD
+from flowstone.events.errors import InputError
+
+CHUNK = 1 << 18
+CACHE_BYTES = 64 << 20
+# A compressed cluster larger than this is decompressed anew, as a stream, for each read.
+LARGEST_CACHED = 24 << 20
+_LARGEST_XZ_MEMORY = 256 << 20
+
+Span = Callable[[int, int], Iterator[bytes]]
+
+
+class ZimError(InputError):
+    """The file cannot be read as a ZIM archive."""
+
+
+class Blob(NamedTuple):
+    size: int
+    start: int
+    span: Span
+
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        stop = self.size if stop is None else min(stop, self.size)
+        return self.span(self.start + start, self.start + stop) if start < stop else iter(())
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks())
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise ZimError(f"{path} is not a file.")
+            self._file = path.open("rb", buffering=0)
+        except OSError as error:
+            raise ZimError(f"Cannot read {path}: {error.strerror}.") from None
+        self.size = os.fstat(self._file.fileno()).st_size
+        self._lock = threading.Lock()
+        self._inflating = threading.Lock()
+        self._cache: OrderedDict[int, bytes] = OrderedDict()
+        self.cached_bytes = 0
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+
+    def corrupt(self, cause: str) -> ZimError:
+        return ZimError(f"{self.path} is corrupt: {cause}. Copy, download or pack it again.")
+
+    def peek(self, position: int, most: int) -> bytes:
+        """At least one byte."""
+        data = b""
+        if position < self.size:
+            with self._lock:
+                try:
+                    self._file.seek(position)
+                    data = self._file.read(most)
+                except OSError as error:
+                    raise ZimError(f"Cannot read {self.path}: {error.strerror}.") from None
+        if not data:
+            raise self.corrupt("an offset points past its end")
+        return data
+
+    def span(self, start: int, stop: int) -> Iterator[bytes]:
+        while start < stop:
+            chunk = self.peek(start, min(CHUNK, stop - start))
+            start += len(chunk)
+            yield chunk
+
+    def number(self, code: str, table: int, index: int) -> int:
+        width = struct.calcsize(code)
+        start = table + width * index
+        return int.from_bytes(b"".join(self.span(start, start + width)), "little")
+
+    def blob(self, cluster_at: int, number: int) -> Blob:
+        kind = self.peek(cluster_at, 1)[0]
+        width = 8 if kind & EXTENDED else 4
+        span, size = self._cluster(cluster_at + 1, kind & 0x0F)
+
+        def offset(index: int) -> int:
+            return int.from_bytes(b"".join(span(width * index, width * (index + 1))), "little")
+
+        first = offset(0)
+        if (number + 2) * width > first:
+            raise self.corrupt("an entry names a blob that its cluster lacks")
+        start, stop = offset(number), offset(number + 1)
+        if not first <= start <= stop or (size is not None and stop > size):
+            raise self.corrupt("a blob lies outside its cluster")
+        return Blob(stop - start, start, span)
+
+    def _cluster(self, position: int, compression: int) -> tuple[Span, int | None]:
+        """How to read the cluster's plain bytes, and the most there can be, where that is known."""
+        if compression <= STORED:
+            return lambda start, stop: self.span(position + start, position + stop), self.size - position
+        if compression not in (XZ, ZSTD):
+            raise ZimError(f"{self.path} uses compression {compression}: only xz and zstd can be read.")
+        if data := self._cached(position, compression):
+            return lambda start, stop: iter([data[start:stop]]), len(data)
+        return lambda start, stop: self._slice(self._inflate(position, compression), start, stop), None
+
+    def _cached(self, position: int, compression: int) -> bytes:
+        """Empty for a cluster too large to keep. One thread inflates at a time, which bounds memory."""
+        with self._inflating:
+            if position in self._cache:
+                self._cache.move_to_end(position)
+                return self._cache[position]
+            buffer = io.BytesIO()
+            for chunk in self._inflate(position, compression):
+                if buffer.tell() + buffer.write(chunk) > LARGEST_CACHED:
+                    buffer = io.BytesIO()
+                    break
+            data = self._cache[position] = buffer.getvalue()
+            self.cached_bytes += len(data)
+            while self.cached_bytes > CACHE_BYTES:
+                self.cached_bytes -= len(self._cache.popitem(last=False)[1])
+            return data
+
+    def _inflate(self, position: int, compression: int) -> Iterator[bytes]:
+        """No length is recorded for a cluster: it ends where its compressed stream does."""
+        try:
+            yield from self._xz(position) if compression == XZ else self._zstd(position)
+        except (lzma.LZMAError, zstandard.ZstdError) as error:
+            raise self.corrupt(f"the cluster at byte {position - 1} is damaged ({error})") from None
+
+    def _xz(self, position: int) -> Iterator[bytes]:
+        decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ, _LARGEST_XZ_MEMORY)
+        while not decoder.eof:
+            data = self.peek(position, CHUNK) if decoder.needs_input else b""
+            position += len(data)
+            yield decoder.decompress(data, CHUNK)
+
+    def _zstd(self, position: int) -> Iterator[bytes]:
+        decoder = zstandard.ZstdDecompressor().decompressobj()
+        while not decoder.eof:
+            data = memoryview(self.peek(position, CHUNK))
+            position += len(data)
+            # This decoder takes no output limit, and 4 bytes in can be 128 KiB out.
+            for start in range(0, len(data), 512):
+                yield decoder.decompress(data[start : start + 512])
+                if decoder.eof:
+                    break
+
+    def _slice(self, chunks: Iterator[bytes], start: int, stop: int) -> Iterator[bytes]:
+        position = 0
+        for chunk in chunks:
+            if part := chunk[max(start - position, 0) : stop - position]:
+                yield part
+            position += len(chunk)
+            if position >= stop:
+                return
+        raise self.corrupt("a cluster ends before its blobs do")

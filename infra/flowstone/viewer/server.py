@@ -1,0 +1,83 @@
+"""The viewer's HTTP server: one archive, on loopback only, read-only."""
+
+import re
+import socketserver
+import sys
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+
+from flowstone.archive.zim.reader import Reader
+from flowstone.archive.zim.source import ZimError
+from flowstone.events.errors import InputError
+from flowstone.viewer.replies import Reply, answer, guard_headers, notice
+
+ADDRESS = "127.0.0.1"
+
+# A site that points its own name at loopback still sends that name. Any port, since tunnels change it.
+_LOCAL_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?", re.IGNORECASE)
+
+
+class Viewer(socketserver.ThreadingTCPServer):
+    """Listens once made; `serve_forever` answers. Port 0 takes any free one."""
+
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # there it would share a port that is in use
+    request_queue_size = 128
+
+    def __init__(self, reader: Reader, port: int = 0) -> None:
+        self.reader = reader
+        try:
+            super().__init__((ADDRESS, port), _Handler)
+        except OSError as error:
+            raise InputError(f"Cannot listen on port {port}: {error.strerror}. Try another --port.") from None
+
+    @property
+    def url(self) -> str:
+        return f"http://{ADDRESS}:{self.server_address[1]}/"
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A browser hangs up at will, as on every seek in a video."""
+        error = sys.exception()
+        if isinstance(error, ZimError):
+            _report(error)
+        elif not isinstance(error, ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Viewer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    timeout = 300
+
+    def do_GET(self) -> None:
+        for chunk in self._start().chunks:
+            self.wfile.write(chunk)
+
+    def do_HEAD(self) -> None:
+        self._start()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Requests are not logged."""
+
+    def _start(self) -> Reply:
+        reply = self._reply()
+        self.send_response(reply.status)
+        guards = guard_headers(reply.headers.get("Content-Type", ""))
+        for name, value in {**reply.headers, **guards, "Content-Length": str(reply.size)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        return reply
+
+    def _reply(self) -> Reply:
+        if not _LOCAL_HOST.fullmatch(self.headers.get("Host", "")):
+            return notice(403, f"This archive is served only as {self.server.url}")
+        try:
+            return answer(self.server.reader, self.path, self.headers.get("Range", ""))
+        except ZimError as error:
+            _report(error)
+            return notice(500, str(error))
+
+
+def _report(error: ZimError) -> None:
+    print(f"flowstone: {error}", file=sys.stderr)
