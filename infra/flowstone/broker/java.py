@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import os
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -70,6 +71,7 @@ def archive_classes(folder: Path) -> None:
         archive.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(archive.with_suffix(".lock"), timeout=0):
             if not archive.exists():
+                print("Preparing Kafka to start faster. This happens once.", file=sys.stderr)
                 subprocess.run(
                     dump, cwd=folder, env=environment(), capture_output=True, check=True, timeout=60
                 )

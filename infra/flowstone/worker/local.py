@@ -1,0 +1,244 @@
+"""The background processes of one home: its broker, and the workers beside it.
+
+A command holds them while it needs them, and the last one out stops them. Everything is recorded
+under HOME/run, so what a killed command leaves behind is adopted or stopped by the next one.
+"""
+
+import dataclasses
+import hashlib
+import os
+import socket
+import sys
+import time
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from flowstone.broker import process
+from flowstone.broker.server import START_TIMEOUT, LocalBroker
+from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.settings import Settings
+
+ROLES = ("frontier,fetch,render", "derive,sink")  # one process each
+WORKER = (sys.executable, "-P", "-m", "flowstone.cli", "worker")
+STOP_GRACE = 10
+QUICK_DEATH = 60  # seconds after the one before
+MOST_DEATHS = 3
+
+
+class _Crew(msgspec.Struct, frozen=True):
+    """Which set of workers. The broker is None for the home's own, whose port may change."""
+
+    broker: str | None
+    prefix: str
+    storage: str
+
+    @property
+    def key(self) -> str:
+        return _digest(self.broker, self.prefix, self.storage)
+
+
+class _Holder(msgspec.Struct):
+    owner: process.Identity | None  # None: it lasts until released by name
+    crew: _Crew
+    workers: bool
+
+
+class LocalServices:
+    def __init__(
+        self, settings: Settings, command: Sequence[str] = WORKER, grace: float = STOP_GRACE
+    ) -> None:
+        self.broker = LocalBroker(settings)
+        own = self.broker.last_address()
+        aliases = (own, own.replace("127.0.0.1", "localhost")) if own else ()
+        self.is_local = settings.broker is None or settings.broker in aliases
+        self._settings = settings
+        self._command = command
+        self._grace = grace
+        self._folder = settings.home / "run"
+        self._crew = _Crew(None if self.is_local else settings.broker, settings.prefix, settings.storage)
+        self.workers = self._workers_in(self._folder / f"workers-{self._crew.key}")
+        self._token = uuid.uuid4().hex
+        self._held: Path | None = None
+        self._wants_workers = False
+        self._deaths: dict[Path, tuple[int, float]] = {}
+
+    def hold(self, name: str | None = None, workers: bool = True) -> Settings:
+        """Launches or adopts the processes, without waiting for them. A named hold outlives this process."""
+        with process.locked(self._folder):
+            others = self._holders()
+            if workers:
+                self._refuse_other_storage(others)
+            owner = None if name else process.Identity.of(os.getpid())
+            held, holder = self._holder_file(name), _Holder(owner, self._crew, workers)
+            process.save(held, holder)
+            try:
+                if self.is_local:
+                    self._settings = dataclasses.replace(self._settings, broker=self.broker.launch())
+                self._stop_unneeded([*others, holder])
+                if workers:
+                    self._launch_workers(shared=any(h.workers and h.crew == self._crew for h in others))
+            except BaseException:
+                held.unlink()
+                self._stop_unneeded(self._holders())
+                raise
+            self._held, self._wants_workers = held, workers
+        return self._settings
+
+    def ensure(self) -> None:
+        """Restarts whatever has died since `hold`. Cheap while nothing has."""
+        if self._held is None or (self._held.exists() and not self._dead()):
+            return
+        with process.locked(self._folder):
+            if not self._held.exists():
+                raise FlowstoneError("Stopped by `flowstone down`.")
+            for daemon in self._dead():
+                if daemon is self.broker.daemon:
+                    self._count_death(daemon, "The local Kafka")
+                    if self.broker.launch() != self._settings.broker:
+                        raise FlowstoneError("The local Kafka died and lost its port. Run the command again.")
+                elif daemon.exit_status() == 2:
+                    raise InputError(daemon.last_line().removeprefix("flowstone: "))
+                elif not self.is_local or self.broker.is_ready():  # Without it, a worker only dies again.
+                    self._count_death(daemon, "A worker")
+                    self._spawn(self.workers.index(daemon))
+
+    def wait_ready(self, timeout: float = START_TIMEOUT) -> None:
+        deadline = time.monotonic() + timeout
+        while True:
+            self.ensure()
+            workers = self.workers if self._wants_workers else []
+            late = [worker for worker in workers if not (_ready_file(worker).exists() and worker.find())]
+            if self.is_local and not self.broker.is_ready():
+                late.insert(0, self.broker.daemon)
+            if not late:
+                return
+            if time.monotonic() > deadline:
+                raise FlowstoneError(f"Still not ready after {timeout:g} s: {late[0].last_words()}")
+            time.sleep(0.05)
+
+    def release(self, name: str | None = None) -> None:
+        """Drops this object's hold, or the named one, and stops what nobody else needs."""
+        if not self._folder.is_dir():
+            return
+        with process.locked(self._folder):
+            path = self._holder_file(name)
+            path.unlink(missing_ok=True)
+            if path == self._held:
+                self._held = None
+            self._stop_unneeded(self._holders())
+
+    def down(self) -> bool:
+        """Stops everything in the home, whoever holds it. False if nothing was running."""
+        if not self._settings.home.is_dir():
+            return False
+        with process.locked(self._folder):
+            for path in self._folder.glob("holder-*.json"):
+                path.unlink()
+            self._held = None
+            return self._stop_unneeded([])
+
+    def running(self) -> Settings | None:
+        """Settings that name a broker, with nothing started. None if that is the local one and it is down."""
+        address = self.broker.address() if self.is_local else self._settings.broker
+        return dataclasses.replace(self._settings, broker=address) if address else None
+
+    def _holder_file(self, name: str | None) -> Path:
+        return self._folder / f"holder-{_digest(name, self._crew.key) if name else self._token}.json"
+
+    def _holders(self) -> list[_Holder]:
+        """The live ones. The others are forgotten."""
+        holders = []
+        for path in self._folder.glob("holder-*.json"):
+            holder = process.load(path, _Holder)
+            if holder and self._is_live(holder):
+                holders.append(holder)
+            else:
+                path.unlink()
+        return holders
+
+    def _is_live(self, holder: _Holder) -> bool:
+        if holder.owner:
+            return holder.owner.find() is not None
+        # A named hold ends with its processes, or after a reboot every crawl would leave Kafka running.
+        workers = self._workers_in(self._folder / f"workers-{holder.crew.key}")
+        return any(w.find() for w in workers) or (holder.crew.broker is None and self.broker.pid is not None)
+
+    def _refuse_other_storage(self, holders: list[_Holder]) -> None:
+        # They would share consumer groups, and each be sent events whose bodies only the other has.
+        for crew in (holder.crew for holder in holders if holder.workers):
+            if crew != self._crew and (crew.broker, crew.prefix) == (self._crew.broker, self._crew.prefix):
+                raise InputError(
+                    f"Workers with the storage {crew.storage} already serve these topics. "
+                    "Use that storage, set another FLOWSTONE_PREFIX, or run `flowstone down`."
+                )
+
+    def _stop_unneeded(self, holders: list[_Holder]) -> bool:
+        needed = {f"workers-{holder.crew.key}" for holder in holders if holder.workers}
+        folders = [folder for folder in self._folder.glob("workers-*") if folder.name not in needed]
+        workers = [w for folder in folders for w in self._workers_in(folder)]
+        stop_broker = all(holder.crew.broker is not None for holder in holders)
+        found = any(worker.find() for worker in workers) or (stop_broker and self.broker.pid is not None)
+        try:
+            process.stop(workers, self._grace)  # First, so that they can commit their offsets.
+        finally:
+            if stop_broker:
+                self.broker.stop()
+        return found
+
+    def _launch_workers(self, shared: bool) -> None:
+        folder = self.workers[0].log.parent
+        folder.mkdir(exist_ok=True)
+        address, setup = self._settings.broker or "", _digest(self._command, self._variables())
+        before = process.load(folder / "setup.json", tuple[str, str])
+        # Orphans are worth adopting only if they run as we would run them.
+        if before != (address, setup) and not (shared and before and before[0] == address):
+            process.stop(self.workers, self._grace)
+            process.save(folder / "setup.json", (address, setup))
+        for slot, worker in enumerate(self.workers):
+            if not worker.find():
+                self._spawn(slot)
+
+    def _spawn(self, slot: int) -> None:
+        worker, settings = self.workers[slot], self._settings
+        _ready_file(worker).unlink(missing_ok=True)
+        # Kafka's static member id: a successor takes over its partitions at once.
+        name = f"local-{_digest(socket.gethostname(), str(settings.home))}-{slot}"
+        command = [
+            *self._command,
+            *("--roles", ROLES[slot], "--broker", settings.broker or "", "--storage", settings.storage),
+            *("--allow-private", "--name", name, "--ready-file", str(_ready_file(worker))),
+        ]
+        worker.spawn(command, {**os.environ, **self._variables(), "PYTHONUNBUFFERED": "1"})
+
+    def _variables(self) -> dict[str, str]:
+        values = dataclasses.asdict(self._settings)
+        if os.sep in (values["chromium"] or ""):  # Workers run in another folder.
+            values["chromium"] = Path(values["chromium"]).expanduser().absolute()
+        return {f"FLOWSTONE_{k.upper()}": "" if value is None else str(value) for k, value in values.items()}
+
+    def _dead(self) -> list[process.Daemon]:
+        daemons = [self.broker.daemon] if self.is_local else []
+        daemons += self.workers if self._wants_workers else []
+        return [daemon for daemon in daemons if not daemon.find()]
+
+    def _count_death(self, daemon: process.Daemon, who: str) -> None:
+        count, last = self._deaths.get(daemon.log, (0, 0.0))
+        count = count + 1 if time.monotonic() - last < QUICK_DEATH else 1
+        self._deaths[daemon.log] = count, time.monotonic()
+        if count >= MOST_DEATHS:
+            raise FlowstoneError(f"{who} keeps stopping: {daemon.last_words()}")
+
+    @staticmethod
+    def _workers_in(folder: Path) -> list[process.Daemon]:
+        return [process.Daemon(folder, f"worker-{slot}") for slot in range(len(ROLES))]
+
+
+def _ready_file(worker: process.Daemon) -> Path:
+    return worker.log.with_suffix(".ready")
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
