@@ -1,0 +1,63 @@
+# Each target does its own set-up. It needs make and Python 3.11 or later, and nothing else.
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+BIN := .venv/bin
+# What the tests run, as command:Debian package.
+TOOLS := chromium:chromium zimcheck:zim-tools kiwix-serve:kiwix-tools kcat:kcat wget:wget
+
+# The URL travels in the environment, unexpanded, so neither make nor the shell reads it as code.
+unexport URL
+MAKEOVERRIDES :=
+override export SEED_URL := $(value URL)
+
+ifneq ($(filter archive,$(MAKECMDGOALS)),)
+ifeq ($(SEED_URL),)
+$(error Name the site: make archive URL=https://example.org/)
+endif
+endif
+
+# Installs the packages in the shell variable "missing", or says which are needed.
+define apt_install
+as_root=; [ "$$(id -u)" = 0 ] || as_root=sudo; \
+command -v apt-get >/dev/null && { $$as_root apt-get update -qq; \
+$$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $$missing; } \
+|| { echo "Install these with your system's package manager, then try again:$$missing" >&2; exit 1; }
+endef
+
+.PHONY: help archive test lint tools
+
+help:
+	@echo "make archive URL=https://example.org/   Save a site as a ZIM archive"
+	@echo "make test                               Run the tests"
+	@echo "make lint                               Check style, types and import layers"
+
+archive: .venv/installed
+	@$(BIN)/flowstone crawl -- "$$SEED_URL"
+
+test: tools .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+tools:
+	@missing=; for tool in $(TOOLS); do \
+	  command -v "$${tool%:*}" >/dev/null || missing="$$missing $${tool#*:}"; done; \
+	[ -z "$$missing" ] || { $(apt_install); }
+
+$(BIN)/pip:
+	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+	  || { echo "Flowstone needs Python 3.11 or later. Name it: make PYTHON=/path/to/python" >&2; exit 1; }
+	@"$(PYTHON)" -c 'import ensurepip' 2>/dev/null \
+	  || { missing=" $$("$(PYTHON)" -c 'import sys; print("python3.%d-venv" % sys.version_info[1])')"; $(apt_install); }
+	"$(PYTHON)" -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/installed
