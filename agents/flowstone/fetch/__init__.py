@@ -1,0 +1,1 @@
+"""Asks a site for one URL, and stores what it answers."""

@@ -1,0 +1,111 @@
+"""A response as curl delivers it: headers, and a body spooled under a size cap, then decompressed."""
+
+import asyncio
+import contextlib
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+
+from curl_cffi.curl import CURL_WRITEFUNC_ERROR
+
+from flowstone.events.errors import OutageError
+from flowstone.events.work import Failed
+from flowstone.fetch.decoding import Undecodable, codec_of, decoded
+from flowstone.fetch.media import SNIFFED_BYTES
+
+IN_MEMORY = 4 << 20
+ON_THE_LOOP = 256 << 10  # below this, the work on a body takes a few milliseconds
+LONGEST_ERROR_BODY = 64 << 10  # read and dropped, so that the connection can be used again
+
+_STATUS = re.compile(rb"HTTP/[0-9.]+ +([0-9]{3})")
+
+Cap = Callable[[str, bytes], int]  # the largest body allowed, given its Content-Type and its first bytes
+
+
+class Response:
+    def __init__(self, cap: Cap) -> None:
+        self.status = 0  # set once the headers are whole
+        self.headers: list[tuple[str, str]] = []  # names in lower case; each byte is one character
+        self.failure: Failed | None = None
+        self.heard_at = time.monotonic()
+        self._cap = cap
+        self._status = 0
+        self._codec: str | None = None
+        self._start_body()
+
+    def header(self, name: str) -> str:
+        return next((value for key, value in reversed(self.headers) if key == name), "")
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # a full disk, which has been reported
+            self.body.close()
+
+    def on_header(self, line: bytes) -> int:
+        self.heard_at = time.monotonic()
+        if self.status:  # a trailer
+            return len(line)
+        if start := _STATUS.match(line):
+            self._status, self.headers = int(start[1]), []
+        elif not line.strip():
+            self.status = self._status if self._status >= 200 else 0
+            self._codec = codec_of(self.header("content-encoding"))
+        else:
+            name, _, value = line.partition(b":")
+            self.headers.append((name.strip().lower().decode("latin-1"), value.strip().decode("latin-1")))
+        return len(line)
+
+    def on_body(self, chunk: bytes) -> int:
+        self.heard_at = time.monotonic()
+        if self.status >= 300:
+            self.size += len(chunk)
+            return CURL_WRITEFUNC_ERROR if self.size > LONGEST_ERROR_BODY else len(chunk)
+        self._keep(chunk)
+        return CURL_WRITEFUNC_ERROR if self.over_cap else len(chunk)
+
+    async def finish(self) -> None:
+        """Leaves `body` decompressed and at its start. It is whole unless `failure` or `over_cap` is set."""
+        if self._codec and self.size and self.status < 300:
+            with self.body as packed:
+                packed.seek(0)
+                pieces, was_cut, self._codec = decoded(packed, self._codec), self.over_cap, None
+                self._start_body()
+                try:
+                    if not self._unpack(pieces, ON_THE_LOOP):
+                        await asyncio.to_thread(self._unpack, pieces, float("inf"))
+                except Undecodable:
+                    damaged = Failed(reason="the compressed body is cut short or damaged", retry=True)
+                    self.failure = self.failure or damaged
+                self.over_cap |= was_cut
+        self._check_cap()
+        self.body.seek(0)
+
+    def _start_body(self) -> None:
+        self.body = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
+        self.head = b""
+        self.size = 0
+        self.cap: int | None = None
+        self.over_cap = False
+
+    def _unpack(self, pieces: Iterator[bytes], up_to: float) -> bool:
+        """True when there is no more to do."""
+        for piece in pieces:
+            self._keep(piece)
+            if self.over_cap or self.size > up_to:
+                return self.over_cap
+        return True
+
+    def _keep(self, chunk: bytes) -> None:
+        try:
+            self.body.write(chunk)
+        except OSError as error:
+            raise OutageError(f"Cannot write to {tempfile.gettempdir()}: {error.strerror}.") from error
+        self.size += len(chunk)
+        self.head += chunk[: SNIFFED_BYTES - len(self.head)]
+        if self.size >= SNIFFED_BYTES:
+            self._check_cap()
+
+    def _check_cap(self) -> None:
+        if self.cap is None:
+            self.cap = self._cap(self.header("content-type"), b"" if self._codec else self.head)
+        self.over_cap |= self.size > self.cap

@@ -1,0 +1,130 @@
+"""One GET, to an address that the guard has passed. It follows no redirect."""
+
+import asyncio
+import contextlib
+import time
+from typing import Any, cast
+
+from curl_cffi import AsyncCurl, Curl, CurlECode, CurlError, CurlHttpVersion, CurlMOpt, CurlOpt
+from curl_cffi.requests.impersonate import DEFAULT_CHROME
+
+from flowstone.events.work import Failed, Fetch
+from flowstone.fetch.cookies import Cookies
+from flowstone.fetch.guard import Guard, endpoint
+from flowstone.fetch.headers import request_headers
+from flowstone.fetch.response import Cap, Response
+
+SLOWEST = 1024  # bytes a second, averaged over SPEED_WINDOW timeouts
+SPEED_WINDOW = 4
+
+_ERRORS: dict[int, tuple[str, bool]] = {
+    CurlECode.COULDNT_CONNECT: ("connection refused", True),
+    CurlECode.OPERATION_TIMEDOUT: ("timed out", True),
+    CurlECode.PARTIAL_FILE: ("the body was cut short", True),
+    CurlECode.GOT_NOTHING: ("connection closed with no answer", True),
+    CurlECode.RECV_ERROR: ("connection reset", True),
+    CurlECode.SEND_ERROR: ("connection reset", True),
+    CurlECode.HTTP2: ("connection reset", True),
+    CurlECode.HTTP2_STREAM: ("connection reset", True),
+    CurlECode.SSL_CONNECT_ERROR: ("the TLS handshake failed", True),
+    CurlECode.PEER_FAILED_VERIFICATION: ("the TLS certificate is not trusted", False),
+    CurlECode.WEIRD_SERVER_REPLY: ("the answer is not valid HTTP", False),
+    CurlECode.UNSUPPORTED_PROTOCOL: ("the answer is not valid HTTP", False),
+    CurlECode.TOO_LARGE: ("the headers are too large", False),
+    CurlECode.URL_MALFORMAT: ("the URL is malformed", False),
+}
+
+
+class Transport:
+    def __init__(self, guard: Guard, cookies: Cookies, connections: int) -> None:
+        self._guard = guard
+        self._cookies = cookies
+        self._connections = connections
+        # curl reuses a connection by host name, so private and public crawls each have their own pool.
+        self._pools: dict[bool, AsyncCurl] = {}
+
+    async def close(self) -> None:
+        while self._pools:
+            await cast(Any, self._pools.popitem()[1]).close()
+
+    async def get(self, url: str, fetch: Fetch, cap: Cap) -> Response:
+        """Raises Refusal. The caller closes the response."""
+        hostname, port = endpoint(url)
+        addresses = await self._guard.addresses(hostname, port, fetch.allow_private)
+        jar = self._cookies.jar(fetch.crawl_id)
+        response = Response(cap)
+        try:
+            with jar.handle() as curl:
+                _prepare(curl, url, fetch, response)
+                if ":" not in hostname:
+                    pinned = ",".join(f"[{each}]" if ":" in each else each for each in addresses)
+                    curl.setopt(CurlOpt.RESOLVE, [f"{hostname}:{port}:{pinned}"])
+                await _perform(self._pool(fetch.allow_private), curl, response, fetch.options.timeout)
+            jar.received(sum(name == "set-cookie" for name, _ in response.headers))
+            await response.finish()
+        except BaseException:
+            response.close()
+            raise
+        return response
+
+    def _pool(self, private: bool) -> AsyncCurl:
+        if private not in self._pools:
+            self._pools[private] = AsyncCurl()
+            cast(Any, self._pools[private]).setopt(CurlMOpt.MAXCONNECTS, self._connections)
+        return self._pools[private]
+
+
+def _prepare(curl: Curl, url: str, fetch: Fetch, response: Response) -> None:
+    curl.impersonate(DEFAULT_CHROME)
+    headers = request_headers(url, fetch.purpose, fetch.referrer, fetch.options.user_agent)
+    for option, value in (
+        (CurlOpt.URL, url),
+        (CurlOpt.PATH_AS_IS, 1),
+        (CurlOpt.PROTOCOLS_STR, b"http,https"),
+        (CurlOpt.PROXY, b""),  # a proxy from the environment would resolve the name by itself
+        (CurlOpt.HTTP_VERSION, CurlHttpVersion.V2TLS),
+        (CurlOpt.PIPEWAIT, int(url.startswith("https:"))),
+        (CurlOpt.ACCEPT_ENCODING, b"gzip, deflate, br, zstd"),
+        (CurlOpt.HTTP_CONTENT_DECODING, 0),
+        (CurlOpt.HTTPHEADER, [line.encode() for line in headers]),
+        (CurlOpt.HEADERFUNCTION, response.on_header),
+        (CurlOpt.WRITEFUNCTION, response.on_body),
+    ):
+        curl.setopt(option, value)
+
+
+async def _perform(pool: AsyncCurl, curl: Curl, response: Response, timeout: float) -> None:
+    """Waits for as long as bytes keep coming at a useful rate."""
+    loop = asyncio.get_running_loop()
+    done = pool.add_handle(curl)
+    since, size = time.monotonic(), 0
+    timer: asyncio.TimerHandle
+
+    def watch() -> None:
+        nonlocal timer, since, size
+        now = time.monotonic()
+        if done.done():
+            return
+        if now - response.heard_at >= timeout:
+            response.failure = Failed(reason=f"timed out: nothing came for {timeout:g} s", retry=True)
+        elif now - since >= SPEED_WINDOW * timeout:
+            if response.size - size < SLOWEST * (now - since):
+                response.failure = Failed(reason="timed out: slower than 1 KiB a second", retry=True)
+            since, size = now, response.size
+        if response.failure:
+            pool.set_result(curl)
+        else:
+            timer = loop.call_later(response.heard_at + timeout - now, watch)
+
+    timer = loop.call_later(timeout, watch)
+    try:
+        await done
+    except CurlError as error:
+        reason, retry = _ERRORS.get(error.code, (f"the request failed (curl error {error.code})", True))
+        response.failure = Failed(reason=reason, retry=retry)
+    except asyncio.CancelledError:
+        with contextlib.suppress(CurlError, TypeError):  # the pool may have been closed first
+            pool.remove_handle(curl)
+        raise
+    finally:
+        timer.cancel()

@@ -1,0 +1,1 @@
+"""Runs a fetched page in Chromium, where its scripts make its content."""

@@ -1,0 +1,31 @@
+"""Finds Chromium. Light to import."""
+
+import os
+import shutil
+
+from flowstone.settings import Settings
+
+HINT = "Chromium was not found: install it (apt install chromium), or set FLOWSTONE_CHROMIUM to its path."
+
+_NAMES = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+    "chrome",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
+
+
+def find_chromium(settings: Settings) -> str | None:
+    """A setting that names no program gives None, rather than some other browser."""
+    names = (os.path.expanduser(settings.chromium),) if settings.chromium else _NAMES
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+def hint(settings: Settings) -> str:
+    """One line on what to do when `find_chromium` finds nothing."""
+    if settings.chromium:
+        return f"FLOWSTONE_CHROMIUM={settings.chromium} is not a program: set it to Chromium's path."
+    return HINT
