@@ -47,7 +47,7 @@ class CrawlReader:
 
     def is_complete(self, fetched: CrawlFetched, derivation: str) -> bool:
         """Whether every fact that `fetched` counts is stored, and all that was derived from them."""
-        facts = {
+        facts: dict[type[Event], int] = {
             Page: fetched.pages,
             Asset: fetched.assets,
             Redirect: fetched.redirects,

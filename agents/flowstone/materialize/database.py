@@ -1,0 +1,74 @@
+"""An in-memory DuckDB with the tables as views. It takes no lock, so it works during a crawl."""
+
+import functools
+import os
+import re
+import tempfile
+import uuid
+
+import duckdb
+
+from flowstone.events.base import Event
+from flowstone.events.errors import FlowstoneError
+from flowstone.materialize.columns import schema_of, tag_of
+from flowstone.materialize.parts import crawl_id_of, list_parts, type_folder
+from flowstone.materialize.tables import TABLES, Table
+from flowstone.materialize.views import can_scan, create_view, scan_folder
+from flowstone.storage.files import Storage
+
+_ABOUT_THE_CATALOG = re.compile(r"\b(show|tables|information_schema|(duckdb|sqlite|pg)_\w+)\b", re.IGNORECASE)
+
+
+def connect(storage: Storage, sql: str | None = None) -> duckdb.DuckDBPyConnection:
+    """Given the `sql` that will be run, creates only the views that it may need.
+
+    On a folder each query sees the parts of that moment. On S3 the parts are listed once, here.
+    """
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+            # The default is .tmp in the user's current folder. DuckDB makes it only if it spills.
+            "temp_directory": os.path.join(tempfile.gettempdir(), f"flowstone-{uuid.uuid4().hex}"),
+        }
+    )
+
+    @functools.cache
+    def scan(kind: type[Event]) -> str:
+        return scan_folder(storage, kind) if can_scan(storage) else _scan_dataset(connection, storage, kind)
+
+    try:
+        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        for table in _needed(sql):
+            connection.execute(create_view(table, scan))
+    except duckdb.Error as error:
+        connection.close()
+        raise FlowstoneError(f"Cannot read the tables in {storage.location}: {error}") from None
+    return connection
+
+
+def _needed(sql: str | None) -> tuple[Table, ...]:
+    if sql is None or _ABOUT_THE_CATALOG.search(sql):
+        return TABLES
+    words = set(re.findall(r"\w+", sql.lower()))
+    return tuple(table for table in TABLES if table.name in words)
+
+
+def _scan_dataset(connection: duckdb.DuckDBPyConnection, storage: Storage, kind: type[Event]) -> str:
+    # DuckDB's own S3 reader is an extension that it would have to download.
+    from pyarrow import dataset
+
+    names = list_parts(storage, type_folder(tag_of(kind)))
+    parts = dataset.FileSystemDataset.from_paths(
+        [storage.path(name) for name in names],
+        schema=schema_of(kind),
+        format=dataset.ParquetFileFormat(),
+        filesystem=storage.filesystem,
+        partitions=[
+            dataset.field("crawl_id") == crawl_id if crawl_id else dataset.scalar(True)
+            for crawl_id in map(crawl_id_of, names)
+        ],
+    )
+    name = f"_{tag_of(kind)}_parts"
+    connection.register(name, parts)
+    return name

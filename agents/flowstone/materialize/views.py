@@ -1,0 +1,83 @@
+"""Turns a table's entry into the SQL of a view that stands alone. Builds text, and runs nothing."""
+
+import glob
+import os
+import string
+from collections.abc import Callable
+
+from flowstone.events.base import Event
+from flowstone.materialize.columns import TIEBREAK, Column, columns_of, tag_of
+from flowstone.materialize.parts import CRAWL_ID_IN_PATH, NAMED_PARTS, OTHER_PARTS, type_folder
+from flowstone.materialize.tables import SHOWN_DERIVATION, STORED, Table
+from flowstone.storage.files import Storage
+
+# Gives SQL for all stored rows of an event type, with null for a column that a part lacks.
+Scan = Callable[[type[Event]], str]
+
+
+def create_view(table: Table, scan: Scan) -> str:
+    kinds = {tag_of(kind): kind for kind in STORED}
+    sources = {}
+    for _, name, _, _ in string.Formatter().parse(table.sql):
+        if name:
+            rows = _rows(kinds[name.removeprefix("every_")], scan)
+            sources[name] = rows if name.startswith("every_") else _distinct(rows)
+    return f'CREATE VIEW "{table.name}" AS {table.sql.format_map(sources)}'
+
+
+def can_scan(storage: Storage) -> bool:
+    """Whether DuckDB can list the parts by itself. It takes any backslash for a separator."""
+    return storage.is_local and "\\" not in _absolute(storage.root)
+
+
+def scan_folder(storage: Storage, kind: type[Event]) -> str:
+    """Lists the parts anew for each query, so a client that stays open sees new rows."""
+    folder = glob.escape(_absolute(storage.path(type_folder(tag_of(kind)))))
+    types = {column.name: "VARCHAR" if column.is_json else column.sql for column in columns_of(kind)}
+    types[TIEBREAK] = "BIGINT"
+    schema = ", ".join(
+        f"'{name}': {{name: '{name}', type: '{sql}', default_value: NULL}}" for name, sql in types.items()
+    )
+    options = f"schema = MAP {{{schema}}}, filename = true, hive_partitioning = false, allow_empty = true"
+    named, other = (_literal(f"{folder}/{pattern}") for pattern in (NAMED_PARTS, OTHER_PARTS))
+    # With no parts a scan has none of the columns, so a branch without rows supplies them.
+    nulls = ", ".join(f'NULL::{sql} AS "{name}"' for name, sql in (types | {"filename": "VARCHAR"}).items())
+    # With crawl_id taken from the path, a filter on it drops files before any is opened. That holds
+    # only while the expression cannot raise, which rules out url_decode and unhex.
+    return f"""(
+        SELECT * REPLACE (regexp_extract(filename, {_literal(CRAWL_ID_IN_PATH)}, 1) AS crawl_id)
+        FROM (
+            FROM read_parquet({named}, {options})
+            UNION ALL BY NAME SELECT {nulls} WHERE false
+        )
+        UNION ALL BY NAME FROM read_parquet({other}, {options})
+    )"""
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(path).replace(os.sep, "/")
+
+
+def _rows(kind: type[Event], scan: Scan) -> str:
+    fields = ", ".join(map(_field, columns_of(kind)))
+    shown = f" WHERE {SHOWN_DERIVATION}" if "derivation" in kind.__struct_fields__ else ""
+    happened_at = 'make_timestamp(CAST("at" * 1e6 AS BIGINT)) AS happened_at'
+    return f"(SELECT {fields}, {TIEBREAK}, {happened_at} FROM {scan(kind)}{shown})"
+
+
+def _distinct(rows: str) -> str:
+    first = f'row_number() OVER (PARTITION BY crawl_id, id ORDER BY "at", {TIEBREAK}) = 1'
+    return f"(SELECT * FROM {rows} QUALIFY {first})"
+
+
+def _field(column: Column) -> str:
+    value = f'"{column.name}"'
+    if column.default is not None:
+        value = f"coalesce({value}, {_literal(column.default)})"
+    return f'CAST({value} AS {column.sql}) AS "{column.name}"'
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return "'" + str(value).replace("'", "''") + "'"

@@ -1,0 +1,65 @@
+"""Events with plausible defaults, and a way to query what was written."""
+
+from flowstone.events.base import event_id
+from flowstone.events.derived import Archive, Document, Links
+from flowstone.events.facts import (
+    Asset,
+    CrawlFetched,
+    CrawlFinished,
+    CrawlPaused,
+    CrawlStarted,
+    Failure,
+    Page,
+    Redirect,
+)
+from flowstone.events.seed import Options
+from flowstone.materialize.database import connect
+
+SEED = "https://example.org/"
+OPTIONS = Options(max_pages=5, exclude=("*.pdf",))
+_CAPTURE = {
+    "referrer": None,
+    "depth": 0,
+    "status": 200,
+    "headers": (("etag", '"x"'), ("vary", "a"), ("vary", "b")),
+    "charset": None,
+    "sha256": "0" * 64,
+    "bytes": 7,
+}
+_DEFAULTS = {
+    CrawlStarted: {"urls": (SEED,), "options": OPTIONS},
+    CrawlPaused: {},
+    CrawlFetched: {
+        "urls": (SEED,),
+        "options": OPTIONS,
+        "pages": 0,
+        "assets": 0,
+        "redirects": 0,
+        "failures": 0,
+    },
+    CrawlFinished: {"state": "finished", "archive_path": "/a.zim", "removed": {"script": 2}},
+    Page: _CAPTURE | {"media_type": "text/html", "title": "Título"},
+    Asset: _CAPTURE | {"media_type": "image/png"},
+    Redirect: {"status": 301, "target": SEED},
+    Failure: {"stage": "fetch", "reason": "HTTP 500"},
+    Document: {"capture_id": "", "kind": "page", "media_type": "text/html", "sha256": None, "icons": ("i",)},
+    Links: {"source": SEED, "targets": (SEED + "a", SEED + "b")},
+    Archive: {"path": "/a.zim", "sha256": "1" * 64, "bytes": 2**40, "entries": 3},
+}
+
+
+def make(kind, key="", crawl="c", /, **fields):
+    """Events of one kind, key and crawl are duplicates of each other."""
+    common = {"id": event_id(kind.__name__, crawl, key), "crawl_id": crawl, "at": 1000.5}
+    common |= {"url": SEED + key, "derivation": crawl}
+    known = {name: value for name, value in common.items() if name in kind.__struct_fields__}
+    return kind(**(known | _DEFAULTS[kind] | fields))
+
+
+def one_of_each(crawl="c"):
+    return [make(kind, kind.__name__, crawl) for kind in _DEFAULTS]
+
+
+def ask(storage, sql, *parameters):
+    with connect(storage, sql) as connection:
+        return connection.execute(sql, parameters).fetchall()
