@@ -5,8 +5,13 @@ import sys
 import typer
 
 from flowstone.cli import services
-from flowstone.cli.query import query
+from flowstone.cli.crawl import crawl, publish
 from flowstone.cli.open import open_archive
+from flowstone.cli.query import query
+from flowstone.cli.status import status
+from flowstone.cli.tail import tail
+from flowstone.cli.text import say
+from flowstone.cli.worker import worker
 from flowstone.events.errors import FlowstoneError, InputError
 
 
@@ -19,6 +24,8 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+    for command in (crawl, publish, status, tail, worker):
+        app.command()(command)
     app.command()(services.up)
     app.command()(services.down)
     app.command()(query)
@@ -30,5 +37,5 @@ def main() -> None:
     try:
         build()(prog_name="flowstone")
     except FlowstoneError as error:
-        print(f"flowstone: {error}", file=sys.stderr)
+        say(f"flowstone: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,9 +1,13 @@
 """A request to crawl, as any Kafka client may send it."""
 
+import time
+import uuid
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
+
+from flowstone.events.base import event_id
 
 CrawlId = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,63}\Z")]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
@@ -21,6 +25,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_depth: Annotated[int, Meta(ge=0, le=2**31)] | None = None
     max_time: Seconds | None = None
     max_bytes: Positive | None = None
+    max_variants: Positive = 1000
     priority: Annotated[int, Meta(ge=-1000, le=1000)] = 0
 
     concurrency: Annotated[int, Meta(ge=1, le=256)] = 8
@@ -51,3 +56,11 @@ class Seed(Options, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     @property
     def options(self) -> Options:
         return Options(**{name: getattr(self, name) for name in Options.__struct_fields__})
+
+
+def crawl_id_for(at: float, *unique: object) -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(at))}-{event_id(*unique)[:6]}"
+
+
+def new_crawl_id() -> str:
+    return crawl_id_for(time.time(), uuid.uuid4())

@@ -66,6 +66,9 @@ class Failed(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag
     retry_after: float | None = None  # seconds
 
 
+LEASE = 10.0  # seconds from a release or a renewal
+RENEW_EVERY = 3.0
+
 Outcome = Captured | Redirected | Listed | Failed
 
 
@@ -90,11 +93,12 @@ class Render(Event, frozen=True, kw_only=True, tag="render"):
 
 
 class Start(Event, frozen=True, kw_only=True, tag="start"):
-    """An accepted seed. `private` holds those of `urls` that are on a private network."""
+    """A checked seed. `private` holds those of `urls` that may reach private addresses."""
 
     site: str
     urls: tuple[str, ...]
-    private: tuple[str, ...]
+    private: tuple[str, ...] = ()
+    refused: dict[str, str] = {}  # URL: reason
     options: Options
 
 

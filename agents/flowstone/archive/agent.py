@@ -1,0 +1,61 @@
+"""crawls -> archives, crawls. The handler only notes what is due, so no rebalance waits for a pack."""
+
+import asyncio
+from collections.abc import Sequence
+
+from flowstone.archive.job import conclude
+from flowstone.events import codec
+from flowstone.events.base import Event
+from flowstone.events.errors import FlowstoneError, OutageError
+from flowstone.events.facts import CrawlFetched, CrawlFinished
+from flowstone.materialize.reader import CrawlReader
+from flowstone.streams.stage import Effects, Input, Stage, Write
+
+POLL = 0.05
+DONE = b"done"  # kept, so that an event that comes twice packs once
+
+
+class ArchiveAgent(Stage[Event]):
+    name = "archive"
+    topics = ("crawls",)
+    accepts = codec.PUBLIC_EVENTS
+    table = "archive-table"
+
+    async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:
+        event, partition = inputs[0].value, inputs[0].partition
+        key = event.crawl_id.encode()
+        if isinstance(event, CrawlFinished):
+            return Effects(writes=[Write(partition, key, DONE)])
+        if isinstance(event, CrawlFetched) and key not in self.state.rows(partition):
+            return Effects(writes=[Write(partition, key, codec.encode(event))])
+        return Effects()
+
+    async def run(self) -> None:
+        started: set[bytes] = set()
+        turns = asyncio.Semaphore(2)
+        async with asyncio.TaskGroup() as jobs:
+            while True:
+                for partition in self.state.owned():
+                    for row in set(self.state.rows(partition).values()) - started - {DONE}:
+                        started.add(row)
+                        jobs.create_task(self._finish(codec.decode(row), turns))
+                await asyncio.sleep(POLL)
+
+    async def _finish(self, fetched: Event, turns: asyncio.Semaphore) -> None:
+        assert isinstance(fetched, CrawlFetched)
+        bodies = self.context.bodies
+        reader = CrawlReader(bodies.storage, fetched.crawl_id)
+        pause = POLL
+        while not await asyncio.to_thread(_can_conclude, reader, fetched):
+            await asyncio.sleep(pause := min(pause * 1.05, 2))
+        async with turns:
+            await self.context.bus.send(await asyncio.to_thread(conclude, fetched, reader, bodies))
+
+
+def _can_conclude(reader: CrawlReader, fetched: CrawlFetched) -> bool:
+    try:
+        return reader.is_complete(fetched, fetched.crawl_id)
+    except OutageError:
+        raise
+    except FlowstoneError:
+        return True  # A damaged part: `conclude` meets it too, and fails this crawl alone.

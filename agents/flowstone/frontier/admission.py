@@ -1,0 +1,155 @@
+"""Decides which of the URLs that were found join the crawl: scope, depth, twins and traps."""
+
+import mimetypes
+from collections.abc import Sequence
+
+from flowstone.events.work import Purpose, Ref
+from flowstone.frontier import traps
+from flowstone.frontier.crawl import Crawl
+from flowstone.frontier.records import Entry
+from flowstone.urls.identity import LONGEST_URL, resolve, split, url_key
+from flowstone.urls.scope import is_excluded
+
+MOST_SPELLINGS = 4
+DEEPEST_NESTING = 8
+_FILE_KINDS = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
+
+
+def key_for(url: str, purpose: Purpose) -> str:
+    return f"{purpose} {url}" if purpose in ("robots", "sitemap") else url_key(url)
+
+
+def robots_key(url: str) -> str:
+    return key_for(f"{split(url).origin}/robots.txt", "robots")
+
+
+def wanted(crawl: Crawl, url: str, purpose: Purpose, seed: int) -> bool:
+    if is_excluded(url, crawl.options.exclude):
+        return False
+    if crawl.options.no_assets and (purpose in ("style", "asset") or _names_a_file(url)):
+        return False
+    return purpose != "page" or crawl.scopes[seed].holds(url)
+
+
+def admit(crawl: Crawl, new: Entry, at: float) -> None:
+    if known := crawl.entries.get(new.key):
+        _meet_again(crawl, known, new.url, new.purpose, new.depth)
+        return
+    if len(new.url) > LONGEST_URL:
+        new.url, new.key = new.url[:LONGEST_URL], new.key[:LONGEST_URL]
+        _refuse(crawl, new, f"the URL is longer than {LONGEST_URL} characters", at)
+    elif new.nesting > DEEPEST_NESTING:
+        _refuse(crawl, new, f"frames, stylesheets or sitemaps nest more than {DEEPEST_NESTING} deep", at)
+    else:
+        crawl.add(new)
+
+
+def follow(crawl: Crawl, source: Entry, refs: Sequence[Ref], at: float) -> None:
+    """Admits what a capture or a sitemap refers to."""
+    deepest = crawl.options.max_depth
+    shape: tuple[str, int] | None = None
+    for ref in refs:
+        is_link = ref.use == "page"
+        depth = source.depth + is_link
+        key = key_for(ref.url, ref.use)
+        known = crawl.entries.get(key)
+        if known and (known.state in ("page", "asset") or _says_nothing_new(known, ref, depth)):
+            continue
+        if (deepest is not None and depth > deepest) or not wanted(crawl, ref.url, ref.use, source.seed):
+            continue
+        new = Entry(key=key, url=ref.url, purpose=ref.use, seed=source.seed, depth=depth, referrer=source.url)
+        new.nesting = 0 if is_link else source.nesting + 1
+        if is_link and not known and source.purpose != "sitemap":
+            shape = shape or traps.lineage(
+                source.url, (r.url for r in refs if r.use == "page"), source.lineage
+            )
+            if _is_trap(crawl, source, new, shape, at):
+                continue
+        admit(crawl, new, at)
+
+
+def explore(crawl: Crawl, seed: Entry, at: float) -> None:
+    """Looks for what a site has without linking to it. The seed's redirects have settled the scope."""
+    origin, options = split(seed.url).origin, crawl.options
+    guesses: list[tuple[str, Purpose, bool]] = []
+    if not options.no_archive:
+        guesses.append((f"{origin}/favicon.ico", "asset", True))
+    # A sitemap says nothing of depth, so it would defeat a depth limit.
+    if not options.no_sitemaps and options.max_depth is None:
+        robots = crawl.entries.get(robots_key(seed.url))
+        named = crawl.robots(robots).sitemaps if robots and robots.state == "done" else ()
+        urls = [url for name in named if (url := resolve(name, origin))]
+        guesses += [(url, "sitemap", not urls) for url in urls or [f"{origin}/sitemap.xml"]]
+    for url, purpose, guessed in guesses:
+        if wanted(crawl, url, purpose, seed.seed):
+            key = key_for(url, purpose)
+            admit(crawl, Entry(key=key, url=url, purpose=purpose, seed=seed.seed, guessed=guessed), at)
+
+
+def reconsider(crawl: Crawl) -> None:
+    """Drops the waiting entries that new options leave out."""
+    deepest = crawl.options.max_depth
+    for entry in crawl.entries.values():
+        if entry.state != "open" or entry.deadline or entry.is_seed or entry.purpose == "robots":
+            continue
+        if (deepest is not None and entry.depth > deepest) or not wanted(
+            crawl, entry.url, entry.purpose, entry.seed
+        ):
+            with crawl.changing(entry):
+                entry.state = "done"
+
+
+def switch(entry: Entry, url: str, purpose: Purpose) -> None:
+    """Starts an entry afresh under another spelling."""
+    entry.tried += ((entry.url, entry.purpose),)
+    entry.spares = tuple(spare for spare in entry.spares if spare != (url, purpose))
+    entry.url, entry.purpose, entry.state = url, purpose, "open"
+    entry.errors, entry.not_before, entry.deadline, entry.curable = 0, 0, 0, False
+
+
+def _says_nothing_new(known: Entry, ref: Ref, depth: int) -> bool:
+    return known.url == ref.url and known.purpose == ref.use and known.depth <= depth
+
+
+def _meet_again(crawl: Crawl, known: Entry, url: str, purpose: Purpose, depth: int) -> None:
+    if known.state == "open" and depth < known.depth:
+        with crawl.changing(known):
+            known.depth = depth
+    seen = [(known.url, known.purpose), *known.spares, *known.tried]
+    # A file's fetch refuses HTML, so the same URL as a page is worth another try.
+    is_new = all(
+        url != old or (purpose in ("page", "frame") and use in ("style", "asset")) for old, use in seen
+    )
+    if is_new and known.state in ("open", "failed") and len(seen) < MOST_SPELLINGS:
+        with crawl.changing(known):
+            if known.state == "failed":
+                switch(known, url, purpose)
+            else:
+                known.spares += ((url, purpose),)
+
+
+def _is_trap(crawl: Crawl, source: Entry, new: Entry, shape: tuple[str, int], at: float) -> bool:
+    place = traps.place(new.url)
+    new.is_variant = place == traps.place(source.url)
+    new.run = source.run + 1 if traps.is_sequel(source.url, new.url) else 0
+    if traps.descends(source.url, new.url):
+        new.lineage = shape
+    variants = crawl.variants[place] + 1 if new.is_variant else 0
+    reason = traps.reason(new.url, new.lineage[1], new.run, variants, crawl.options.max_variants)
+    if reason:
+        # One report for a trap, not one for each of its URLs.
+        new.key, new.url = f"trap {new.lineage[0] or place}"[:LONGEST_URL], new.url[:LONGEST_URL]
+        new.is_variant = False
+        _refuse(crawl, new, reason, at)
+    return reason is not None
+
+
+def _refuse(crawl: Crawl, entry: Entry, reason: str, at: float) -> None:
+    if entry.key not in crawl.entries:
+        crawl.report(entry, reason, at)
+        crawl.add(entry)
+
+
+def _names_a_file(url: str) -> bool:
+    extension = split(url).path.rpartition(".")[2].lower()
+    return mimetypes.types_map.get(f".{extension}", "").startswith(_FILE_KINDS)

@@ -1,0 +1,92 @@
+"""seeds -> frontier, and frontier -> fetches, crawls, pages, assets, redirects, failures, progress."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Sequence
+from typing import get_args
+
+from flowstone.events import codec
+from flowstone.events.seed import Seed, crawl_id_for
+from flowstone.events.work import Tick
+from flowstone.fetch.guard import Guard
+from flowstone.frontier import intake, records
+from flowstone.frontier.machine import HEARTBEAT, Frontier, Message, tick
+from flowstone.streams.client import check_size
+from flowstone.streams.stage import Context, Effects, Input, Stage, Write
+from flowstone.streams.topics import Addressed
+
+
+class IntakeAgent(Stage[Seed]):
+    name = "intake"
+    topics = ("seeds",)
+    concurrency = 16
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._guard = Guard()
+
+    def decode(self, data: bytes) -> Seed:
+        check_size(data)
+        return codec.decode_seed(data)
+
+    async def handle(self, inputs: Sequence[Input[Seed]]) -> Effects:
+        effects = Effects()
+        for seed in inputs:
+            crawl_id = seed.value.crawl_id or crawl_id_for(seed.at, seed.place, seed.at)
+            start = await intake.start(seed.value, crawl_id, seed.at, self._guard, self.context.allow_private)
+            effects.outputs.append(start)
+        return effects
+
+
+class FrontierAgent(Stage[Message]):
+    name = "frontier"
+    topics = ("frontier",)
+    accepts = get_args(Message)
+    table = "frontier-table"
+    batch = 200
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._frontiers: dict[int, Frontier] = {}
+        self._ticked: dict[int, float] = {}  # partitions with a tick on its way
+        self._changed = asyncio.Event()
+
+    def reset(self) -> None:
+        self._frontiers.clear()
+
+    async def handle(self, inputs: Sequence[Input[Message]]) -> Effects:
+        now, effects = time.time(), Effects()
+        for message in inputs:
+            if message.partition not in self._frontiers:
+                self._frontiers[message.partition] = Frontier(self.state.rows(message.partition), now)
+            if isinstance(message.value, Tick):
+                self._ticked.pop(message.partition, None)
+            self._frontiers[message.partition].handle(message.value, now)
+        for partition in {message.partition for message in inputs}:
+            journal = self._frontiers[partition].settle(now)
+            effects.outputs += journal.events
+            effects.writes += [Write(partition, key, row) for key, row in journal.rows]
+            effects.dropped += [(partition, records.row_key(crawl_id, "")) for crawl_id in journal.finished]
+        self._changed.set()
+        return effects
+
+    async def run(self) -> None:
+        """A table cannot be written from a timer, so time reaches the frontier as tick events."""
+        while True:
+            self._changed.clear()
+            now = time.time()
+            wakes = {partition: self._wake_at(partition) for partition in self.state.owned()}
+            due = [partition for partition, at in wakes.items() if at <= now]
+            self._ticked |= dict.fromkeys(due, now)
+            await self.context.bus.send([Addressed(tick(n, now), partition=n) for n in due])
+            with contextlib.suppress(TimeoutError):
+                wake_at = min((at for at in wakes.values() if at > now), default=float("inf"))
+                async with asyncio.timeout(min(wake_at - time.time(), HEARTBEAT)):
+                    await self._changed.wait()
+
+    def _wake_at(self, partition: int) -> float:
+        if partition in self._ticked:
+            return self._ticked[partition] + 4 * HEARTBEAT
+        frontier = self._frontiers.get(partition)
+        return frontier.wake_at if frontier else 0

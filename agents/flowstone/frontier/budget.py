@@ -1,0 +1,55 @@
+"""What one seed has used, and what it still has open."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from flowstone.events.seed import Options
+from flowstone.frontier.records import Entry
+
+
+@dataclass
+class Budget:
+    pages: int = 0
+    bytes: int = 0
+    leased_pages: int = 0
+    open_files: int = 0
+    open_depths: Counter[int] = field(default_factory=Counter)  # of pages
+
+    def count(self, entry: Entry, sign: int) -> None:
+        """Adds an entry to the totals, or with -1 takes it out."""
+        self.bytes += sign * entry.bytes
+        if entry.purpose not in ("page", "sitemap"):
+            self.open_files += sign * (entry.state == "open")
+        elif entry.state == "page":
+            self.pages += sign * (entry.purpose == "page")
+        elif entry.state == "open":
+            self.leased_pages += sign * bool(entry.deadline and entry.purpose == "page")
+            self.open_depths[entry.depth] += sign
+            if not self.open_depths[entry.depth]:
+                del self.open_depths[entry.depth]
+
+    @property
+    def open(self) -> int:
+        return self.open_files + self.open_depths.total()
+
+    def pending(self, options: Options) -> int:
+        """Open entries that the budget still has room for."""
+        if self.out_of_bytes(options):
+            return 0
+        return self.open_files if self.out_of_pages(options) else self.open
+
+    def out_of_pages(self, options: Options) -> bool:
+        return options.max_pages is not None and self.pages >= options.max_pages
+
+    def out_of_bytes(self, options: Options) -> bool:
+        return options.max_bytes is not None and self.bytes >= options.max_bytes
+
+    def has_room(self, entry: Entry, options: Options) -> bool:
+        if self.out_of_bytes(options):
+            return False
+        if entry.purpose not in ("page", "sitemap"):
+            return True
+        if options.max_pages is not None and self.pages + self.leased_pages >= options.max_pages:
+            return False
+        # Under a depth limit, a page waits until no slower page can still prove it shallower.
+        return options.max_depth is None or entry.depth <= min(self.open_depths) + 1

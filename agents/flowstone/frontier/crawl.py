@@ -1,0 +1,157 @@
+"""The books of one crawl. Every change to an entry passes through here, and lands in the journal."""
+
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from flowstone.events.base import Event, event_id
+from flowstone.events.facts import CrawlFetched, Failure
+from flowstone.events.seed import Options
+from flowstone.events.work import Progress
+from flowstone.frontier import records, traps
+from flowstone.frontier.budget import Budget
+from flowstone.frontier.records import Entry, Record
+from flowstone.frontier.robots import Robots
+from flowstone.urls.scope import Scope
+
+MOST_NOTES = 20
+
+
+@dataclass
+class Journal:
+    """What a batch of inputs caused. Any prefix of `rows` is a state that its inputs can be replayed on."""
+
+    events: list[Event] = field(default_factory=list)
+    rows: list[tuple[bytes, bytes]] = field(default_factory=list)
+    finished: list[str] = field(default_factory=list)
+
+    def take(self) -> "Journal":
+        taken = Journal(self.events, self.rows, self.finished)
+        self.events, self.rows, self.finished = [], [], []
+        return taken
+
+
+class Crawl:
+    def __init__(self, crawl_id: str, record: Record, journal: Journal) -> None:
+        self.id, self.record, self.journal = crawl_id, record, journal
+        self.entries: dict[str, Entry] = {}
+        self.budgets: dict[int, Budget] = defaultdict(Budget)
+        self.totals: Counter[str] = Counter()
+        self.variants: Counter[str] = Counter()
+        self.waiting: list[Entry] = []  # opened, and not yet in a host's queue
+        self.notes: dict[str, None] = {}
+        self.private = frozenset(record.private)
+        self.set_options(record.options)
+
+    @property
+    def options(self) -> Options:
+        return self.record.options
+
+    def set_options(self, options: Options) -> None:
+        record = self.record
+        record.options = options
+        self.scopes = [Scope.of(url, options, record.landings.get(n)) for n, url in enumerate(record.urls)]
+        self._robots: dict[str, Robots] = {}
+
+    def save(self) -> None:
+        self.journal.rows.append((records.row_key(self.id), records.encode(self.record)))
+
+    def load(self, entry: Entry) -> None:
+        self.entries[entry.key] = entry
+        self._count(entry, 1)
+        if entry.is_variant:
+            self.variants[traps.place(entry.url)] += 1
+        if entry.state == "open" and not entry.deadline:
+            self.waiting.append(entry)
+
+    def add(self, entry: Entry) -> None:
+        self.load(entry)
+        self._write(entry)
+
+    @contextlib.contextmanager
+    def changing(self, entry: Entry) -> Iterator[None]:
+        self._count(entry, -1)
+        yield
+        self._count(entry, 1)
+        self._write(entry)
+        if entry.state == "open" and not entry.deadline:
+            self.waiting.append(entry)
+
+    def report(
+        self, entry: Entry, reason: str, at: float, stage: str = "fetch", status: int | None = None
+    ) -> None:
+        """Gives an entry up. Call it inside `changing`, or before `add`."""
+        entry.state, entry.text, entry.deadline = "failed", reason, 0
+        if entry.guessed or entry.reported or entry.purpose == "robots":
+            return
+        entry.reported = True
+        self.journal.events.append(
+            Failure(
+                id=event_id(self.id, "failure", entry.key),
+                crawl_id=self.id,
+                at=at,
+                url=entry.url,
+                stage=stage,
+                reason=reason,
+                status=status,
+                referrer=entry.referrer,
+                use=None if entry.purpose == "sitemap" else entry.purpose,
+                curable=entry.curable,
+            )
+        )
+
+    def robots(self, entry: Entry) -> Robots:
+        if entry.key not in self._robots:
+            self._robots[entry.key] = Robots(entry.text, self.options.user_agent)
+        return self._robots[entry.key]
+
+    def note(self, text: str) -> None:
+        if len(self.notes) < MOST_NOTES:
+            self.notes[text] = None
+
+    def out_of_time(self, now: float) -> bool:
+        return self.options.max_time is not None and now >= self.record.since + self.options.max_time
+
+    def is_exhausted(self) -> bool:
+        return not self.totals["leased"] and not any(b.pending(self.options) for b in self.budgets.values())
+
+    def progress(self, now: float) -> Progress:
+        return Progress(
+            id=event_id(self.id, "progress", now),
+            crawl_id=self.id,
+            at=now,
+            pages=self.totals["page"],
+            assets=self.totals["asset"],
+            failures=self.totals["reported"],
+            pending=sum(budget.pending(self.options) for budget in self.budgets.values()),
+            bytes=self.totals["bytes"],
+            notes=tuple(self.notes),
+        )
+
+    def summary(self, now: float, abandoned: bool) -> CrawlFetched:
+        unfetched = [e for e in self.entries.values() if e.state == "open" and not e.guessed]
+        return CrawlFetched(
+            id=event_id(self.id, "fetched"),
+            crawl_id=self.id,
+            at=now,
+            urls=self.record.urls,
+            options=self.options,
+            pages=self.totals["page"],
+            assets=self.totals["asset"],
+            redirects=self.totals["redirects"],
+            failures=self.totals["reported"],
+            skipped=sum(entry.purpose not in ("robots", "sitemap") for entry in unfetched),
+            abandoned=abandoned,
+        )
+
+    def _write(self, entry: Entry) -> None:
+        self.journal.rows.append((records.row_key(self.id, entry.key), records.encode(entry)))
+
+    def _count(self, entry: Entry, sign: int) -> None:
+        self.budgets[entry.seed].count(entry, sign)
+        self.totals[entry.state] += sign
+        self.totals["leased"] += sign * bool(entry.deadline)
+        self.totals["reported"] += sign * entry.reported
+        self.totals["redirects"] += sign * len(entry.redirected)
+        self.totals["bytes"] += sign * entry.bytes

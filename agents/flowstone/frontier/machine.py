@@ -1,0 +1,200 @@
+"""The frontier of one partition: inputs in, a journal out. No I/O, and the caller supplies the time."""
+
+from collections.abc import Mapping
+
+from flowstone.events.base import event_id
+from flowstone.events.facts import CrawlPaused, CrawlStarted
+from flowstone.events.work import LEASE, RENEW_EVERY, Failed, Renewal, Start, Stop, Tick, Visit
+from flowstone.frontier import admission, records, visits
+from flowstone.frontier.crawl import Crawl, Journal
+from flowstone.frontier.records import Entry, Record
+from flowstone.frontier.schedule import Lease, Schedule
+from flowstone.urls.identity import split, url_key
+
+Message = Start | Stop | Tick | Visit | Renewal
+
+HEARTBEAT = 0.5
+MOST_LOST_LEASES = 10
+
+
+class Frontier:
+    def __init__(self, rows: Mapping[bytes, bytes], now: float) -> None:
+        self.crawls: dict[str, Crawl] = {}
+        self._finished: set[str] = set()
+        self._journal = Journal()
+        self._schedule = Schedule()
+        self._last_visit = self._last_tick = 0.0
+        self._reported: dict[str, object] = {}
+        self._load(rows, now)
+
+    @property
+    def wake_at(self) -> float:
+        """When it next needs a tick."""
+        if all(crawl.record.state == "paused" for crawl in self.crawls.values()):
+            return float("inf")
+        return min(self._schedule.wake_at, self._last_tick + HEARTBEAT)
+
+    def handle(self, message: Message, now: float) -> None:
+        crawl = self.crawls.get(message.crawl_id)
+        match message:
+            case Tick():
+                self._tick(message, now)
+            case Start() if crawl is None:
+                self._start(message)
+            case Start() if crawl and message.at > crawl.record.since:
+                self._resume(crawl, message)
+            case Stop(abandon=True) if crawl:
+                self._finish(crawl, now, abandoned=True)
+            case Stop() if crawl and crawl.record.state == "running" and message.at >= crawl.record.since:
+                crawl.record.state, crawl.record.since = "paused", message.at
+                crawl.save()
+                self._journal.events.append(CrawlPaused(id=message.id, crawl_id=crawl.id, at=message.at))
+            case Visit() if crawl:
+                self._visit(crawl, message, now)
+            case Renewal():
+                lease = self._schedule.leases.get((message.crawl_id, message.key))
+                if lease and lease.entry.attempt == message.attempt:
+                    lease.deadline = max(lease.deadline, message.at + LEASE)
+
+    def settle(self, now: float) -> Journal:
+        """Releases what may go, ends the crawls that are done, and hands over the journal."""
+        while True:
+            for crawl in self.crawls.values():
+                self._schedule.collect(crawl)
+            self._schedule.release(now)
+            if not any(crawl.waiting for crawl in self.crawls.values()):
+                break
+        for crawl in list(self.crawls.values()):
+            if crawl.record.state == "running" and crawl.is_exhausted():
+                self._finish(crawl, now)
+        return self._journal.take()
+
+    def _load(self, rows: Mapping[bytes, bytes], now: float) -> None:
+        for key, row in rows.items():
+            if b" " not in key:
+                record = records.decode_record(row)
+                if record.state == "finished":
+                    self._finished.add(key.decode())
+                else:
+                    self.crawls[key.decode()] = Crawl(key.decode(), record, self._journal)
+        stale = set()
+        for key, row in rows.items():
+            crawl_id, is_entry, _ = key.decode().partition(" ")
+            if is_entry and (crawl := self.crawls.get(crawl_id)):
+                crawl.load(entry := records.decode_entry(row))
+                if entry.deadline:
+                    # Renewals are not stored: a worker that is still at it gets time to send the next.
+                    deadline = max(entry.deadline, now + RENEW_EVERY + 1)
+                    self._schedule.hold(crawl, entry, entry.deadline - LEASE, deadline)
+            elif is_entry and crawl_id in self._finished:
+                stale.add(crawl_id)
+        self._journal.finished += stale
+
+    def _start(self, start: Start) -> None:
+        if start.crawl_id in self._finished:
+            return
+        record = Record(
+            state="running",
+            site=start.site,
+            urls=start.urls,
+            private=start.private,
+            options=start.options,
+            since=start.at,
+        )
+        crawl = self.crawls[start.crawl_id] = Crawl(start.crawl_id, record, self._journal)
+        self._announce(crawl, start)
+        for number, url in enumerate(start.urls):
+            entry = Entry(key=url_key(url), url=url, seed=number, is_seed=True)
+            if entry.key not in crawl.entries:
+                if url in start.refused:
+                    crawl.report(entry, start.refused[url], start.at)
+                crawl.add(entry)
+        crawl.save()
+
+    def _resume(self, crawl: Crawl, start: Start) -> None:
+        was_paused = crawl.record.state == "paused"
+        if start.options != crawl.options:
+            crawl.set_options(start.options)
+            admission.reconsider(crawl)
+        elif not was_paused:
+            return
+        crawl.record.state, crawl.record.since = "running", start.at
+        self._announce(crawl, start)
+        # The workers that held a paused crawl's leases have most likely been stopped.
+        for lease in [
+            lease for lease in self._schedule.leases.values() if lease.crawl is crawl and was_paused
+        ]:
+            self._take_back(lease, start.at, blame=False)
+        self._schedule.unpark(crawl, "pause")
+        crawl.save()
+
+    def _announce(self, crawl: Crawl, start: Start) -> None:
+        urls = crawl.record.urls
+        self._journal.events.append(
+            CrawlStarted(
+                id=start.id, crawl_id=crawl.id, at=start.at, url=urls[0], urls=urls, options=crawl.options
+            )
+        )
+
+    def _visit(self, crawl: Crawl, visit: Visit, now: float) -> None:
+        self._last_visit = now
+        entry = crawl.entries.get(visit.key)
+        if not entry or entry.state != "open" or visit.attempt <= entry.answered or visit.url != entry.url:
+            return
+        lease = self._schedule.end(crawl, entry.key)
+        name = split(entry.url).host
+        pace = self._schedule.hosts[name].pace
+        if isinstance(visit.outcome, Failed) and visits.is_refusal(visit.outcome):
+            pace.refused(visit.outcome.retry_after, lease.released_at if lease else 0, now)
+            crawl.note(f"{name} asked us to slow down (HTTP {visit.outcome.status})")
+        else:
+            pace.served()
+        visits.accept(crawl, entry, visit)
+        self._unblock(crawl, entry)
+
+    def _unblock(self, crawl: Crawl, entry: Entry) -> None:
+        if entry.purpose == "robots" and entry.state != "open":
+            self._schedule.unpark(crawl, entry.key)
+        self._schedule.refill(crawl, entry.seed)
+
+    def _tick(self, tick: Tick, now: float) -> None:
+        # The tick's own time: every visit sent before it has been read, however far behind we are.
+        for lease in [lease for lease in self._schedule.leases.values() if lease.deadline < tick.at]:
+            self._take_back(lease, now, blame=self._last_visit > lease.released_at)
+        if now < self._last_tick + HEARTBEAT / 2:
+            return
+        self._last_tick = now
+        for crawl in [crawl for crawl in self.crawls.values() if crawl.record.state == "running"]:
+            # An entry that was given up without a visit may have left room for a parked one.
+            for seed in crawl.budgets:
+                self._schedule.refill(crawl, seed)
+            if crawl.out_of_time(tick.at):
+                self._finish(crawl, now)
+            elif self._reported.get(crawl.id) != (totals := (dict(crawl.totals), len(crawl.notes))):
+                self._reported[crawl.id] = totals
+                self._journal.events.append(crawl.progress(now))
+
+    def _take_back(self, lease: Lease, now: float, blame: bool) -> None:
+        """`blame` is for a lease that went unanswered while others were answered: it may kill workers."""
+        crawl, entry = lease.crawl, lease.entry
+        self._schedule.end(crawl, entry.key)
+        with crawl.changing(entry):
+            entry.deadline, entry.lost = 0, entry.lost + blame
+            if entry.lost >= MOST_LOST_LEASES:
+                entry.curable = True
+                crawl.report(entry, f"no worker finished it in {MOST_LOST_LEASES} tries", now)
+        self._unblock(crawl, entry)
+
+    def _finish(self, crawl: Crawl, now: float, abandoned: bool = False) -> None:
+        self._journal.events += [crawl.progress(now), crawl.summary(now, abandoned)]
+        self._journal.finished.append(crawl.id)
+        crawl.record = Record(state="finished")
+        crawl.save()
+        self._schedule.drop(crawl, now)
+        self._finished.add(crawl.id)
+        self._reported.pop(crawl.id, None)
+        del self.crawls[crawl.id]
+
+
+def tick(partition: int, now: float) -> Tick:
+    return Tick(id=event_id("tick", partition, now), crawl_id="", at=now)

@@ -1,0 +1,66 @@
+"""What the frontier's table holds: a record for each crawl, and an entry for each of its URLs."""
+
+from typing import Literal
+
+import msgspec
+
+from flowstone.events.seed import Options
+from flowstone.events.work import Purpose
+
+
+class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A finished crawl keeps only its state, so that its seed, sent again, does nothing."""
+
+    state: Literal["running", "paused", "finished"]
+    site: str = ""
+    urls: tuple[str, ...] = ()
+    private: tuple[str, ...] = ()
+    options: Options = Options()
+    since: float = 0  # the last start, resume or pause
+    landings: dict[int, str] = {}  # where a seed's redirects led
+
+
+class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
+    key: str
+    url: str
+    purpose: Purpose = "page"
+    seed: int = 0
+    depth: int = 0
+    referrer: str | None = None
+    is_seed: bool = False
+    guessed: bool = False  # nothing links to it, so its absence is no failure
+    hops: int = 0  # redirects that led here
+    nesting: int = 0  # frames, sheets or sitemaps that led here
+
+    # See traps.py.
+    lineage: tuple[str, int] = ("", 0)
+    run: int = 0
+    is_variant: bool = False
+
+    state: Literal["open", "page", "asset", "redirect", "failed", "done"] = "open"
+    attempt: int = 0  # the last one released
+    answered: int = 0  # the last one answered
+    errors: int = 0
+    lost: int = 0
+    not_before: float = 0
+    deadline: float = 0  # of its lease, if it has one
+
+    # Other spellings and uses of the same key: tried in turn if this one fails.
+    spares: tuple[tuple[str, Purpose], ...] = ()
+    tried: tuple[tuple[str, Purpose], ...] = ()
+    redirected: tuple[str, ...] = ()  # the spellings that were published as redirects
+    target: str = ""  # the key that it redirects to
+    reopened: bool = False
+    reported: bool = False  # a failure was published
+    bytes: int = 0
+    text: str = ""  # of a robots.txt, or the reason for a failure
+    curable: bool = False
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode_record = msgspec.msgpack.Decoder(Record).decode
+decode_entry = msgspec.msgpack.Decoder(Entry).decode
+
+
+def row_key(crawl_id: str, key: str | None = None) -> bytes:
+    return (crawl_id if key is None else f"{crawl_id} {key}").encode()

@@ -1,0 +1,202 @@
+"""Queues and leases: which open entry goes out next. It lives in memory, and is rebuilt from the table.
+
+A fetch is released only when its host has a free slot, so a slow host's backlog waits here and not in a topic.
+"""
+
+import heapq
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from flowstone.events.base import event_id
+from flowstone.events.work import LEASE, Fetch
+from flowstone.frontier.admission import robots_key, switch
+from flowstone.frontier.crawl import Crawl
+from flowstone.frontier.pace import Pace
+from flowstone.frontier.records import Entry
+from flowstone.urls.identity import split
+
+MOST_LEASES = 256
+# A page's files go before further pages, so that a crawl cut short still has whole pages.
+_URGENCY = {"robots": 0, "style": 1, "asset": 1, "frame": 1, "sitemap": 2, "page": 2}
+
+
+class Ticket(NamedTuple):
+    """An entry's place in a queue. Only its newest ticket is valid."""
+
+    rank: tuple[int, int, int, int]
+    crawl: Crawl
+    entry: Entry
+
+
+@dataclass
+class Host:
+    queue: list[Ticket] = field(default_factory=list)
+    leased: int = 0
+    pace: Pace = field(default_factory=Pace)
+
+
+@dataclass
+class Lease:
+    crawl: Crawl
+    entry: Entry
+    host: Host
+    released_at: float
+    deadline: float
+
+
+class Schedule:
+    def __init__(self) -> None:
+        self.hosts: dict[str, Host] = defaultdict(Host)
+        self.leases: dict[tuple[str, str], Lease] = {}
+        self.wake_at = float("inf")  # when time alone will next let something out
+        self._busy: dict[str, Host] = {}  # those with a queue
+        self._valid: dict[str, dict[str, Ticket]] = defaultdict(dict)
+        self._later: list[tuple[float, Ticket]] = []
+        self._parked: dict[str, dict[object, list[Ticket]]] = defaultdict(lambda: defaultdict(list))
+        self._serial = itertools.count()
+
+    def collect(self, crawl: Crawl) -> None:
+        """Queues the entries that the crawl has opened."""
+        waiting, crawl.waiting = crawl.waiting, []
+        for entry in waiting:
+            if entry.state == "open" and not entry.deadline:
+                rank = (-crawl.options.priority, _URGENCY[entry.purpose], entry.depth, next(self._serial))
+                ticket = self._valid[crawl.id][entry.key] = Ticket(rank, crawl, entry)
+                heapq.heappush(self._later, (entry.not_before, ticket))
+
+    def unpark(self, crawl: Crawl, cause: object) -> None:
+        """Requeues what waited for a robots.txt, a seed's budget or the end of a pause."""
+        for ticket in self._parked[crawl.id].pop(cause, ()):
+            self._enqueue(ticket)
+
+    def refill(self, crawl: Crawl, seed: int) -> None:
+        """After a visit: requeues as many of a seed's parked pages as its budget has room for."""
+        parked, budget, limit = self._parked[crawl.id][seed], crawl.budgets[seed], crawl.options.max_pages
+        room = len(parked) if limit is None else limit - budget.pages - budget.leased_pages
+        while parked and room > 0:
+            if self._is_valid(parked[0]):
+                if not budget.has_room(parked[0].entry, crawl.options):
+                    break
+                room -= 1
+            self._enqueue(heapq.heappop(parked))
+
+    def hold(self, crawl: Crawl, entry: Entry, now: float, deadline: float) -> None:
+        host = self.hosts[split(entry.url).host]
+        host.leased += 1
+        host.pace.last_request = now
+        self.leases[crawl.id, entry.key] = Lease(crawl, entry, host, now, deadline)
+
+    def end(self, crawl: Crawl, key: str) -> Lease | None:
+        lease = self.leases.pop((crawl.id, key), None)
+        if lease:
+            lease.host.leased -= 1
+        return lease
+
+    def drop(self, crawl: Crawl, now: float) -> None:
+        for crawl_id, key in list(self.leases):
+            if crawl_id == crawl.id:
+                self.end(crawl, key)
+        self._valid.pop(crawl.id, None)
+        self._parked.pop(crawl.id, None)
+        for name, host in list(self.hosts.items()):
+            host.queue = sorted(ticket for ticket in host.queue if ticket.crawl is not crawl)
+            if not host.queue and not host.leased and host.pace.not_before <= now:
+                del self.hosts[name]
+                self._busy.pop(name, None)
+
+    def release(self, now: float) -> None:
+        while self._later and self._later[0][0] <= now:
+            self._enqueue(heapq.heappop(self._later)[1])
+        self.wake_at = self._later[0][0] if self._later else float("inf")
+        self._busy = {name: host for name, host in self._busy.items() if host.queue}
+        for host in sorted(self._busy.values(), key=lambda host: host.queue[0].rank):
+            while host.queue and len(self.leases) < MOST_LEASES and self._advance(host, now):
+                pass
+
+    def _advance(self, host: Host, now: float) -> bool:
+        """Deals with the head of a host's queue. False if it has to wait for the host."""
+        ticket = host.queue[0]
+        _, crawl, entry = ticket
+        delay = self._clear(ticket, now) if self._is_valid(ticket) else None
+        if delay is not None:
+            if host.leased >= crawl.options.concurrency:
+                return False
+            if (ready_at := host.pace.ready_at(delay)) > now:
+                self.wake_at = min(self.wake_at, ready_at)
+                return False
+            self._lease(crawl, entry, now)
+        heapq.heappop(host.queue)
+        return True
+
+    def _clear(self, ticket: Ticket, now: float) -> float | None:
+        """The delay that applies to the entry, or None if it was parked or given up."""
+        _, crawl, entry = ticket
+        options = crawl.options
+        if crawl.record.state == "paused":
+            return self._park(ticket, "pause")
+        if not crawl.budgets[entry.seed].has_room(entry, options):
+            return self._park(ticket, entry.seed)
+        if options.no_robots or entry.purpose == "robots":
+            return options.delay
+        key = robots_key(entry.url)
+        if key not in crawl.entries:
+            crawl.add(Entry(key=key, url=key.partition(" ")[2], purpose="robots", seed=entry.seed))
+        source = crawl.entries[key]
+        if source.state == "open":
+            return self._park(ticket, key)
+        if source.state == "failed":
+            # RFC 9309: while robots.txt cannot be read, nothing may be fetched.
+            return self._give_up(ticket, f"{source.text} (asking for robots.txt)", source.curable, now)
+        robots = crawl.robots(source)
+        if not robots.allows(entry.url):
+            return self._give_up(ticket, "disallowed by robots.txt", False, now)
+        if robots.delay > options.delay:
+            crawl.note(f"{split(entry.url).host} asks for {robots.delay:g} s between requests (Crawl-delay)")
+        return max(options.delay, robots.delay)
+
+    def _park(self, ticket: Ticket, cause: object) -> None:
+        heapq.heappush(self._parked[ticket.crawl.id][cause], ticket)
+
+    def _give_up(self, ticket: Ticket, reason: str, curable: bool, now: float) -> None:
+        _, crawl, entry = ticket
+        with crawl.changing(entry):
+            if entry.spares:
+                switch(entry, *entry.spares[0])
+            else:
+                entry.curable = curable
+                crawl.report(entry, reason, now)
+
+    def _lease(self, crawl: Crawl, entry: Entry, now: float) -> None:
+        del self._valid[crawl.id][entry.key]
+        with crawl.changing(entry):
+            entry.attempt += 1
+            entry.deadline = now + LEASE
+        self.hold(crawl, entry, now, entry.deadline)
+        crawl.journal.events.append(
+            Fetch(
+                id=event_id(crawl.id, "fetch", entry.key, entry.attempt),
+                crawl_id=crawl.id,
+                at=now,
+                site=crawl.record.site,
+                key=entry.key,
+                url=entry.url,
+                purpose=entry.purpose,
+                attempt=entry.attempt,
+                deadline=entry.deadline,
+                options=crawl.options,
+                referrer=entry.referrer,
+                allow_private=crawl.record.urls[entry.seed] in crawl.private,
+            )
+        )
+
+    def _is_valid(self, ticket: Ticket) -> bool:
+        newest = self._valid.get(ticket.crawl.id, {}).get(ticket.entry.key)
+        return newest is ticket and ticket.entry.state == "open"
+
+    def _enqueue(self, ticket: Ticket) -> None:
+        if self._is_valid(ticket):
+            name = split(ticket.entry.url).host
+            self._busy[name] = host = self.hosts[name]
+            heapq.heappush(host.queue, ticket)

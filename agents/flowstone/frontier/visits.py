@@ -1,0 +1,155 @@
+"""What the outcome of a fetch does to its crawl.
+
+It depends only on the table and the order of the visits, never on leases or the clock, so a visit
+that is read again after a crash has the same effect. The visited entry is written last.
+"""
+
+from flowstone.events.base import event_id
+from flowstone.events.facts import Asset, Page, Redirect
+from flowstone.events.work import Captured, Failed, Listed, Redirected, Visit
+from flowstone.frontier import admission
+from flowstone.frontier.crawl import Crawl
+from flowstone.frontier.pace import retry_delay
+from flowstone.frontier.records import Entry
+from flowstone.urls.scope import Scope
+
+MOST_REDIRECTS = 20
+EXTRA_TRIES_WHEN_THROTTLED = 5
+
+
+def is_refusal(outcome: object) -> bool:
+    """True if the host asked us to slow down."""
+    return isinstance(outcome, Failed) and (outcome.status == 429 or outcome.retry_after is not None)
+
+
+def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
+    match visit.outcome:
+        case Captured() as captured:
+            _capture(crawl, entry, visit, captured)
+        case Listed() as listed:
+            admission.follow(crawl, entry, listed.refs, visit.at)
+            with crawl.changing(entry):
+                _answer(entry, visit)
+                entry.state, entry.text = "done", listed.text
+        case Redirected() as redirected:
+            _redirect(crawl, entry, visit, redirected)
+        case Failed() as failed:
+            _fail(crawl, entry, visit, failed)
+
+
+def _answer(entry: Entry, visit: Visit) -> None:
+    entry.answered, entry.attempt, entry.deadline = visit.attempt, max(entry.attempt, visit.attempt), 0
+
+
+def _capture(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> None:
+    over_budget = entry.purpose == "page" and crawl.budgets[entry.seed].out_of_pages(crawl.options)
+    unwanted = not captured.is_page and crawl.options.no_assets and not entry.is_seed
+    if over_budget or unwanted:
+        with crawl.changing(entry):
+            _answer(entry, visit)
+            entry.state = "done" if unwanted else "open"
+        return
+    admission.follow(crawl, entry, captured.refs, visit.at)
+    if entry.is_seed and captured.is_page:
+        admission.explore(crawl, entry, visit.at)
+    crawl.journal.events.append(_fact(crawl, entry, visit, captured))
+    with crawl.changing(entry):
+        _answer(entry, visit)
+        entry.state, entry.bytes = "page" if captured.is_page else "asset", captured.bytes
+        entry.spares = entry.tried = ()
+
+
+def _fact(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Page | Asset:
+    names = ("status", "headers", "media_type", "charset", "sha256", "bytes")
+    fields = {name: getattr(captured, name) for name in names}
+    fields |= {"id": event_id(crawl.id, "capture", entry.key), "crawl_id": crawl.id, "at": visit.at}
+    fields |= {"url": entry.url, "referrer": entry.referrer, "depth": entry.depth}
+    if captured.is_page:
+        return Page(**fields, title=captured.title, rendered_sha256=captured.rendered_sha256)
+    return Asset(**fields, use="asset" if entry.purpose in ("robots", "sitemap") else entry.purpose)
+
+
+def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
+    tries = crawl.options.retries
+    if tries and failed.status == 429:
+        tries += EXTRA_TRIES_WHEN_THROTTLED
+    with crawl.changing(entry):
+        _answer(entry, visit)
+        entry.errors += 1
+        if failed.retry and entry.errors <= (0 if entry.guessed and not is_refusal(failed) else tries):
+            # After a refusal the host's pause is the wait.
+            entry.not_before = 0 if is_refusal(failed) else visit.at + retry_delay(entry.errors, entry.key)
+        elif entry.spares:
+            admission.switch(entry, *entry.spares[0])
+        else:
+            entry.curable = failed.retry
+            crawl.report(entry, failed.reason, visit.at, visit.stage, failed.status)
+
+
+def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) -> None:
+    target = redirected.target
+    key = admission.key_for(target, entry.purpose)
+    problem = _loop(crawl, entry, key, target)
+    if problem:
+        _fail(crawl, entry, visit, Failed(reason=problem, retry=False, status=redirected.status))
+        return
+    if entry.is_seed:
+        _move_scope(crawl, entry, target)
+    if key != entry.key and (entry.is_seed or admission.wanted(crawl, target, entry.purpose, entry.seed)):
+        _admit_target(crawl, entry, key, target, visit.at)
+    with crawl.changing(entry):
+        _answer(entry, visit)
+        if entry.purpose != "sitemap" and entry.url not in (target, *entry.redirected):
+            entry.redirected += (entry.url,)
+            crawl.journal.events.append(
+                Redirect(
+                    id=event_id(crawl.id, "redirect", entry.url),
+                    crawl_id=crawl.id,
+                    at=visit.at,
+                    url=entry.url,
+                    status=redirected.status,
+                    target=target,
+                )
+            )
+        if key == entry.key:
+            entry.hops += 1
+            admission.switch(entry, target, entry.purpose)
+        else:
+            entry.state, entry.target = "redirect", key
+
+
+def _loop(crawl: Crawl, entry: Entry, key: str, target: str) -> str | None:
+    """A site may send us round once to set a cookie. The second time it is a loop."""
+    if entry.hops >= MOST_REDIRECTS:
+        return f"more than {MOST_REDIRECTS} redirects"
+    if key == entry.key:
+        return "redirect loop" if [url for url, _ in entry.tried].count(target) >= 2 else None
+    return "redirect loop" if _leads_to(crawl, key, entry) and crawl.entries[key].reopened else None
+
+
+def _leads_to(crawl: Crawl, key: str, entry: Entry) -> bool:
+    for _ in range(MOST_REDIRECTS):
+        step = crawl.entries.get(key)
+        if step is None or step.state != "redirect":
+            return step is entry
+        key = step.target
+    return False
+
+
+def _admit_target(crawl: Crawl, entry: Entry, key: str, target: str, at: float) -> None:
+    if _leads_to(crawl, key, entry):
+        with crawl.changing(start := crawl.entries[key]):
+            start.state, start.url, start.reopened = "open", target, True
+        return
+    inherited = ("purpose", "seed", "depth", "referrer", "is_seed", "guessed", "nesting", "lineage", "run")
+    fields = {name: getattr(entry, name) for name in inherited}
+    admission.admit(crawl, Entry(key=key, url=target, hops=entry.hops + 1, **fields), at)
+
+
+def _move_scope(crawl: Crawl, seed: Entry, landing: str) -> None:
+    scope = Scope.of(crawl.record.urls[seed.seed], crawl.options, landing)
+    if scope != crawl.scopes[seed.seed]:
+        crawl.scopes[seed.seed] = scope
+        crawl.record.landings[seed.seed] = landing
+        crawl.save()
+        crawl.note(f"The seed redirects, so the scope is now {scope}")

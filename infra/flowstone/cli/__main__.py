@@ -1,0 +1,3 @@
+from flowstone.cli.main import main
+
+main()

@@ -1,0 +1,131 @@
+"""The flags that make a seed, which `crawl` and `publish` share."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from flowstone.events.errors import InputError
+
+if TYPE_CHECKING:
+    from flowstone.events.seed import Seed
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"": 1, "b": 1} | {
+    f"{letter}{ending}": (1024 if ending == "ib" else 1000) ** power
+    for power, letter in enumerate("kmgt", 1)
+    for ending in ("", "b", "ib")
+}
+
+
+def seconds(text: str) -> float:
+    return _quantity(text, _SECONDS, "a time, such as 90s, 15m or 2h")
+
+
+def size(text: str) -> int:
+    return round(_quantity(text, _BYTES, "a size, such as 500MB or 2GiB"))
+
+
+def _quantity(text: str, units: dict[str, int], kind: str) -> float:
+    match = re.fullmatch(r"(\d{1,18}\.?\d*|\.\d+) *([a-z]*)", text.strip().lower())
+    if not match or match[2] not in units:
+        raise typer.BadParameter(f"{text!r} is not {kind}.")
+    return float(match[1]) * units[match[2]]
+
+
+def _value(kind: Any, metavar: str, text: str, **more: Any) -> tuple[Any, None]:
+    return Annotated[kind | None, typer.Option(metavar=metavar, help=text, **more)], None
+
+
+def _switch(name: str, text: str) -> tuple[Any, bool]:
+    return Annotated[bool, typer.Option(name, help=text)], False
+
+
+def _flags() -> dict[str, tuple[Any, Any]]:
+    return {
+        "urls": (Annotated[list[str] | None, typer.Argument(metavar="URL...", help="Where to start.")], None),
+        "seeds": _value(Path, "FILE", "More URLs, one a line. - reads standard input."),
+        "scope_prefix": _value(str, "PATH", "Follow links under this path. Default: the seed's folder."),
+        "exclude": _value(list[str], "GLOB", "Leave out URLs or paths that match. Repeats."),
+        "subdomains": _switch("--subdomains", "Follow links to the seed's subdomains too."),
+        "max_pages": _value(int, "N", "At most this many pages for each seed."),
+        "max_depth": _value(int, "N", "At most this many links from a seed."),
+        "max_time": _value(float, "T", "Stop fetching after this long, such as 15m.", parser=seconds),
+        "max_bytes": _value(int, "N", "Stop after this much for each seed, such as 500MB.", parser=size),
+        "max_file_bytes": _value(int, "N", "Give up on a larger file. Default: 2GiB.", parser=size),
+        "max_variants": _value(int, "N", "Where a calendar or the like counts as a trap. Default: 1000."),
+        "priority": _value(int, "N", "Goes before other crawls with a lower one. Default: 0."),
+        "concurrency": _value(int, "N", "Requests at once to one host. Default: 8."),
+        "delay": _value(float, "S", "Least time between requests to one host. Default: 0.", parser=seconds),
+        "timeout": _value(float, "S", "How long a server may be silent. Default: 30.", parser=seconds),
+        "retries": _value(int, "N", "Further tries after an error that may pass. Default: 3."),
+        "user_agent": _value(str, "UA", "Default: that of a current Chrome."),
+        "no_robots": _switch("--no-robots", "Do not read robots.txt."),
+        "no_sitemaps": _switch("--no-sitemaps", "Do not read sitemaps."),
+        "render": _value(str, "auto|always|never", "When to use a browser. Default: auto."),
+        "no_archive": _switch("--no-archive", "Fill the tables only."),
+        "no_assets": _switch("--no-assets", "Fetch pages only."),
+    }
+
+
+def takes_seed(command: Callable[..., None]) -> Callable[..., None]:
+    """Replaces a command's first parameter, a seed, by the flags that make one."""
+    flags = _flags()
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        command(_seed({name: given.pop(name) for name in flags}), **given)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    own = [p.replace(kind=keyword) for p in list(inspect.signature(command).parameters.values())[1:]]
+    added = [inspect.Parameter(n, keyword, annotation=a, default=d) for n, (a, d) in flags.items()]
+    vars(wrapper)["__signature__"] = inspect.Signature([*added, *own])
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*added, *own)}
+    return wrapper
+
+
+def _seed(values: dict[str, Any]) -> "Seed":
+    import msgspec
+
+    from flowstone.events.seed import Seed
+    from flowstone.urls.identity import seed_url
+    from flowstone.urls.scope import Scope
+
+    urls = [seed_url(url) for url in values.pop("urls") or ()]
+    if listing := values.pop("seeds"):
+        urls += _read_seeds(listing)
+    if not urls:
+        raise InputError("Give a URL to start from, such as https://example.org/.")
+    first, *others = dict.fromkeys(urls)
+    try:
+        seed = msgspec.convert(
+            {k: v for k, v in values.items() if v is not None} | {"url": first, "urls": others}, Seed
+        )
+    except msgspec.ValidationError as error:
+        problem, _, field = str(error).partition(" - at `$.")
+        raise InputError(f"--{field.strip('`').replace('_', '-')}: {problem.replace('`', '')}.") from None
+    Scope.of(first, seed.options)
+    return seed
+
+
+def _read_seeds(path: Path) -> list[str]:
+    import sys
+
+    from flowstone.cli.text import read_text
+    from flowstone.urls.identity import seed_url
+
+    urls = []
+    text = sys.stdin.read() if str(path) == "-" else read_text(path)
+    for number, line in enumerate(text.splitlines(), 1):
+        if (line := line.strip().strip("\"'\u200b\ufeff")) and not line.startswith("#"):
+            try:
+                urls.append(seed_url(line))
+            except InputError as error:
+                raise InputError(f"{path}:{number}: {error}") from None
+    if not urls:
+        raise InputError(f"{path} holds no URL.")
+    return urls

@@ -1,0 +1,90 @@
+"""`status`: the crawls, and while a broker runs their progress and each role's lag."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from flowstone.cli.options import Broker, Storage
+from flowstone.cli.text import byte_size, inert
+from flowstone.events.errors import InputError
+
+if TYPE_CHECKING:
+    from flowstone.settings import Settings
+
+MOST_SHOWN = 20
+RECENT = 3600.0  # seconds of progress events that are read
+
+Row = dict[str, Any]
+
+
+def status(
+    crawl: Annotated[str | None, typer.Argument(metavar="[CRAWL]", help="A crawl's id, or last.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    broker: Broker = None,
+    storage: Storage = None,
+) -> None:
+    """Show the latest crawls, their progress, and how far each role lags. Starts no broker."""
+    import asyncio
+    import json
+
+    from flowstone.cli.connect import services_for
+    from flowstone.settings import Settings
+
+    settings = Settings.load(broker, storage)
+    running = services_for(settings).running()
+    crawls = _stored(settings, crawl)
+    lag = asyncio.run(_add_live(running, crawls)) if running else {}
+    if crawl and not crawls:
+        raise InputError(f"There is no crawl {crawl!r} in {settings.storage}. `flowstone status` lists them.")
+    if as_json:
+        print(json.dumps({"broker": running and running.broker, "crawls": crawls, "lag": lag}))
+        return
+    for row in crawls:
+        counts = f"{row['pages']:,} pages, {row['assets']:,} assets, {row['failures']:,} failed"
+        if "pending" in row:
+            counts += f", {row['pending']:,} to go, {byte_size(row['bytes'])}"
+        print(inert(f"{row['crawl_id']}  {row['state']:<9} {row['url']}  {counts}"))
+        if crawl and row["archive_path"]:
+            print(inert(f"Archive: {row['archive_path']}"))
+    if not crawls:
+        print("No crawls yet.")
+    lags = ", ".join(f"{role} {count:,}" for role, count in lag.items())
+    print(f"Broker {running.broker}. Lag: {lags}" if running else "The local broker is not running.")
+
+
+def _stored(settings: "Settings", crawl: str | None) -> list[Row]:
+    from flowstone.materialize.database import connect
+    from flowstone.storage import files
+
+    sql = """select crawl_id, state, url, archive_path from crawls where $1 is null or $1 = 'last' or crawl_id = $1
+             order by started_at desc limit $2"""
+    with connect(files.Storage(settings.storage)) as database:
+        found = database.execute(sql, [crawl, 1 if crawl else MOST_SHOWN]).fetchall()
+        rows = [dict(zip(("crawl_id", "state", "url", "archive_path"), row, strict=True)) for row in found]
+        for table in ("pages", "assets", "failures"):
+            query = f"select crawl_id, count(*) from {table} where crawl_id in ? group by all"
+            counts = (
+                dict(database.execute(query, [[row["crawl_id"] for row in rows]]).fetchall()) if rows else {}
+            )
+            for row in rows:
+                row[table] = counts.get(row["crawl_id"], 0)
+    return rows[::-1]
+
+
+async def _add_live(settings: "Settings", crawls: list[Row]) -> dict[str, int]:
+    import asyncio
+    import time
+
+    from flowstone.events.work import Progress
+    from flowstone.streams.client import Client
+    from flowstone.streams.topics import READS
+
+    running = {row["crawl_id"]: row for row in crawls if row["state"] in ("running", "paused")}
+    async with Client(settings) as client:
+        if running:
+            async for event in client.events(["progress"], time.time() - RECENT, follow=False):
+                if isinstance(event, Progress) and event.crawl_id in running:
+                    names = ("pages", "assets", "failures", "pending", "bytes")
+                    running[event.crawl_id] |= {name: getattr(event, name) for name in names}
+        lags = await asyncio.gather(*(client.lag(role, topics) for role, topics in READS.items()))
+    return dict(zip(READS, lags, strict=True))

@@ -1,0 +1,84 @@
+"""Events to JSON and back. Unknown fields are ignored; a newer version is refused."""
+
+from typing import Union, get_args
+
+import msgspec
+
+from flowstone.events import derived, facts, work
+from flowstone.events.base import VERSION, Event
+from flowstone.events.errors import InputError
+from flowstone.events.seed import Seed
+
+PublicEvent = (
+    facts.CrawlStarted
+    | facts.CrawlPaused
+    | facts.CrawlFetched
+    | facts.CrawlFinished
+    | facts.Page
+    | facts.Asset
+    | facts.Redirect
+    | facts.Failure
+    | derived.Document
+    | derived.Links
+    | derived.Archive
+)
+WorkEvent = (
+    work.Start
+    | work.Stop
+    | work.Tick
+    | work.Fetch
+    | work.Render
+    | work.Visit
+    | work.Renewal
+    | work.Spilled
+    | work.Progress
+)
+PUBLIC_EVENTS: tuple[type[Event], ...] = get_args(PublicEvent)
+
+_decoder = msgspec.json.Decoder(Union[PublicEvent, WorkEvent])  # noqa: UP007
+
+
+class NewerVersionError(InputError):
+    """A later Flowstone wrote the event."""
+
+
+class _Versioned(msgspec.Struct):
+    version: int = VERSION
+
+
+def encode(event: Event | Seed) -> bytes:
+    return msgspec.json.encode(event)
+
+
+def decode(data: bytes) -> Event:
+    try:
+        try:
+            event: Event = _decoder.decode(data)
+        except msgspec.ValidationError:
+            _check_version(msgspec.json.decode(data, type=_Versioned).version)
+            raise
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"not an event: {error}") from None
+    _check_version(event.version)
+    return event
+
+
+def decode_seed(data: bytes) -> Seed:
+    try:
+        seed = msgspec.json.decode(data.decode("utf-8-sig"), type=Seed, strict=False)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"not a seed: {str(error)[:300]}") from None
+    if not seed.all_urls:
+        raise InputError('not a seed: it has no "url"')
+    return seed
+
+
+def tag(event_type: type[Event]) -> str:
+    return str(event_type.__struct_config__.tag)
+
+
+def _check_version(version: int) -> None:
+    if version > VERSION:
+        raise NewerVersionError(
+            f"An event has format version {version}, and this Flowstone reads up to {VERSION}. Upgrade it."
+        )

@@ -1,0 +1,1 @@
+"""Kafka: the topics, the one wrapper that runs every stage, and clients."""

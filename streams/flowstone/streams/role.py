@@ -1,0 +1,115 @@
+"""A role: a fixed set of agents in one Faust App, which is one consumer group."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any, cast
+
+import faust
+import mode
+from faust.tables.manager import TableManager
+from faust.types import StreamT
+
+from flowstone.events.errors import OutageError
+from flowstone.streams.consumer import SafeConsumer
+from flowstone.streams.runner import Runner
+from flowstone.streams.stage import Context, Stage
+from flowstone.streams.table import PartitionedTable, TableState
+
+SESSION_TIMEOUT = 6.0  # the shortest that a broker accepts by default
+
+
+class _Tables(TableManager):
+    async def on_start(self) -> None:
+        """As Faust's, without its second of sleep."""
+        await self._update_channels()
+        await self.recovery.start()
+
+
+class _App(faust.App):
+    class BootStrategy(faust.App.BootStrategy):
+        enable_kafka_producer = False  # the bus sends everything
+
+    def _create_directories(self) -> None:
+        """Faust would make a data folder in the working directory."""
+
+
+class Role:
+    """`member` is a name that stays the same across restarts, and spares them the session timeout."""
+
+    def __init__(self, name: str, stages: Sequence[Stage[Any]], context: Context, member: str | None = None):
+        self._name, self._stages = name, stages
+        self._cluster = cluster = context.bus.cluster
+        self.app = _App(
+            cluster.name(name),
+            loop=asyncio.get_running_loop(),
+            broker=[f"kafka://{address.strip()}" for address in cluster.address.split(",")],
+            store="memory://",
+            key_serializer="raw",
+            value_serializer="raw",
+            web_enabled=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            table_standby_replicas=0,
+            stream_recovery_delay=0,
+            stream_buffer_maxsize=1 << 20,
+            broker_commit_interval=0.2,
+            broker_max_poll_records=200,
+            broker_session_timeout=SESSION_TIMEOUT,
+            broker_heartbeat_interval=0.5,
+            broker_check_crcs=False,
+            consumer_group_instance_id=member,
+            agent_supervisor=mode.CrashingSupervisor,
+            Table=PartitionedTable,
+            TableManager=_Tables,
+        )
+        cast(Any, self.app.transport).Consumer = SafeConsumer
+        self._runners = [self._add(stage, context) for stage in stages]
+
+    @property
+    def consumer(self) -> SafeConsumer:
+        return cast(SafeConsumer, self.app.consumer)
+
+    async def run(self, on_ready: Callable[[str], None] = lambda name: None) -> None:
+        """Runs until cancelled, or raises what stopped it."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._watch())
+                with self._cluster.outages():
+                    await self.app.start()
+                for runner in self._runners:
+                    tasks.create_task(runner.run())
+                on_ready(self._name)
+        finally:
+            await self._stop()
+
+    def _add(self, stage: Stage[Any], context: Context) -> Runner:
+        table = TableState(self.app, context.bus, stage.table) if stage.table else None
+        if table:
+            stage.state = table
+        topic = self.app.topic(*map(self._cluster.name, stage.topics), allow_empty=True)
+
+        async def agent(stream: StreamT[bytes]) -> AsyncIterator[None]:
+            async for event in stream.noack().events():
+                runner.inbox.put_nowait(event.message)
+            yield
+
+        self.app.agent(topic, name=stage.name)(agent)
+        runner = Runner(stage, self.consumer, table)
+        return runner
+
+    async def _watch(self) -> None:
+        while self.app.crash_reason is None:
+            await asyncio.sleep(0.2)
+        raise OutageError(
+            f"{self.app.conf.id} lost the broker at {self._cluster.address}: {self.app.crash_reason!r}"
+        )
+
+    async def _stop(self) -> None:
+        closing = [asyncio.ensure_future(stage.close()) for stage in self._stages]
+        stopping = asyncio.ensure_future(self.app.stop())
+        await asyncio.wait([stopping, *closing], timeout=5)
+        for task in (stopping, *closing):
+            task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await task

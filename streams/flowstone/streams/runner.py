@@ -1,0 +1,125 @@
+"""The one wrapper that runs every stage. The order is what makes a kill harmless:
+
+1. decode the inputs and handle them;
+2. send the outputs, and wait for the broker;
+3. write the table, and wait for the broker;
+4. acknowledge the inputs.
+
+An input that cannot be handled becomes a failure event. An outage ends `run`, with nothing acknowledged.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from faust.types import Message
+
+from flowstone.events.base import event_id
+from flowstone.events.codec import NewerVersionError
+from flowstone.events.errors import FlowstoneError, OutageError
+from flowstone.events.facts import Failure
+from flowstone.streams.bus import Outgoing
+from flowstone.streams.consumer import SafeConsumer
+from flowstone.streams.stage import Effects, Input, Stage
+from flowstone.streams.table import TableState
+
+LULL = 0.05  # a lingering batch goes early after this long without an input
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, stage: Stage[Any], consumer: SafeConsumer, table: TableState | None) -> None:
+        self.inbox: asyncio.Queue[Message] = asyncio.Queue()  # bounded by the consumer's backlog
+        self._stage, self._consumer, self._table = stage, consumer, table
+        self._bus = stage.context.bus
+        consumer.on_rewind.append(stage.reset)
+
+    async def run(self) -> None:
+        slots = asyncio.Semaphore(self._stage.concurrency)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._stage.run())
+            while True:
+                await slots.acquire()
+                task = tasks.create_task(self._process(await self._take()))
+                task.add_done_callback(lambda _: slots.release())
+
+    async def _take(self) -> list[Message]:
+        stage, inbox = self._stage, self.inbox
+        messages = [await inbox.get()]
+        deadline = time.monotonic() + stage.linger
+        while len(messages) < stage.batch:
+            if inbox.empty():
+                await asyncio.sleep(LULL if time.monotonic() < deadline else 0)
+            if inbox.empty() and not stage.linger:
+                await asyncio.sleep(0)  # Faust hands over one message in every other turn of the loop.
+            if inbox.empty():
+                break
+            messages.append(inbox.get_nowait())
+        return messages
+
+    async def _process(self, taken: list[Message]) -> None:
+        messages = [message for message in taken if self._consumer.is_current(message)]
+        if not messages:
+            return
+        if self._stage.leased:
+            self._acknowledge(messages)
+            await self._apply(messages)
+            return
+        with self._consumer.busy():
+            await self._apply(messages)
+            self._acknowledge(messages)
+
+    async def _apply(self, messages: Sequence[Message]) -> None:
+        inputs: list[Input[Any]] = []
+        try:
+            inputs = [self._decode(message) for message in messages]
+            effects = await self._stage.handle(inputs)
+            outputs = self._bus.encode(effects.outputs)
+        except (OutageError, NewerVersionError):
+            raise
+        except Exception as error:
+            self._stage.reset()
+            if len(messages) > 1:
+                middle = len(messages) // 2
+                await self._apply(messages[:middle])
+                await self._apply(messages[middle:])
+                return
+            effects = Effects([self._failure(messages[0], inputs, error)])
+            outputs = self._bus.encode(effects.outputs)
+        await self._store(outputs, effects)
+
+    async def _store(self, outputs: Sequence[Outgoing], effects: Effects) -> None:
+        await self._bus.deliver(outputs)
+        if self._table:
+            await self._table.write(effects.writes, effects.dropped)
+
+    def _acknowledge(self, messages: Sequence[Message]) -> None:
+        for message in messages:
+            self._consumer.finish(message)
+
+    def _decode(self, message: Message) -> Input[Any]:
+        value = self._stage.decode(message.value or b"")
+        return Input(value, message.partition, _place(message), message.timestamp)
+
+    def _failure(self, message: Message, inputs: Sequence[Input[Any]], error: Exception) -> Failure:
+        expected = isinstance(error, FlowstoneError)
+        reason = f"{error if expected else repr(error)}"[:1000] + f" ({_place(message)})"
+        log.warning("%s: %s", self._stage.name, reason, exc_info=None if expected else error)
+        value = inputs[0].value if inputs else None
+        # A failure that cannot be stored must not beget another of its kind.
+        known = None if isinstance(value, Failure) else value
+        return Failure(
+            id=event_id(self._stage.name, _place(message), message.timestamp),
+            crawl_id=str(getattr(known, "crawl_id", None) or "")[:64],
+            at=time.time(),
+            url=getattr(known, "url", None) if hasattr(known, "id") else None,
+            stage=self._stage.name,
+            reason=reason,
+        )
+
+
+def _place(message: Message) -> str:
+    return f"{message.topic}, partition {message.partition}, offset {message.offset}"

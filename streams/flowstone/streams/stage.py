@@ -1,0 +1,97 @@
+"""What an agent is: the topics it reads, and a handler from inputs to effects. `runner` does the rest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
+
+from flowstone.events import codec
+from flowstone.events.errors import InputError
+from flowstone.events.work import Spilled
+from flowstone.settings import Settings
+from flowstone.storage.bodies import BodyStore
+from flowstone.streams.bus import Bus
+from flowstone.streams.topics import Output
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the agents of one worker share."""
+
+    settings: Settings
+    bus: Bus
+    bodies: BodyStore
+    allow_private: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Input(Generic[T]):
+    value: T
+    partition: int
+    place: str  # topic, partition and offset
+    at: float  # the message's timestamp
+
+
+class Write(NamedTuple):
+    partition: int
+    key: bytes
+    value: bytes | None
+
+
+@dataclass
+class Effects:
+    outputs: list[Output] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)  # stored in this order
+    # Partitions and key prefixes whose rows are dead. No tombstones are written, so after a restart
+    # they may reappear, and the stage must know them for dead.
+    dropped: list[tuple[int, bytes]] = field(default_factory=list)
+
+
+class State(Protocol):
+    """The partitions of an agent's table that this worker owns. None while the group rebalances."""
+
+    def owned(self) -> Sequence[int]: ...
+
+    def rows(self, partition: int) -> Mapping[bytes, bytes]: ...
+
+
+class Stage(ABC, Generic[T]):
+    """A handler raises OutageError to stop the worker. Any other error fails only its input."""
+
+    name: ClassVar[str]
+    topics: ClassVar[tuple[str, ...]]
+    accepts: ClassVar[tuple[type, ...]]
+    table: ClassVar[str | None] = None
+    batch: ClassVar[int] = 1
+    linger: ClassVar[float] = 0  # seconds to wait for a batch to fill
+    concurrency: ClassVar[int] = 1
+    # The frontier sends leased work again if it is lost. So it is acknowledged when it starts,
+    # and a long download holds up no rebalance.
+    leased: ClassVar[bool] = False
+
+    state: State
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    def decode(self, data: bytes) -> T:
+        event = codec.decode(data)
+        if isinstance(event, Spilled):
+            event = codec.decode(self.context.bodies.get(event.sha256))
+        if not isinstance(event, self.accepts):
+            raise InputError(f"a {codec.tag(type(event))} event does not belong here")
+        return cast(T, event)
+
+    @abstractmethod
+    async def handle(self, inputs: Sequence[Input[T]]) -> Effects: ...
+
+    def reset(self) -> None:
+        """Drops whatever is kept in memory beside the table: after a rebalance or a failed batch."""
+
+    async def run(self) -> None:
+        """Work beside the handler, for as long as the agent lives. It never writes the table."""
+
+    async def close(self) -> None:
+        pass

@@ -1,0 +1,69 @@
+"""The topics, and which event goes to which."""
+
+from dataclasses import dataclass
+
+from flowstone.events import derived, facts, work
+from flowstone.events.base import Event
+
+FOREVER = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
+A_DAY = FOREVER | {"retention.ms": "86400000", "segment.ms": "86400000"}
+# A visit waits here while its crawl is stopped. Losing one costs only a second request.
+A_MONTH = A_DAY | {"retention.ms": "2592000000"}
+CHANGELOG = FOREVER | {"cleanup.policy": "compact,delete", "segment.bytes": str(64 << 20)}
+
+PUBLIC = ("seeds", "crawls", "pages", "assets", "redirects", "failures", "documents", "links", "archives")
+CONFIGS = dict.fromkeys(PUBLIC, FOREVER) | {
+    "frontier": A_MONTH,
+    "fetches": A_DAY,
+    "renders": A_DAY,
+    "progress": A_DAY,
+}
+# The topics that each role's agents read.
+READS = {
+    "frontier": ("seeds", "frontier"),
+    "fetch": ("fetches",),
+    "render": ("renders",),
+    "derive": ("pages", "assets"),
+    "sink": tuple(topic for topic in PUBLIC if topic != "seeds"),
+}
+# A table's changelog, and the topic whose partitions it follows.
+TABLES = {"frontier-table": "frontier", "archive-table": "crawls"}
+
+# An event type's topic, and the field that is its key.
+_ROUTES: dict[type[Event], tuple[str, str]] = {
+    facts.CrawlStarted: ("crawls", "crawl_id"),
+    facts.CrawlPaused: ("crawls", "crawl_id"),
+    facts.CrawlFetched: ("crawls", "crawl_id"),
+    facts.CrawlFinished: ("crawls", "crawl_id"),
+    facts.Page: ("pages", "url"),
+    facts.Asset: ("assets", "url"),
+    facts.Redirect: ("redirects", "url"),
+    facts.Failure: ("failures", "crawl_id"),
+    derived.Document: ("documents", "url"),
+    derived.Links: ("links", "source"),
+    derived.Archive: ("archives", "crawl_id"),
+    work.Start: ("frontier", "site"),
+    work.Fetch: ("fetches", "url"),
+    work.Render: ("renders", "id"),
+    work.Progress: ("progress", "crawl_id"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Addressed:
+    """An event for a frontier, named by its site or its partition."""
+
+    event: Event
+    site: str | None = None
+    partition: int | None = None
+
+
+Output = Event | Addressed
+
+
+def route(output: Output) -> tuple[Event, str, str | None, int | None]:
+    """The event, its topic, its key and, where it is fixed, its partition."""
+    if isinstance(output, Addressed):
+        return output.event, "frontier", output.site, output.partition
+    topic, field = _ROUTES[type(output)]
+    return output, topic, getattr(output, field), None
