@@ -23,7 +23,7 @@ $$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install
 || { echo "Install these with your system's package manager, then try again:$$missing" >&2; exit 1; }
 endef
 
-.PHONY: help archive test lint tools
+.PHONY: help archive test lint docs tools
 
 help:
 	@echo "make archive URL=https://example.org/   Save a site as a ZIM archive"
@@ -41,6 +41,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python -m flowstone.cli.reference > docs/cli.md
+	$(BIN)/python -m flowstone.events.publish schemas/json
 
 tools:
 	@missing=; for tool in $(TOOLS); do \

@@ -10,10 +10,8 @@ QUIET_FOR = 10  # seconds between lines, where they cannot be redrawn
 
 
 def describe(progress: Progress) -> str:
-    return (
-        f"{counted(progress.pages, 'page')}, {counted(progress.assets, 'asset')}, {progress.failures:,} failed, "
-        f"{progress.pending:,} to go, {byte_size(progress.bytes)}"
-    )
+    captured = f"{counted(progress.pages, 'page')}, {counted(progress.assets, 'asset')}"
+    return f"{captured}, {progress.failures:,} failed, {progress.pending:,} to go, {byte_size(progress.bytes)}"
 
 
 class Display:

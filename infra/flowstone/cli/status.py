@@ -56,8 +56,8 @@ def _stored(settings: "Settings", crawl: str | None) -> list[Row]:
     from flowstone.materialize.database import connect
     from flowstone.storage import files
 
-    sql = """select crawl_id, state, url, archive_path from crawls where $1 is null or $1 = 'last' or crawl_id = $1
-             order by started_at desc limit $2"""
+    sql = """select crawl_id, state, url, archive_path from crawls
+             where $1 is null or $1 = 'last' or crawl_id = $1 order by started_at desc limit $2"""
     with connect(files.Storage(settings.storage)) as database:
         found = database.execute(sql, [crawl, 1 if crawl else MOST_SHOWN]).fetchall()
         rows = [dict(zip(("crawl_id", "state", "url", "archive_path"), row, strict=True)) for row in found]
