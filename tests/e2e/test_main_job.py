@@ -92,7 +92,10 @@ def test_seed_sent_twice_with_an_id_is_one_crawl(up, site):
 
 def test_tables_can_be_read_while_the_crawl_runs(up):
     release = threading.Event()
-    routes = {"/": '<a href="/slow">slow</a>', "/slow": lambda _: release.wait(60) and "<title>At last</title>"}
+    routes = {
+        "/": '<a href="/slow">slow</a>',
+        "/slow": lambda _: release.wait(60) and "<title>At last</title>",
+    }
     with Site(routes) as site:
         crawl_id = up.run("publish", site.url()).stdout.strip()
         eventually(lambda: up.rows("from pages where crawl_id = ?", crawl_id))

@@ -74,7 +74,9 @@ def all_end(processes):
 
 def test_a_shell_is_rendered_from_its_stored_body(worker, site):
     site.routes |= {
-        "/": "<!DOCTYPE html><meta charset=gbk><p>中</p><div id=app></div><script src=a.js></script>".encode("gbk"),
+        "/": "<!DOCTYPE html><meta charset=gbk><p>中</p><div id=app></div><script src=a.js></script>".encode(
+            "gbk"
+        ),
         "/a.js": """fetch('/data').then(r => r.text()).then(text => {
             document.title = 'Made'; app.innerHTML = `<a href=/next>${text}</a>` })""",
         "/data": Reply("café", stall=0.7),

@@ -25,6 +25,7 @@ def page(title, body):
 def garden(elsewhere):
     """`elsewhere` is a second site, which serves the font."""
     elsewhere.routes["/leaf.woff2"] = Reply(b"wOF2 not much of a font", media_type="font/woff2")
+    fern = page("Fern", '<a href="../index.html">Home</a> <a href="moss">Moss</a>')
     return {
         "/robots.txt": "User-agent: *\nDisallow: /shed\n",
         "/sitemap.xml": lambda request: (
@@ -38,7 +39,8 @@ def garden(elsewhere):
             f'<a href="{elsewhere.url("/shop")}">Shop</a> <script>document.title += ""</script>'
             f"<p>{'Ferns and mosses grow along the north wall. ' * 10}</p>",
         ),
-        "/plants/fern.html": page("Fern", '<a href="../index.html">Home</a> <a href="moss">Moss</a>'),
+        "/plants/fern.html": fern,
+        "/plants/fern.html?utm_source=home": fern,
         "/old": Reply(status=301, headers={"Location": "/plants/moss/"}),
         "/plants/moss": Reply(status=301, headers={"Location": "/plants/moss/"}),
         "/plants/moss/": page("Moss", '<a href="../fern.html">Fern</a>'),
@@ -58,7 +60,8 @@ def chain(length, **reply):
     """Pages that each link to the next two."""
     return {
         "/" if n == 0 else f"/{n}": Reply(
-            f"<title>Page {n}</title>" + "".join(f'<a href="/{m}">on</a>' for m in (n + 1, n + 2) if m < length),
+            f"<title>Page {n}</title>"
+            + "".join(f'<a href="/{m}">on</a>' for m in (n + 1, n + 2) if m < length),
             **reply,
         )
         for n in range(length)

@@ -11,7 +11,9 @@ QUIET_FOR = 10  # seconds between lines, where they cannot be redrawn
 
 def describe(progress: Progress) -> str:
     captured = f"{counted(progress.pages, 'page')}, {counted(progress.assets, 'asset')}"
-    return f"{captured}, {progress.failures:,} failed, {progress.pending:,} to go, {byte_size(progress.bytes)}"
+    return (
+        f"{captured}, {progress.failures:,} failed, {progress.pending:,} to go, {byte_size(progress.bytes)}"
+    )
 
 
 class Display:
