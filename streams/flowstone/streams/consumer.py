@@ -1,7 +1,7 @@
 """Faust's consumer, with the parts that lose events replaced.
 
 - Faust commits past an unacknowledged event (faust#606), and acknowledges by itself those that
-  it skips in a rebalance. Here the commit stops at the first event that `finish` was not called for.
+  it skips in a rebalance. Here the commit stops at the first event that an agent has not finished.
 - Faust feeds the agents while a table is still recovering, then empties their queues (faust#596).
   Here they get nothing until the rebalance has ended.
 - A full queue blocks all of an app's agents. Here a partition with a backlog is left unread.
@@ -9,8 +9,9 @@
 
 import asyncio
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -20,6 +21,12 @@ from faust.types import TP, Message
 
 BACKLOG = 500  # unfinished events in one partition
 POLL = 0.2
+
+
+@dataclass(slots=True)
+class _Unfinished:
+    message: Message
+    agents: int  # how many have yet to finish it
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
@@ -56,8 +63,9 @@ class SafeConsumer(driver.Consumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.epoch = 0  # counts the times that the assignment was taken away
         self.on_rewind: list[Callable[[], None]] = []
+        self.agents: Counter[str] = Counter()  # how many read each topic
         self._rewound = -1
-        self._unfinished: dict[TP, dict[int, Message]] = defaultdict(dict)
+        self._unfinished: dict[TP, dict[int, _Unfinished]] = defaultdict(dict)
         self._next: dict[TP, int] = {}
         self._stored: dict[TP, int] = {}
         self._busy = 0
@@ -71,11 +79,14 @@ class SafeConsumer(driver.Consumer):
 
     def is_current(self, message: Message) -> bool:
         """False for a message from before a rebalance, which its partition's owner will read again."""
-        return self._rewound == self.epoch and self._unfinished[message.tp].get(message.offset) is message
+        return self._rewound == self.epoch and self._entry(message) is not None
 
     def finish(self, message: Message) -> None:
-        if self._unfinished[message.tp].get(message.offset) is message:
-            del self._unfinished[message.tp][message.offset]
+        """Each agent that reads the message's topic calls this once."""
+        if entry := self._entry(message):
+            entry.agents -= 1
+            if not entry.agents:
+                del self._unfinished[message.tp][message.offset]
 
     @contextlib.contextmanager
     def busy(self) -> Iterator[None]:
@@ -128,6 +139,10 @@ class SafeConsumer(driver.Consumer):
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
+    def _entry(self, message: Message) -> _Unfinished | None:
+        entry = self._unfinished[message.tp].get(message.offset)
+        return entry if entry and entry.message is message else None
+
     def _first_unfinished(self, tp: TP) -> int:
         return next(iter(self._unfinished[tp]), self._next[tp])
 
@@ -153,6 +168,6 @@ class SafeConsumer(driver.Consumer):
                 return
             message = self._to_message(tp, record)
             if is_source:
-                self._unfinished[tp][record.offset] = message
+                self._unfinished[tp][record.offset] = _Unfinished(message, self.agents[tp.topic])
                 self._next[tp] = record.offset + 1
             await self.callback(message)

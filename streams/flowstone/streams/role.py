@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import faust
 import mode
+from faust.app.base import BootStrategy
 from faust.tables.manager import TableManager
 from faust.types import StreamT
 
@@ -26,9 +27,12 @@ class _Tables(TableManager):
         await self.recovery.start()
 
 
+class _Boot(BootStrategy):
+    enable_kafka_producer = False  # the bus sends everything
+
+
 class _App(faust.App):
-    class BootStrategy(faust.App.BootStrategy):
-        enable_kafka_producer = False  # the bus sends everything
+    BootStrategy = _Boot
 
     def _create_directories(self) -> None:
         """Faust would make a data folder in the working directory."""
@@ -87,10 +91,12 @@ class Role:
         table = TableState(self.app, context.bus, stage.table) if stage.table else None
         if table:
             stage.state = table
-        topic = self.app.topic(*map(self._cluster.name, stage.topics), allow_empty=True)
+        names = [self._cluster.name(topic) for topic in stage.topics]
+        topic = self.app.topic(*names, allow_empty=True)
+        self.consumer.agents.update(names)
 
         async def agent(stream: StreamT[bytes]) -> AsyncIterator[None]:
-            async for event in stream.noack().events():
+            async for event in cast(faust.Stream[bytes], stream).noack().events():
                 runner.inbox.put_nowait(event.message)
             yield
 

@@ -78,9 +78,9 @@ class Runner:
             inputs = [self._decode(message) for message in messages]
             effects = await self._stage.handle(inputs)
             outputs = self._bus.encode(effects.outputs)
-        except (OutageError, NewerVersionError):
-            raise
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            if _stops_worker(error):
+                raise
             self._stage.reset()
             if len(messages) > 1:
                 middle = len(messages) // 2
@@ -104,9 +104,10 @@ class Runner:
         value = self._stage.decode(message.value or b"")
         return Input(value, message.partition, _place(message), message.timestamp)
 
-    def _failure(self, message: Message, inputs: Sequence[Input[Any]], error: Exception) -> Failure:
+    def _failure(self, message: Message, inputs: Sequence[Input[Any]], error: BaseException) -> Failure:
         expected = isinstance(error, FlowstoneError)
         reason = f"{error if expected else repr(error)}"[:1000] + f" ({_place(message)})"
+        reason = reason.encode(errors="replace").decode()  # JSON cannot hold half a surrogate pair
         log.warning("%s: %s", self._stage.name, reason, exc_info=None if expected else error)
         value = inputs[0].value if inputs else None
         # A failure that cannot be stored must not beget another of its kind.
@@ -119,6 +120,16 @@ class Runner:
             stage=self._stage.name,
             reason=reason,
         )
+
+
+def _stops_worker(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_stops_worker, error.exceptions))
+    if isinstance(error, asyncio.CancelledError):
+        # One that a library let escape would leave its input unfinished, and so block every commit.
+        task = asyncio.current_task()
+        return task is None or task.cancelling() > 0
+    return isinstance(error, OutageError | NewerVersionError)
 
 
 def _place(message: Message) -> str:

@@ -37,7 +37,7 @@ class _Store(memory.Store[bytes, bytes]):
         self.offsets[write.partition] = offset
         self.records[write.partition] += 1
 
-    def apply_changelog_batch(self, batch: Iterable[EventT], to_key: Any, to_value: Any) -> None:
+    def apply_changelog_batch(self, batch: Iterable[EventT[Any]], to_key: Any, to_value: Any) -> None:
         for event in batch:
             message = event.message
             self.apply(Write(message.partition, message.key or b"", message.value), message.offset)
@@ -78,7 +78,7 @@ class TableState:
         for partition, prefix in dropped:
             rows = self.rows(partition)
             self._store.rows[partition] = {k: row for k, row in rows.items() if not k.startswith(prefix)}
-        for partition in {change[0] for change in (*writes, *dropped)}:
+        for partition in {write.partition for write in writes} | {partition for partition, _ in dropped}:
             if self._store.records[partition] > 4 * len(self.rows(partition)) + DEAD_RECORDS:
                 await self._shorten(partition)
 
