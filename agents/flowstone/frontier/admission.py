@@ -31,6 +31,21 @@ def wanted(crawl: Crawl, url: str, purpose: Purpose, seed: int) -> bool:
     return purpose != "page" or crawl.scopes[seed].holds(url)
 
 
+def owner(crawl: Crawl, source: Entry, url: str, purpose: Purpose) -> int | None:
+    """The seed that takes a URL which `source` led to, if any does.
+
+    A page or a sitemap is fetched for one seed, but serves every seed that would have fetched it.
+    """
+    if wanted(crawl, url, purpose, source.seed):
+        return source.seed
+    for seed in crawl.seeds_over(url) if len(crawl.scopes) > 1 else ():
+        shares = source.purpose == "sitemap" or crawl.scopes[seed].holds(source.url)
+        opens_no_more = crawl.is_private(source.seed) or not crawl.is_private(seed)
+        if shares and opens_no_more and wanted(crawl, url, purpose, seed):
+            return seed
+    return None
+
+
 def admit(crawl: Crawl, new: Entry, at: float) -> None:
     if known := crawl.entries.get(new.key):
         _meet_again(crawl, known, new.url, new.purpose, new.depth)
@@ -55,9 +70,10 @@ def follow(crawl: Crawl, source: Entry, refs: Sequence[Ref], at: float) -> None:
         known = crawl.entries.get(key)
         if known and (known.state in ("page", "asset") or _says_nothing_new(known, ref, depth)):
             continue
-        if (deepest is not None and depth > deepest) or not wanted(crawl, ref.url, ref.use, source.seed):
+        seed = owner(crawl, source, ref.url, ref.use) if deepest is None or depth <= deepest else None
+        if seed is None:
             continue
-        new = Entry(key=key, url=ref.url, purpose=ref.use, seed=source.seed, depth=depth, referrer=source.url)
+        new = Entry(key=key, url=ref.url, purpose=ref.use, seed=seed, depth=depth, referrer=source.url)
         new.nesting = 0 if is_link else source.nesting + 1
         if is_link and not known and source.purpose != "sitemap":
             shape = shape or traps.lineage(
@@ -87,7 +103,7 @@ def explore(crawl: Crawl, seed: Entry, at: float) -> None:
 
 
 def reconsider(crawl: Crawl) -> None:
-    """Drops the waiting entries that new options leave out."""
+    """Drops the waiting entries that new options leave out, and queues the rest afresh."""
     deepest = crawl.options.max_depth
     for entry in crawl.entries.values():
         if entry.state != "open" or entry.deadline or entry.is_seed or entry.purpose == "robots":
@@ -97,6 +113,8 @@ def reconsider(crawl: Crawl) -> None:
         ):
             with crawl.changing(entry):
                 entry.state = "done"
+        else:
+            crawl.waiting.append(entry)
 
 
 def switch(entry: Entry, url: str, purpose: Purpose) -> None:
@@ -115,6 +133,11 @@ def _meet_again(crawl: Crawl, known: Entry, url: str, purpose: Purpose, depth: i
     if known.state == "open" and depth < known.depth:
         with crawl.changing(known):
             known.depth = depth
+    if _would_wait_in_vain(crawl, known, purpose):
+        with crawl.changing(known):
+            known.spares += ((known.url, known.purpose),)
+            known.url, known.purpose = url, purpose
+        return
     seen = [(known.url, known.purpose), *known.spares, *known.tried]
     # A file's fetch refuses HTML, so the same URL as a page is worth another try.
     is_new = all(
@@ -126,6 +149,12 @@ def _meet_again(crawl: Crawl, known: Entry, url: str, purpose: Purpose, depth: i
                 switch(known, url, purpose)
             else:
                 known.spares += ((url, purpose),)
+
+
+def _would_wait_in_vain(crawl: Crawl, known: Entry, purpose: Purpose) -> bool:
+    """An image that is both shown and linked to must not wait for room in the page budget."""
+    waits = known.state == "open" and known.purpose == "page" and not (known.deadline or known.is_seed)
+    return waits and purpose != "page" and crawl.options.max_pages is not None and not known.tried
 
 
 def _is_trap(crawl: Crawl, source: Entry, new: Entry, shape: tuple[str, int], at: float) -> bool:

@@ -45,6 +45,8 @@ class Budget:
         return options.max_bytes is not None and self.bytes >= options.max_bytes
 
     def has_room(self, entry: Entry, options: Options) -> bool:
+        if entry.purpose == "robots":
+            return True  # Other seeds may be waiting for it.
         if self.out_of_bytes(options):
             return False
         if entry.purpose not in ("page", "sitemap"):

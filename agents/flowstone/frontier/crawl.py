@@ -13,6 +13,7 @@ from flowstone.frontier import records, traps
 from flowstone.frontier.budget import Budget
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.robots import Robots
+from flowstone.urls.identity import plain_escapes, split
 from flowstone.urls.scope import Scope
 
 MOST_NOTES = 20
@@ -41,7 +42,7 @@ class Crawl:
         self.variants: Counter[str] = Counter()
         self.waiting: list[Entry] = []  # opened, and not yet in a host's queue
         self.notes: dict[str, None] = {}
-        self.private = frozenset(record.private)
+        self._private = frozenset(record.private)
         self.set_options(record.options)
 
     @property
@@ -53,6 +54,25 @@ class Crawl:
         record.options = options
         self.scopes = [Scope.of(url, options, record.landings.get(n)) for n, url in enumerate(record.urls)]
         self._robots: dict[str, Robots] = {}
+        self._seed_at: dict[str, int] = {}  # by host and folder
+        for seed, scope in enumerate(self.scopes):
+            self.set_scope(seed, scope)
+
+    def set_scope(self, seed: int, scope: Scope) -> None:
+        self.scopes[seed] = scope
+        for host in scope.hosts:
+            self._seed_at.setdefault(host + scope.prefix, seed)
+
+    def seeds_over(self, url: str) -> Iterator[int]:
+        """Seeds whose folder holds the URL, widest first, found without a look at every seed."""
+        _, folder, path, _ = split(url)
+        for segment in plain_escapes(path).split("/"):
+            folder += f"{segment}/"
+            if (seed := self._seed_at.get(folder)) is not None:
+                yield seed
+
+    def is_private(self, seed: int) -> bool:
+        return self.record.urls[seed] in self._private
 
     def save(self) -> None:
         self.journal.rows.append((records.row_key(self.id), records.encode(self.record)))

@@ -54,7 +54,7 @@ class Frontier:
             case Renewal():
                 lease = self._schedule.leases.get((message.crawl_id, message.key))
                 if lease and lease.entry.attempt == message.attempt:
-                    lease.deadline = max(lease.deadline, message.at + LEASE)
+                    lease.deadline, lease.renewed = max(lease.deadline, message.at + LEASE), True
 
     def settle(self, now: float) -> Journal:
         """Releases what may go, ends the crawls that are done, and hands over the journal."""
@@ -160,7 +160,7 @@ class Frontier:
     def _tick(self, tick: Tick, now: float) -> None:
         # The tick's own time: every visit sent before it has been read, however far behind we are.
         for lease in [lease for lease in self._schedule.leases.values() if lease.deadline < tick.at]:
-            self._take_back(lease, now, blame=self._last_visit > lease.released_at)
+            self._take_back(lease, now, blame=lease.renewed or self._last_visit > lease.released_at)
         if now < self._last_tick + HEARTBEAT / 2:
             return
         self._last_tick = now
@@ -175,7 +175,7 @@ class Frontier:
                 self._journal.events.append(crawl.progress(now))
 
     def _take_back(self, lease: Lease, now: float, blame: bool) -> None:
-        """`blame` is for a lease that went unanswered while others were answered: it may kill workers."""
+        """`blame` is for a lease that went unanswered though workers were there: it may kill them."""
         crawl, entry = lease.crawl, lease.entry
         self._schedule.end(crawl, entry.key)
         with crawl.changing(entry):

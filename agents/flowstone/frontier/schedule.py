@@ -1,6 +1,6 @@
 """Queues and leases: which open entry goes out next. It lives in memory, and is rebuilt from the table.
 
-A fetch is released only when its host has a free slot, so a slow host's backlog waits here and not in a topic.
+A fetch is released only when its host has a free slot, so a slow host's backlog waits here, not in a topic.
 """
 
 import heapq
@@ -44,6 +44,7 @@ class Lease:
     host: Host
     released_at: float
     deadline: float
+    renewed: bool = False
 
 
 class Schedule:
@@ -135,26 +136,34 @@ class Schedule:
         _, crawl, entry = ticket
         options = crawl.options
         if crawl.record.state == "paused":
-            return self._park(ticket, "pause")
-        if not crawl.budgets[entry.seed].has_room(entry, options):
-            return self._park(ticket, entry.seed)
-        if options.no_robots or entry.purpose == "robots":
+            self._park(ticket, "pause")
+        elif not crawl.budgets[entry.seed].has_room(entry, options):
+            self._park(ticket, entry.seed)
+        elif options.no_robots or entry.purpose == "robots":
             return options.delay
+        else:
+            return self._ask_robots(ticket, now)
+        return None
+
+    def _ask_robots(self, ticket: Ticket, now: float) -> float | None:
+        _, crawl, entry = ticket
         key = robots_key(entry.url)
         if key not in crawl.entries:
             crawl.add(Entry(key=key, url=key.partition(" ")[2], purpose="robots", seed=entry.seed))
         source = crawl.entries[key]
         if source.state == "open":
-            return self._park(ticket, key)
-        if source.state == "failed":
+            self._park(ticket, key)
+        elif source.state == "failed":
             # RFC 9309: while robots.txt cannot be read, nothing may be fetched.
-            return self._give_up(ticket, f"{source.text} (asking for robots.txt)", source.curable, now)
-        robots = crawl.robots(source)
-        if not robots.allows(entry.url):
-            return self._give_up(ticket, "disallowed by robots.txt", False, now)
-        if robots.delay > options.delay:
+            self._give_up(ticket, f"{source.text} (asking for robots.txt)", source.curable, now)
+        elif not (robots := crawl.robots(source)).allows(entry.url):
+            self._give_up(ticket, "disallowed by robots.txt", False, now)
+        elif robots.delay > crawl.options.delay:
             crawl.note(f"{split(entry.url).host} asks for {robots.delay:g} s between requests (Crawl-delay)")
-        return max(options.delay, robots.delay)
+            return robots.delay
+        else:
+            return crawl.options.delay
+        return None
 
     def _park(self, ticket: Ticket, cause: object) -> None:
         heapq.heappush(self._parked[ticket.crawl.id][cause], ticket)
@@ -187,7 +196,7 @@ class Schedule:
                 deadline=entry.deadline,
                 options=crawl.options,
                 referrer=entry.referrer,
-                allow_private=crawl.record.urls[entry.seed] in crawl.private,
+                allow_private=crawl.is_private(entry.seed),
             )
         )
 

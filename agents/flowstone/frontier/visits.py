@@ -95,8 +95,9 @@ def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) 
         return
     if entry.is_seed:
         _move_scope(crawl, entry, target)
-    if key != entry.key and (entry.is_seed or admission.wanted(crawl, target, entry.purpose, entry.seed)):
-        _admit_target(crawl, entry, key, target, visit.at)
+    seed = entry.seed if entry.is_seed else admission.owner(crawl, entry, target, entry.purpose)
+    if key != entry.key and seed is not None:
+        _admit_target(crawl, entry, key, target, seed, visit.at)
     with crawl.changing(entry):
         _answer(entry, visit)
         if entry.purpose != "sitemap" and entry.url not in (target, *entry.redirected):
@@ -136,20 +137,20 @@ def _leads_to(crawl: Crawl, key: str, entry: Entry) -> bool:
     return False
 
 
-def _admit_target(crawl: Crawl, entry: Entry, key: str, target: str, at: float) -> None:
+def _admit_target(crawl: Crawl, entry: Entry, key: str, target: str, seed: int, at: float) -> None:
     if _leads_to(crawl, key, entry):
         with crawl.changing(start := crawl.entries[key]):
             start.state, start.url, start.reopened = "open", target, True
         return
-    inherited = ("purpose", "seed", "depth", "referrer", "is_seed", "guessed", "nesting", "lineage", "run")
+    inherited = ("purpose", "depth", "referrer", "is_seed", "guessed", "nesting", "lineage", "run")
     fields = {name: getattr(entry, name) for name in inherited}
-    admission.admit(crawl, Entry(key=key, url=target, hops=entry.hops + 1, **fields), at)
+    admission.admit(crawl, Entry(key=key, url=target, seed=seed, hops=entry.hops + 1, **fields), at)
 
 
 def _move_scope(crawl: Crawl, seed: Entry, landing: str) -> None:
     scope = Scope.of(crawl.record.urls[seed.seed], crawl.options, landing)
     if scope != crawl.scopes[seed.seed]:
-        crawl.scopes[seed.seed] = scope
+        crawl.set_scope(seed.seed, scope)
         crawl.record.landings[seed.seed] = landing
         crawl.save()
         crawl.note(f"The seed redirects, so the scope is now {scope}")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 LONGEST_URL = 8000
 
 _PARTS = re.compile(r"(https?)://(?:[^/@]*@)?([^/]*)([^?#]*)(?:\?([^#]*))?")
-_ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
+_ESCAPE = re.compile(r"%(?:[0-9A-Fa-f]{2})?")
 _INDEX = re.compile(r"/index\.html?$")
 _SESSION_PARAMETER = re.compile(r";jsessionid=[^/]*", re.IGNORECASE)
 _TRACKING = re.compile(
@@ -86,7 +86,8 @@ def seed_url(text: str) -> str:
     if len(url.href) > LONGEST_URL:
         raise InputError(f"{shown!r} is longer than {LONGEST_URL} characters.")
     # As in a browser, a bare name means https, except for a machine that seldom has a certificate.
-    if not scheme and not url.port and "." in url.hostname and not is_address(url.hostname):
+    is_name = "." in url.hostname and not is_address(url.hostname)
+    if not scheme and (url.port == "443" or (is_name and not re.match(r"[^/?#]*:\d", text))):
         url.protocol = "https:"
     return without_fragment(url.href)
 
@@ -106,6 +107,8 @@ def plain_escapes(text: str) -> str:
 
 
 def _plain_escape(match: re.Match[str]) -> str:
+    if match[0] == "%":
+        return "%25"  # Left bare, it could join what follows into a new escape.
     character = chr(int(match[0][1:], 16))
     return character if character in _PLAIN else match[0].upper()
 

@@ -1,0 +1,155 @@
+import random
+
+import pytest
+from tests.support.simulation import (
+    LOST,
+    Simulation,
+    Slow,
+    crawl,
+    error,
+    file,
+    page,
+    redirect,
+    robots,
+    sitemap,
+    star,
+)
+
+from flowstone.events.facts import Asset, CrawlFetched, CrawlPaused, CrawlStarted, Failure, Page, Redirect
+from flowstone.events.work import LEASE
+from flowstone.urls.identity import url_key
+
+
+def test_unanswered_lease_is_released_again():
+    run = crawl({"/": [LOST, page()]})
+    first, second = run.times("/")
+    assert LEASE < second - first < LEASE + 1
+    assert run.pages == ["/"]
+
+
+def test_renewed_lease_is_waited_for_and_its_links_are_followed():
+    run = crawl({"/": Slow(5 * LEASE, page("/a")), "/a": page()})
+    assert (run.asked, run.summary.pages) == (["/", "/a"], 2)
+
+
+@pytest.mark.parametrize(("second_takes", "winner"), [(1, 2), (9, 1)])
+def test_first_of_two_answers_is_the_only_winner(second_takes, winner):
+    answers = [Slow(LEASE + 4, page(size=1), renews=False), Slow(second_takes, page(size=2))]
+    run = crawl({"/": page("/a", "/slow"), "/a": answers, "/slow": Slow(60, page())})
+    assert [event.bytes for event in run.of(Page) if event.url.endswith("/a")] == [winner]
+
+
+def test_url_that_kills_every_worker_is_given_up():
+    run = crawl({"/": page("/a"), "/a": Slow(4, LOST)})
+    assert run.failures == {"/a": "no worker finished it in 10 tries"}
+
+
+def test_crawl_waits_for_workers_however_long_they_are_away():
+    assert crawl({"/": [LOST] * 30 + [page()]}).pages == ["/"]
+
+
+def test_summary_comes_last_and_counts_the_facts():
+    run = crawl({"/": page("/old", "/gone", assets=["/x.png"]), "/old": redirect("/"), "/x.png": file()})
+    summary = run.events[-1]
+    assert (summary.pages, summary.assets, summary.redirects, summary.failures) == (1, 1, 1, 1)
+
+
+def test_crawls_finish_independently():
+    run = Simulation({"/": Slow(50, page()), "//b.test/": page()}).start().start("//b.test/", crawl_id="b")
+    assert run.run(seconds=1).summary.crawl_id == "b"
+
+
+def test_seed_sent_again_does_nothing_during_or_after_its_crawl():
+    run = Simulation(star(3, answer=Slow(2, page()))).start().run(seconds=1).start().run()
+    run.rebuild().start().run()
+    assert (len(run.asked), len(run.of(CrawlStarted)), run.summary.pages) == (4, 1, 4)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_paused_crawl_asks_for_nothing_and_resumes_where_it_was(restart):
+    run = Simulation(star(30, answer=Slow(1, page()))).start().run(seconds=1.5)
+    asked = len(run.fetches)
+    run.stop().run(seconds=100)
+    assert (len(run.fetches), len(run.of(CrawlPaused)), run.of(CrawlFetched)) == (asked, 1, [])
+    if restart:
+        run.rebuild(redeliver=len(run.log))
+    run.start().run()
+    assert sorted(run.asked) == run.pages == sorted(star(30))
+
+
+def test_resume_does_not_wait_for_the_leases_of_stopped_workers():
+    run = Simulation({"/": [LOST, page()]}).start().run(seconds=1).stop().start().run()
+    assert run.summary.at < 1002
+
+
+def paused(site, **options):
+    return Simulation(site).start(**options).run(seconds=1).stop().run(seconds=1)
+
+
+def test_resume_takes_a_new_budget_and_new_exclusions():
+    run = paused(star(9, answer=Slow(1.5, page())), max_pages=2).start(max_pages=4, exclude=("/p1",)).run()
+    assert run.pages == ["/", "/p0", "/p2", "/p3"]
+
+
+def test_resume_with_more_bytes_fetches_the_files_that_waited():
+    site = {"/": page("/a", "/b"), "/a": page(assets=["/x.png"], size=900), "/x.png": file()}
+    run = paused(site | {"/b": Slow(1.5, page())}, max_pages=3, max_bytes=500)
+    assert run.start(max_pages=3).run().assets == ["/x.png"]
+
+
+def test_abandoned_crawl_ends_at_once_and_ignores_late_answers():
+    run = Simulation(star(3, answer=Slow(2, page()))).start().run(seconds=1).stop(abandon=True).run(seconds=9)
+    assert (run.summary.abandoned, run.summary.skipped, run.pages) == (True, 3, ["/"])
+
+
+def tangle(seed):
+    """Twins, redirects, a loop, errors, slow pages, robots and a sitemap, linked at random."""
+    chance = random.Random(seed)
+    paths = [f"/{first}{second}" for first in "abcdef" for second in "uvwxyz"]
+    site = {"/robots.txt": robots("User-agent: *\nDisallow: /au"), "/sitemap.xml": sitemap(*paths[-4:])}
+    site |= {"/": page(*paths[:6], "/loop"), "/loop": redirect("/pool"), "/pool": redirect("/loop")}
+    for path in paths:
+        links = [link + chance.choice(["", "/", "#top"]) for link in chance.sample(paths, 4)]
+        good = page(*links, assets=[f"//cdn.test{path}.png"])
+        odd = [error(404), [error(500), good], [error(429, 1), good], [LOST, good], Slow(4, good)]
+        site[path] = chance.choice([good] * 5 + [redirect(chance.choice(paths)), *odd])
+        site[f"{path}/"], site[f"//cdn.test{path}.png"] = redirect(path), file()
+    return site
+
+
+def crashing(seed, **options):
+    chance, run = random.Random(seed), Simulation(tangle(seed))
+
+    def step():
+        luck, batch = chance.random(), chance.choice([1, 3, 200])
+        if luck < 0.15:
+            run.step(batch, written=chance.choice([0, 1, chance.random()]))
+        elif luck < 0.18:
+            run.rebuild(redeliver=chance.randrange(20))
+        else:
+            run.step(batch)
+
+    return run.start(**options).run(step=step)
+
+
+def captures(run):
+    return {(event.id, url_key(event.url), event.sha256) for event in run.of(Page | Asset)}
+
+
+def assert_summaries_count_the_facts(run):
+    counts = tuple(len({event.id for event in run.of(kind)}) for kind in (Page, Asset, Redirect, Failure))
+    assert {(s.pages, s.assets, s.redirects, s.failures) for s in run.of(CrawlFetched)} == {counts}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_crashes_end_with_the_captures_of_an_unbroken_run(seed):
+    run = crashing(seed)
+    assert captures(run) == captures(crawl(tangle(seed)))
+    assert_summaries_count_the_facts(run)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_crashes_never_overspend_a_page_budget(seed):
+    run = crashing(seed, max_pages=9)
+    assert len({event.id for event in run.of(Page)}) == 9
+    assert_summaries_count_the_facts(run)
