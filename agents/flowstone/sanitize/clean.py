@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from turbohtml import Document
 
-from flowstone.sanitize import page
+from flowstone.sanitize import noscript, page
 from flowstone.sanitize.documents import references_for, rewrite
 from flowstone.sanitize.media import syntax_of
 from flowstone.sanitize.parse import parse_page, xml_text
@@ -29,13 +29,18 @@ def needs_cleaning(media_type: str) -> bool:
     return syntax_of(media_type) is not None
 
 
-def clean(body: bytes, url: str, media_type: str, charset: str | None) -> Clean | None:
-    """None for a type that needs no cleaning. Raises FlowstoneError for a body nested past the limits."""
+def clean(
+    body: bytes, url: str, media_type: str, charset: str | None, *, rendered: bool = False
+) -> Clean | None:
+    """None for a type that needs no cleaning. Raises FlowstoneError for a body that is past the limits."""
     syntax = syntax_of(media_type)
     if syntax is None:
         return None
     if syntax in ("html", "xhtml"):
-        return clean_page(parse_page(body, charset, media_type), url)
+        document = parse_page(body, charset, media_type)
+        if rendered:
+            noscript.drop_notices(document)
+        return clean_page(document, url)
     references = references_for(url, sealed=syntax == "xml")
     marked = rewrite(body, media_type, charset, references)
     if marked is None:

@@ -35,7 +35,7 @@ def rewrite(body: bytes, media_type: str, charset: str | None, references: Refer
         document = parse_page(body, charset, media_type)
         page.visit(document, references, change=True)
         return page.write(document)
-    xml = clean_xml(xml_text(body, charset), references)
+    xml = clean_xml(xml_text(body, charset), references, is_svg=syntax == "svg")
     return None if xml is None else xml.encode()
 
 

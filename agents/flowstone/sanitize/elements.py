@@ -38,7 +38,9 @@ _HREF_IS_A_FILE = frozenset(
 )
 _HARMLESS_HEADERS = frozenset({"content-language", "default-style", "x-ua-compatible"})
 _ICONS = ("icon", "apple-touch-icon", "apple-touch-icon-precomposed")
-_REFRESH = re.compile(r"\s*([0-9]+|(?=\.))[0-9.]*\s*[;,\s]\s*(?:url\s*=\s*)?(.+)", re.IGNORECASE | re.DOTALL)
+_REFRESH = re.compile(
+    r"\s*+([0-9]++|(?=\.))[0-9.]*+(?=[;,\s])\s*+[;,]?+\s*+(?:url\s*=\s*)?(.+)", re.IGNORECASE | re.DOTALL
+)
 _ANIMATED_URL = re.compile(r"\\|image-set|(?:url|src)\((?!\s*['\"]?#)", re.IGNORECASE)
 
 # Any other element can hold nothing worse than an event handler.

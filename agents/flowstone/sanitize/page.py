@@ -4,14 +4,15 @@ The output has no comment, and no raw text but CSS with nothing like a tag in it
 tag is therefore one the serializer wrote, and a second parse finds no element or attribute that was not seen.
 """
 
-from collections.abc import Iterator
+from turbohtml import Doctype, Document, Element, Namespace, Node
 
-from turbohtml import Doctype, Document, Element, Namespace, Node, Text
-
-from flowstone.sanitize import images
+from flowstone.events.errors import FlowstoneError
+from flowstone.sanitize import noscript
 from flowstone.sanitize.css import clean_css
 from flowstone.sanitize.elements import ATTRIBUTES, TAGS, clean_element
 from flowstone.sanitize.references import References
+
+DEEPEST_ELEMENT = 511  # deeper, the parser parts elements from their text, and scripts would show as prose
 
 # "self" matches nothing in a page opened from disk, or through a desktop reader's own scheme.
 _OWN = "'self' data: file: zim:"
@@ -26,16 +27,26 @@ def _having(names: frozenset[str]) -> str:
 
 
 _OF_INTEREST = f"{','.join(sorted(TAGS))},animateColor,animateTransform,animateMotion,{_having(ATTRIBUTES)}"
+_FORCES_QUIRKS = (
+    "abrupt-doctype",
+    "missing-doctype",
+    "missing-quote-before-doctype",
+    "invalid-character-sequence-after-doctype",
+)
+_TOO_DEEP = ">".join("*" * (DEEPEST_ELEMENT + 1))
 _MORE_THAN_A_LINK = f"a:is({_having(ATTRIBUTES - {'href'})})"
 
 
 def visit(document: Document, references: References, *, change: bool) -> None:
     """Records the URLs of the page, and if `change` is set makes it inert."""
+    if document.select_one(_TOO_DEEP):
+        raise FlowstoneError(f"{references.url} nests elements more than {DEEPEST_ELEMENT} deep.")
+    references.encoding = document.encoding or references.encoding
     base = next((b for b in document.select("base[href]") if not b.closest("template,svg")), None)
     if base:
         references.set_base(base.attr("href") or "")
     unusual = set(document.select(_MORE_THAN_A_LINK))
-    gone = set(_displaced(document))
+    gone = set(noscript.displaced(document))
     doomed = list(gone)
     link = references.link
     for element in document.select(_OF_INTEREST):
@@ -67,33 +78,6 @@ def visit(document: Document, references: References, *, change: bool) -> None:
         for element in doomed:
             element.extract()
         _strip(document, references)
-
-
-def _displaced(document: Document) -> Iterator[Element]:
-    """What must go once the content of noscript shows."""
-    for noscript in document.select("noscript"):
-        # It sends readers away from the very page that was captured.
-        yield from (meta for meta in noscript.children if isinstance(meta, Element) and meta.tag == "meta")
-        if not any(isinstance(child, Element) and child.tag == "img" for child in noscript.children):
-            continue
-        for siblings in noscript.previous_siblings, noscript.next_siblings:
-            twin = next((node for node in siblings if not _is_blank(node)), None)
-            if isinstance(twin, Element) and twin.tag == "img" and _is_placeholder(twin, noscript):
-                yield twin
-                break
-
-
-def _is_blank(node: Node) -> bool:
-    return not isinstance(node, Element) and not (isinstance(node, Text) and node.data.strip())
-
-
-def _is_placeholder(image: Element, noscript: Element) -> bool:
-    source = image.attr("src") or "data:"
-    lazy = next(filter(None, map(image.attr, images.LAZY_SOURCES)), None)
-    if lazy is None and source.startswith("data:"):
-        return True
-    real = noscript.select_one("img")
-    return real is not None and real.attr("src") == (lazy or source)
 
 
 def _set(element: Element, name: str, value: str | None) -> None:
@@ -151,12 +135,17 @@ def write(document: Document) -> bytes:
 def _doctype(document: Document) -> str:
     """With its identifiers, which choose the rendering mode and which the serializer leaves out."""
     doctype = next((node for node in document.children if isinstance(node, Doctype)), None)
-    if doctype is None:
+    if doctype is None or _is_garbled(document):
         return ""
     identifiers = [text for text in (doctype.public_id, doctype.system_id) if text is not None]
     keyword = " PUBLIC" if doctype.public_id is not None else " SYSTEM" if identifiers else ""
     quoted = "".join(' "{}"'.format(text.replace('"', "'")) for text in identifiers)
     return f"<!DOCTYPE {doctype.name}{keyword}{quoted}>"
+
+
+def _is_garbled(document: Document) -> bool:
+    """A doctype with one of these errors means quirks mode, as no doctype does."""
+    return any(error.code.startswith(_FORCES_QUIRKS) for error in document.errors)
 
 
 def title_of(document: Document) -> str:

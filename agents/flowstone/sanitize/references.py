@@ -5,6 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from urllib.parse import quote_from_bytes
+
+import webencodings
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Use
@@ -12,14 +15,24 @@ from flowstone.sanitize.slots import Kind, Target, mark, plain
 from flowstone.urls.identity import LONGEST_URL, resolve
 
 DEEPEST_DOCUMENT = 4
+MOST_URLS = 250_000  # in one body, repeats included
+MOST_URL_BYTES = 64 << 20  # once absolute: a long base makes every short href long
 
 _SPACE = "".join(map(chr, range(0x21)))
 _BREAKS = dict.fromkeys(b"\t\n\r")
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):")
 _SAME_IN_A_FOLDER = re.compile(r"https?://\w|[\w./][^:]*\Z")
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_SAFE_IN_A_QUERY = "@[\\]^`{|}$("  # as a character's second byte, or in an ISO-2022-JP escape
 _CSS_SPECIAL = re.compile(r"""["\\<&\x00-\x1f]""")
 # These hand an address to another program when clicked, and load nothing before that.
 _HANDED_OVER = re.compile(r"mailto|tel|sms|callto|sip|geo|s?ftp|ircs?|xmpp|matrix|news|magnet|gemini|gopher")
+
+
+@dataclass
+class _Spent:
+    urls: int = 0
+    bytes: int = 0
 
 
 @dataclass
@@ -37,6 +50,8 @@ class References:
     targets: dict[Target, int] = field(default_factory=dict)
     removed: Counter[str] = field(default_factory=Counter)
     icons: dict[str, int] = field(default_factory=dict)  # by size in pixels
+    encoding: str = "utf-8"  # the page's, in which a browser sends the queries of its URLs
+    spent: _Spent = field(default_factory=_Spent)
 
     def __post_init__(self) -> None:
         self._folder = self.base.partition("#")[0].partition("?")[0].rpartition("/")[0] + "/"
@@ -57,18 +72,20 @@ class References:
         """Takes and gives a URL with no fragment."""
         if len(href) > LONGEST_URL:
             return None
+        if not href.isascii() and "?" in href:
+            href = _encode_query(href, self.encoding)
         return _resolve(href, self._folder if _SAME_IN_A_FOLDER.match(href) else self.base)
 
     def link(self, href: str) -> str | None:
         """The href of a hyperlink, or None if it has to go."""
         path, sign, fragment = href.partition("#")
         if written := self._links.get(path):
-            return written + sign + fragment
+            return self._spend(written) + sign + fragment
         if sign and not path.strip(_SPACE):
             return sign + fragment
         if url := self.absolute(path):
             written = self._links[path] = url if self.sealed else self._slot(Target(url, Kind.LINK), "page")
-            return written + sign + fragment
+            return self._spend(written) + sign + fragment
         scheme = _scheme(href)
         return href if _HANDED_OVER.fullmatch(scheme) else self._other(href, scheme, "page")
 
@@ -84,7 +101,18 @@ class References:
             self.removed["requests"] += 1
             return None
         tail = sign + plain(fragment).replace("\xa0", "%C2%A0") + after
-        return self._slot(Target(url, kind, len(tail.encode()) if kind is Kind.CANDIDATE else 0), use) + tail
+        target = Target(url, kind, len(tail.encode()) if kind is Kind.CANDIDATE else 0)
+        return self._spend(self._slot(target, use)) + tail
+
+    def _spend(self, written: str) -> str:
+        spent = self.spent
+        spent.urls += 1
+        spent.bytes += len(written)
+        if spent.urls > MOST_URLS:
+            raise FlowstoneError(f"{self.url} holds more than {MOST_URLS:,} URLs.")
+        if spent.bytes > MOST_URL_BYTES:
+            raise FlowstoneError(f"{self.url} holds more than {MOST_URL_BYTES >> 20} MiB of URLs.")
+        return written
 
     def _slot(self, target: Target, use: Use) -> str:
         self.uses[target.url, use] = None
@@ -104,6 +132,18 @@ class References:
 def css_escape(text: str) -> str:
     """For a double-quoted CSS string, leaving nothing that markup around it could take for its own."""
     return _CSS_SPECIAL.sub(lambda match: f"\\{ord(match[0]):x} ", text)
+
+
+def _encode_query(href: str, encoding: str) -> str:
+    if encoding.lower().startswith(("utf-", "replacement")):
+        return href
+    codec = webencodings.lookup(encoding).codec_info
+    path, _, query = href.partition("?")
+
+    def encode(match: re.Match[str]) -> str:
+        return quote_from_bytes(codec.encode(match[0], "xmlcharrefreplace")[0], safe=_SAFE_IN_A_QUERY)
+
+    return f"{path}?{_NOT_ASCII.sub(encode, query)}"
 
 
 def _scheme(href: str) -> str:

@@ -62,7 +62,7 @@ def localize(body: bytes, slots: bytes, locate: Callable[[str], str | None]) -> 
     """The body with every URL final, and the distinct URLs of the embedded files that had to be dropped."""
     table = msgspec.msgpack.decode(slots, type=Table)
     found = {url: locate(url) for url in dict.fromkeys(target.url for target in table.targets)}
-    hrefs = [None if (href := found[t.url]) is None else plain(href).encode() for t in table.targets]
+    hrefs = [None if (path := found[t.url]) is None else plain(path).encode() for t in table.targets]
     missing: dict[str, None] = {}
     out: list[bytes] = []
     done = 0

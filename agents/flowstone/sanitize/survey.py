@@ -28,7 +28,7 @@ def needs_survey(media_type: str) -> bool:
 
 
 def survey(body: bytes, url: str, media_type: str, charset: str | None) -> Survey:
-    """Raises FlowstoneError for a body that is nested past the limits."""
+    """Raises FlowstoneError for a body that is past the limits."""
     if is_page(media_type):
         return survey_page(parse_page(body, charset, media_type), url)
     references = references_for(url)

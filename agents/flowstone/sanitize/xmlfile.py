@@ -4,9 +4,12 @@ import re
 from xml.parsers import expat
 from xml.sax.saxutils import escape
 
+from flowstone.events.errors import FlowstoneError
 from flowstone.sanitize.css import clean_css
 from flowstone.sanitize.elements import clean_element
 from flowstone.sanitize.references import References
+
+DEEPEST_XML = 5000  # Chromium's own limit
 
 # A browser gives meaning to elements in these namespaces, and shows all others as data.
 _ACTIVE = frozenset(
@@ -18,13 +21,13 @@ _PSEUDO_ATTRIBUTE = re.compile(r"""\b(href|type)\s*=\s*["']([^"']*)["']""")
 _NOT_XML = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def clean_xml(text: str, references: References) -> str | None:
+def clean_xml(text: str, references: References, *, is_svg: bool) -> str | None:
     """None if the text is not well-formed, in which case nothing is recorded."""
     try:
         expat.ParserCreate(namespace_separator=_SEPARATOR).Parse(text, True)
     except expat.ExpatError:
         return None
-    writer = _Writer(references)
+    writer = _Writer(references, is_svg)
     parser = expat.ParserCreate(namespace_separator=_SEPARATOR)
     parser.namespace_prefixes = True
     parser.buffer_text = True
@@ -49,18 +52,23 @@ def _pairs(attributes: dict[str, str]) -> str:
 
 
 class _Writer:
-    def __init__(self, references: References) -> None:
+    def __init__(self, references: References, is_svg: bool) -> None:
         self.out = ['<?xml version="1.0" encoding="UTF-8"?>\n']
         self._references = references
+        self._is_svg = is_svg  # a drawing may be pasted into HTML, where namespaces count for nothing
         self._declared: dict[str, str] = {}
         self._skipping = 0  # depth inside a dropped element
         self._css: list[str] | None = None
         self._started = False
+        self._depth = 0
 
     def declare(self, prefix: str | None, uri: str | None) -> None:
         self._declared[f"xmlns:{prefix}" if prefix else "xmlns"] = uri or ""
 
     def start(self, expanded: str, given: dict[str, str]) -> None:
+        self._depth += 1
+        if self._depth > DEEPEST_XML:
+            raise FlowstoneError(f"{self._references.url} nests elements more than {DEEPEST_XML} deep.")
         declared, self._declared = self._declared, {}
         is_root, self._started = not self._started, True
         if self._skipping or self._css is not None:
@@ -68,7 +76,7 @@ class _Writer:
             return
         namespace, tag, written = _name(expanded)
         attributes = {_name(name)[2]: value for name, value in given.items()}
-        if namespace in _ACTIVE:
+        if self._is_svg or namespace in _ACTIVE:
             spelling = {name.lower(): name for name in attributes}
             lowered = {lower: attributes[name] for lower, name in spelling.items()}
             kept = clean_element(tag.lower(), lowered, self._references)
@@ -81,6 +89,7 @@ class _Writer:
         self.out.append(f"<{written}{_pairs(declared)}{_pairs(attributes)}>")
 
     def end(self, expanded: str) -> None:
+        self._depth -= 1
         if self._skipping:
             self._skipping -= 1
             return
