@@ -2,7 +2,6 @@ import asyncio
 import inspect
 
 import pytest
-
 from tests.streams.rig import Rig
 
 

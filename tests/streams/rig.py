@@ -6,6 +6,7 @@ import inspect
 
 from aiokafka import TopicPartition
 from aiokafka.admin import NewTopic
+from aiokafka.errors import KafkaError
 
 from flowstone.events.facts import Redirect
 from flowstone.events.work import Tick
@@ -143,8 +144,15 @@ class Rig:
 
     async def committed(self, role="role", topic="frontier"):
         """The offset of each partition."""
-        async with self.cluster.admin() as admin:
-            offsets = await admin.list_consumer_group_offsets(self.cluster.name(role))
+        async with self.cluster.admin() as admin, asyncio.timeout(30):
+            while True:
+                try:
+                    offsets = await admin.list_consumer_group_offsets(self.cluster.name(role))
+                    break
+                except KafkaError as error:  # A new broker has no coordinator for a moment.
+                    if not error.retriable:
+                        raise
+                    await asyncio.sleep(0.05)
         partitions = [TopicPartition(self.cluster.name(topic), n) for n in range(2)]
         return [max(0, offsets[tp].offset) if tp in offsets else 0 for tp in partitions]
 

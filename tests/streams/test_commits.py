@@ -3,13 +3,13 @@
 import asyncio
 
 import pytest
+from tests.streams.rig import Echo, Once, ids, until
 
 from flowstone.events.codec import NewerVersionError
 from flowstone.events.errors import OutageError
 from flowstone.events.work import Tick
 from flowstone.streams import consumer
 from flowstone.streams.topics import Addressed
-from tests.streams.rig import Echo, Once, ids, until
 
 
 async def test_commit_stops_at_an_unfinished_event_though_later_ones_are_done(rig):

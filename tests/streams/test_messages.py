@@ -4,6 +4,7 @@ import asyncio
 import random
 
 from aiokafka import AIOKafkaProducer
+from tests.streams.rig import Echo, answer, tick
 
 from flowstone.events import codec
 from flowstone.events.errors import InputError
@@ -11,7 +12,6 @@ from flowstone.events.work import Listed, Spilled, Visit
 from flowstone.frontier.agent import IntakeAgent
 from flowstone.streams.bus import Outgoing
 from flowstone.streams.topics import Addressed
-from tests.streams.rig import Echo, answer, tick
 
 
 async def test_each_bad_input_becomes_a_failure_and_the_rest_of_its_batch_goes_on(rig):

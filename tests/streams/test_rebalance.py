@@ -2,10 +2,11 @@
 
 import asyncio
 
+from tests.streams.rig import Once, ids, until
+
 from flowstone.streams import table
 from flowstone.streams.bus import Outgoing
 from flowstone.streams.stage import Effects, Write
-from tests.streams.rig import Once, ids, until
 
 
 async def test_backlog_waits_for_the_table_to_recover_and_none_of_it_is_lost(rig):
