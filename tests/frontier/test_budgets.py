@@ -1,4 +1,5 @@
-from tests.support.simulation import Simulation, Slow, crawl, error, file, page, robots, star
+import pytest
+from tests.support.simulation import Simulation, Slow, crawl, error, file, page, redirect, robots, star
 
 from flowstone.events.facts import Page
 
@@ -45,6 +46,17 @@ def test_depth_is_the_shortest_path_even_when_that_is_the_slowest():
     site = {"/": page("/slow", "/a"), "/a": page("/b"), "/b": page("/c"), "/slow": Slow(5, page("/c"))}
     run = crawl(site | {"/c": page("/d"), "/d": page("/e"), "/e": page()}, max_depth=3)
     assert run.pages == ["/", "/a", "/b", "/c", "/d", "/slow"]
+
+
+@pytest.mark.parametrize(
+    "shortcut",
+    [
+        {"/": page("/a", "/old"), "/old": Slow(5, redirect("/b"))},
+        {"/": page("/a", frames=["/inset"]), "/inset": Slow(5, page("/b"))},
+    ],
+)
+def test_slow_redirect_or_frame_still_shortens_a_path(shortcut):
+    assert "/c" in crawl(shortcut | {"/a": page("/b"), "/b": page("/c"), "/c": page()}, max_depth=2).pages
 
 
 def test_depth_zero_is_the_seed_with_its_files():

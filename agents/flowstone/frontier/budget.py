@@ -12,25 +12,23 @@ class Budget:
     pages: int = 0
     bytes: int = 0
     leased_pages: int = 0
+    open: int = 0
     open_files: int = 0
-    open_depths: Counter[int] = field(default_factory=Counter)  # of pages
+    open_depths: Counter[int] = field(default_factory=Counter)  # of the open entries that may hold links
 
     def count(self, entry: Entry, sign: int) -> None:
         """Adds an entry to the totals, or with -1 takes it out."""
         self.bytes += sign * entry.bytes
-        if entry.purpose not in ("page", "sitemap"):
-            self.open_files += sign * (entry.state == "open")
-        elif entry.state == "page":
-            self.pages += sign * (entry.purpose == "page")
-        elif entry.state == "open":
-            self.leased_pages += sign * bool(entry.deadline and entry.purpose == "page")
+        self.pages += sign * (entry.state == "page" and entry.purpose == "page")
+        if entry.state != "open":
+            return
+        self.open += sign
+        self.open_files += sign * (entry.purpose not in ("page", "sitemap"))
+        self.leased_pages += sign * bool(entry.deadline and entry.purpose == "page")
+        if entry.purpose in ("page", "sitemap", "frame"):
             self.open_depths[entry.depth] += sign
             if not self.open_depths[entry.depth]:
                 del self.open_depths[entry.depth]
-
-    @property
-    def open(self) -> int:
-        return self.open_files + self.open_depths.total()
 
     def pending(self, options: Options) -> int:
         """Open entries that the budget still has room for."""
@@ -53,5 +51,5 @@ class Budget:
             return True
         if options.max_pages is not None and self.pages + self.leased_pages >= options.max_pages:
             return False
-        # Under a depth limit, a page waits until no slower page can still prove it shallower.
-        return options.max_depth is None or entry.depth <= min(self.open_depths) + 1
+        # Under a depth limit, a page waits until no link or redirect can still prove it shallower.
+        return options.max_depth is None or entry.depth <= min(self.open_depths)
