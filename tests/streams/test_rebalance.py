@@ -1,6 +1,7 @@
 """Members come and go, and their tables follow the partitions."""
 
 import asyncio
+import contextlib
 
 from tests.streams.rig import Once, ids, until
 
@@ -13,10 +14,24 @@ async def test_backlog_waits_for_the_table_to_recover_and_none_of_it_is_lost(rig
     async with rig:
         marks = [*range(1000, 4000), *range(100)]  # the ones that matter come last
         await rig.bus.deliver([Outgoing("frontier-table", b"%d" % n, b"seen", n % 2) for n in marks])
-        await rig.send(range(300))
-        rig.start(Once)
-        await rig.finished(300)
-        assert await rig.answered() == sorted(ids(300) - ids(100))
+        await rig.send(range(1000))
+        consumer = rig.start(Once).role.consumer
+        seek, enqueue, queued = consumer.perform_seek, consumer.callback, asyncio.Event()
+
+        async def watched_enqueue(message):
+            await enqueue(message)
+            if message.topic == rig.cluster.name("frontier"):
+                queued.set()
+
+        async def slow_seek():
+            # Faust empties the queues right after this. Give an early input the time to get into them.
+            await seek()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(queued.wait(), 1)
+
+        consumer.perform_seek, consumer.callback = slow_seek, watched_enqueue
+        await rig.finished(1000)
+        assert await rig.answered() == sorted(ids(1000) - ids(100))
 
 
 async def test_restarted_member_has_its_table_and_carries_on(rig):
