@@ -3,7 +3,6 @@
 import socket
 
 import pytest
-
 from tests.support.command import Flowstone
 
 

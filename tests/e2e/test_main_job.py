@@ -9,7 +9,6 @@ from collections import Counter
 from urllib.parse import urljoin
 
 import pytest
-
 from tests.support.archives import follow, kiwix_serve, zimcheck
 from tests.support.command import eventually
 from tests.support.garden import PAGES, chain, garden

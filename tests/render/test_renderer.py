@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+from tests.support.fetching import PublicSiteGuard, lease
+from tests.support.site import Reply, Site
 
 from flowstone.events.work import Redirected, Ref, Render
 from flowstone.fetch.fetcher import Fetcher
@@ -17,8 +19,6 @@ from flowstone.render.renderer import Renderer
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
-from tests.support.fetching import PublicSiteGuard, lease
-from tests.support.site import Reply, Site
 
 MADE = "<body><script>document.body.append('made ' + 'here')</script>"
 

@@ -3,7 +3,6 @@
 import io
 
 from PIL import Image
-
 from tests.support.site import Reply
 
 PAGES = {"/", "/plants/fern.html", "/plants/moss/", "/unlinked.html"}

@@ -6,6 +6,11 @@ from typing import Literal
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import (
+    GroupCoordinatorNotAvailableError,
+    GroupLoadInProgressError,
+    NotCoordinatorForGroupError,
+)
 
 from flowstone.events import codec
 from flowstone.events.base import Event, event_id
@@ -85,7 +90,10 @@ class Client:
         """How many messages of those topics the role has not finished."""
         partitions = self._partitions(topics)
         async with self.cluster.admin() as admin, self.cluster.reader() as reader:
-            committed = await admin.list_consumer_group_offsets(self.cluster.name(role))
+            try:
+                committed = await admin.list_consumer_group_offsets(self.cluster.name(role))
+            except (GroupCoordinatorNotAvailableError, GroupLoadInProgressError, NotCoordinatorForGroupError):
+                committed = {}  # A broker that has just started has no offsets to tell of yet.
             firsts = await reader.beginning_offsets(partitions)
             ends = await reader.end_offsets(partitions)
         done = {tp: max(firsts[tp], committed[tp].offset if tp in committed else 0) for tp in partitions}
