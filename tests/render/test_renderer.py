@@ -139,7 +139,8 @@ def test_only_a_private_crawls_scripts_reach_loopback(worker, site, allow_privat
             <script>
             new WebSocket('ws://127.0.0.1:{inside.port}/socket');
             fetch('{inside.url("/fetch")}', {{mode: 'no-cors'}});
-            const peer = new RTCPeerConnection({{iceServers: [{{urls: 'stun:127.0.0.1:{stun.getsockname()[1]}'}}]}});
+            const urls = 'stun:127.0.0.1:{stun.getsockname()[1]}';
+            const peer = new RTCPeerConnection({{iceServers: [{{urls}}]}});
             peer.createDataChannel('a'); peer.setLocalDescription();
             </script>"""
         worker.render(f"http://public.test:{site.port}/", allow_private=allow_private)
