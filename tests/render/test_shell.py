@@ -11,7 +11,7 @@ SCRIPT = "<script src=a.js></script>"
 @pytest.mark.parametrize(
     ("mode", "html", "needed"),
     [
-        ("auto", f"<title>{PROSE}</title><noscript>{PROSE}</noscript>Loading{SCRIPT}", True),
+        ("auto", f"<title>{PROSE}</title><body><noscript>{PROSE}</noscript>Loading{SCRIPT}", True),
         ("auto", f"{PROSE}<div id=root> </div>{SCRIPT}", True),
         ("auto", f"<div id=root>{PROSE}</div>{SCRIPT}", False),
         ("auto", f"<a href=a><img src=a></a>{SCRIPT}", False),
