@@ -1,0 +1,25 @@
+"""What a tab hands back."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Received:
+    """A response as the browser got it. Header names are in lower case."""
+
+    status: int
+    headers: list[tuple[str, str]]
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Rendered:
+    html: bytes  # the frozen DOM, as UTF-8, with its doctype
+    # What freezing did that the served page would lack: shadow roots, canvases, panels shown, walls removed.
+    mended: int = 0
+    document: Received | None = None  # only where the tab fetched the page itself
+    loaded: dict[str, Received] = field(default_factory=dict)  # by URL: whole 200 responses for its files
+
+
+class Unreadable(Exception):
+    """The page's own doing, so another try would end the same way. The message is a short reason."""
