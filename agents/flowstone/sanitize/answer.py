@@ -54,7 +54,7 @@ def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Ev
 
 
 def _cleaned(capture: Page | Asset, document: Document, bodies: BodyStore) -> list[Event]:
-    rendered = capture.rendered_sha256 if isinstance(capture, Page) else None
+    rendered = capture.rendered_sha256 if isinstance(capture, Page) and capture.is_drawn else None
     body = bodies.get(rendered or capture.sha256)
     charset = "utf-8" if rendered else capture.charset
     result = clean(body, capture.url, capture.media_type, charset, rendered=bool(rendered))

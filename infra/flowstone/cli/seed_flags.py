@@ -66,6 +66,7 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "user_agent": _value(str, "UA", "Default: that of a current Chrome."),
         "no_robots": _switch("--no-robots", "Do not read robots.txt."),
         "no_sitemaps": _switch("--no-sitemaps", "Do not read sitemaps."),
+        "session": _value(str, "NAME", "A login or proxies from `flowstone session add`."),
         "render": _value(str, "auto|always|never", "When to use a browser. Default: auto."),
         "no_archive": _switch("--no-archive", "Fill the tables only."),
         "no_assets": _switch("--no-assets", "Fetch pages only."),

@@ -8,6 +8,8 @@ from flowstone.events.seed import Options
 # How a URL was referred to: by a link, as a frame, as a stylesheet, or as any other embedded file.
 Use = Literal["page", "frame", "style", "asset"]
 Headers = tuple[tuple[str, str], ...]
+# How a URL is asked for: impersonated HTTP, a browser, or a browser without automation marks.
+Tier = Literal["http", "browser", "stealth"]
 
 
 class CrawlStarted(Event, frozen=True, kw_only=True, tag="crawl_started"):
@@ -19,7 +21,7 @@ class CrawlStarted(Event, frozen=True, kw_only=True, tag="crawl_started"):
 
 
 class CrawlPaused(Event, frozen=True, kw_only=True, tag="crawl_paused"):
-    pass
+    reason: str | None = None  # null when the user stopped it
 
 
 class CrawlFetched(Event, frozen=True, kw_only=True, tag="crawl_fetched"):
@@ -62,11 +64,18 @@ class Capture(Event, frozen=True, kw_only=True):
     charset: str | None  # from the Content-Type header
     sha256: str
     bytes: int
+    tier: Tier = "http"
 
 
 class Page(Capture, frozen=True, kw_only=True, tag="page"):
     title: str
     rendered_sha256: str | None = None  # the DOM after scripts ran, as UTF-8
+    static: bool = False  # rendering changed nothing that matters, so the page is used as served
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether derivations read the rendered body."""
+        return self.rendered_sha256 is not None and not self.static
 
 
 class Asset(Capture, frozen=True, kw_only=True, tag="asset"):

@@ -12,6 +12,7 @@ from flowstone.events.base import event_id
 CrawlId = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,63}\Z")]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+SessionName = CrawlId
 RenderMode = Literal["auto", "always", "never"]
 
 
@@ -35,6 +36,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     user_agent: Annotated[str, Meta(pattern=r"\A[ -~]{1,500}\Z")] | None = None
     no_robots: bool = False
     no_sitemaps: bool = False
+    session: SessionName | None = None
     render: RenderMode = "auto"
     max_file_bytes: Positive = 2 * 1024**3
 

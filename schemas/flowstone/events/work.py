@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from flowstone.events.base import Event
-from flowstone.events.facts import Headers, Use
+from flowstone.events.facts import Headers, Tier, Use
 from flowstone.events.seed import Options
 
 Purpose = Literal["page", "frame", "style", "asset", "robots", "sitemap"]
@@ -30,6 +30,7 @@ class Fetch(Event, frozen=True, kw_only=True, tag="fetch"):
     options: Options
     referrer: str | None = None
     allow_private: bool = False
+    tier: Tier = "http"
 
 
 class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag="captured"):
@@ -45,6 +46,9 @@ class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", t
     title: str = ""
     rendered_sha256: str | None = None
     refs: tuple[Ref, ...] = ()
+    template: str = ""  # set where only a browser can tell whether the page's scripts matter
+    static: bool = False  # see facts.Page
+    loaded: "dict[str, Captured]" = {}  # by URL: files of the page that the browser had already
 
 
 class Redirected(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag="redirected"):
@@ -64,6 +68,8 @@ class Failed(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag
     retry: bool
     status: int | None = None
     retry_after: float | None = None  # seconds
+    # challenge: a block or challenge page. forbidden: a plain 403. session: it is missing or has ended.
+    wall: Literal["challenge", "forbidden", "session"] | None = None
 
 
 LEASE = 10.0  # seconds from a release or a renewal
@@ -86,10 +92,10 @@ class Renewal(Event, frozen=True, kw_only=True, tag="renewal"):
 
 
 class Render(Event, frozen=True, kw_only=True, tag="render"):
-    """A page that was fetched and needs a browser. The lease goes with it."""
+    """A URL that needs a browser, with its lease. Without `served`, the browser fetches it too."""
 
     fetch: Fetch
-    served: Captured
+    served: Captured | None
 
 
 class Start(Event, frozen=True, kw_only=True, tag="start"):

@@ -1,0 +1,59 @@
+"""Names a page's template: pages with the same name need a browser, or do without one, alike.
+
+The name covers the host, the shape of the URL, the scripts, and the places that scripts tend to fill.
+Numbers and string literals are masked, because they carry a page's data and not its behaviour.
+"""
+
+import re
+
+from turbohtml import Document, Element
+
+from flowstone.events.base import event_id
+from flowstone.urls.identity import resolve, split
+
+_DATA = re.compile(r""""(?:[^"\\\n]|\\.){0,2000}"|'(?:[^'\\\n]|\\.){0,2000}'|\d+|\s+""")
+_NUMBERS = re.compile(r"\d+")
+_LONGEST_SCRIPT = 20_000
+_MOUNTS = ":is(div, section, main, article, aside, ul, ol, tbody, table, select):not(:has(*)), canvas"
+_BLANKS = ":is(span, p, td, strong, time, output):empty"
+_WIDGETS = (
+    "[aria-expanded=false], [role=tabpanel], [hidden], [style*=none], [data-src], "
+    "[class*=mermaid], [class*=math], [class*=accordion], [class*=faq]"
+)
+_WAITING = re.compile(r"\W*(loading\b.{0,30}|please wait.{0,30})?\W*", re.IGNORECASE | re.DOTALL)
+
+
+def runs(script: Element) -> bool:
+    kind = (script.attr("type") or "").strip().lower()
+    # Cloudflare's loader prefixes the type with a token, and runs the script itself.
+    return kind in ("", "module") or "javascript" in kind or "ecmascript" in kind or kind.endswith("-module")
+
+
+def template_of(document: Document, url: str) -> str:
+    """Empty for a page that runs no script."""
+    scripts = {_script(script, url) for script in document.select("script") if runs(script)}
+    scripts |= {_DATA.sub("", each.attr("onload") or "") for each in document.select("body[onload]")}
+    if not scripts:
+        return ""
+    parts = split(url)
+    shape = parts.path.count("/"), bool(parts.query)
+    return event_id(parts.host, *shape, *sorted(scripts), *sorted(_places(document)))[:16]
+
+
+def _script(script: Element, url: str) -> str:
+    if source := script.attr("src"):
+        return (resolve(source, url) or source).partition("?")[0]
+    return _DATA.sub("", script.text[:_LONGEST_SCRIPT])
+
+
+def _places(document: Document) -> set[str]:
+    empty = [each for each in document.select(_MOUNTS) if _WAITING.fullmatch(each.text[:100])]
+    # An empty span with only an id is a link target, of which every page has its own.
+    empty += [each for each in document.select(_BLANKS) if each.tag != "span" or set(each.attrs) != {"id"}]
+    places = {_name(each) for each in empty if each.attrs}
+    return places | {f"{each.tag} widget" for each in document.select(_WIDGETS)}
+
+
+def _name(element: Element) -> str:
+    data = sorted(name for name in element.attrs if name.startswith("data-"))
+    return _NUMBERS.sub("", f"{element.tag}.{element.attr('class') or element.attr('id')}{data}")
