@@ -3,7 +3,7 @@ import random
 import pytest
 
 from flowstone.events.errors import InputError
-from flowstone.urls.identity import plain_escapes, resolve, seed_url, site_of, url_key
+from flowstone.urls.identity import is_logout, plain_escapes, resolve, seed_url, site_of, url_key
 
 BASE = "https://site.test/d/"
 PIECES = [
@@ -97,3 +97,22 @@ def test_scheme_and_tracking_never_change_a_key():
     for url in map(seed_url, random_urls(9)):
         tracked = url.replace("https", "http", 1) + ("&" if "?" in url else "?") + "utm_medium=mail#top"
         assert url_key(tracked) == url_key(url)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/logout", "/Account/LogOff", "/log-out/", "/users/sign_out", "/signout.aspx?next=/", "/?logout",
+        "/wp-login.php?action=logout&_wpnonce=1", "/index.php?title=Special:UserLogout", "/session/destroy",
+        "/ucp.php?mode=logout&sid=1", "/#/logout", "/doLogout.do", "/index.php?task=user.logout",
+    ],
+)  # fmt: skip
+def test_link_that_ends_a_login_is_known(path):
+    assert is_logout(f"https://example.org{path}")
+
+
+@pytest.mark.parametrize(
+    "rest", ["/", "/catalog-outlet", "/blog/how-to-log-out-of-mail", "/logout.png", "/login", "/api#logout"]
+)
+def test_page_that_only_mentions_logging_out_is_no_logout(rest):
+    assert not is_logout(f"http://logout{rest}")

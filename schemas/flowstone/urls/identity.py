@@ -23,6 +23,14 @@ _TRACKING = re.compile(
     r"|_hsenc|_hsmi|mkt_tok|srsltid)(?:=|$)",
     re.IGNORECASE,
 )
+_LEAVE = r"(?:(?:log|sign)(?:[-_+]|%20)?(?:out|off)|abmelden|ausloggen|deconnexion|cerrar[-_]?sesion)"
+# A whole segment or value, so that "/blog/how-to-log-out-of-gmail" and "/catalog-outlet" stay pages.
+_LOGOUT = re.compile(
+    rf"[/?&=;:](?:(?:do|user|account|auth|customer|member|session|sso|wp)[-_.]?)?{_LEAVE}"
+    r"(?:[-_]?(?:user|all|now))?(?:\.(?:php|aspx?|ashx|jsp|cgi|cfm|do|action|pl|s?html?))?(?:[/?&=;#]|$)"
+    r"|/(?:sessions?/(?:destroy|delete|end)|(?:destroy|end)[-_]?session)(?:[/?#]|$)",
+    re.IGNORECASE,
+)
 # Servers read these the same whether escaped or not. "+", "&", "=", "/" and the like they do not.
 _PLAIN = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~!'()*[]|^")
 
@@ -111,6 +119,11 @@ def _plain_escape(match: re.Match[str]) -> str:
         return "%25"  # Left bare, it could join what follows into a new escape.
     character = chr(int(match[0][1:], 16))
     return character if character in _PLAIN else match[0].upper()
+
+
+def is_logout(url: str) -> bool:
+    """Whether asking for this URL is likely to end a login."""
+    return _LOGOUT.search(url, url.find("/", len("https://"))) is not None
 
 
 def is_address(hostname: str) -> bool:
