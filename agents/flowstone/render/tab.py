@@ -1,8 +1,6 @@
 """One reusable tab: it is handed a page's stored body, lets the scripts run, and reads the DOM back."""
 
 import asyncio
-import base64
-import contextlib
 import json
 import time
 from typing import Any, Self
@@ -11,8 +9,10 @@ from playwright import async_api as playwright
 
 from flowstone.events.work import Redirected
 from flowstone.fetch.fetcher import LARGEST_PAGE
+from flowstone.render.gate import Gate, HeadersFor
+from flowstone.render.navigation import Navigation
+from flowstone.render.results import Received, Rendered, Unreadable
 from flowstone.render.settle import Settling
-from flowstone.urls.identity import LONGEST_URL, resolve, without_fragment
 
 LOOK_EVERY = 0.1
 
@@ -35,59 +35,60 @@ _READ = """((url, largest) => {
 })"""
 
 
-class Unreadable(Exception):
-    """The page's own doing, so another try would end the same way. The message is a short reason."""
-
-
 class Tab:
-    def __init__(self, page: playwright.Page, session: playwright.CDPSession, frame: str) -> None:
+    def __init__(self, page: playwright.Page, session: playwright.CDPSession, frame: str, gate: Gate) -> None:
         self.pages = 0
         self._page = page
         self._session = session
         self._frame = frame
+        self._gate = gate
         self._world = 0
-        self._stored: dict[str, Any] | None = None
-        self._url = ""
-        self._left_for: str | None = None
         self._settling = Settling(time.monotonic())
-        session.on("Fetch.requestPaused", self._on_document)
         page.on("request", self._on_request)
         page.on("requestfinished", self._on_answer)
         page.on("requestfailed", self._on_answer)
         # Playwright dismisses dialogs by itself, so long as nothing listens for them.
 
     @classmethod
-    async def open(cls, context: playwright.BrowserContext) -> Self:
+    async def open(cls, context: playwright.BrowserContext, headers_for: HeadersFor | None = None) -> Self:
         page = await context.new_page()
         session = await context.new_cdp_session(page)
-        tab = cls(page, session, (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"])
-        # Playwright's own routing would turn the HTTP cache off, and fetch a site's scripts for every page.
-        await session.send("Fetch.enable", {"patterns": [{"resourceType": "Document"}]})
-        return tab
+        frame = (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
+        gate = Gate(session, frame, headers_for)
+        await gate.open()
+        return cls(page, session, frame, gate)
 
-    async def render(self, url: str, body: bytes, content_type: str, seconds: float) -> bytes | Redirected:
-        """The DOM as UTF-8, taken once it settles or `seconds` have passed. Hangs if the page does."""
+    async def render(
+        self, url: str, stored: tuple[bytes, str] | None, seconds: float
+    ) -> Rendered | Received | Redirected:
+        """`stored` is a body and its content type; with None the tab fetches. Hangs if the page does."""
         self.pages += 1
-        self._url, self._left_for = url, None
-        self._stored = {
-            "responseCode": 200,
-            "responseHeaders": [{"name": "Content-Type", "value": content_type}],
-            "body": base64.b64encode(body).decode(),
-        }
+        navigation = self._gate.navigation = Navigation(url, stored)
         self._settling = Settling(time.monotonic())
         deadline = time.monotonic() + seconds
-        try:
-            await self._page.goto(url, wait_until="commit", timeout=0)
-            await self._settle(deadline)
-            html = None if self._left_for else await self._read()
-        except playwright.Error:
-            if not self._left_for:
-                raise
-        if self._left_for:
-            return Redirected(status=302, target=self._left_for)
+        loads = 0
+        while True:
+            try:
+                if not loads:
+                    await self._page.goto(url, wait_until="commit", timeout=0)
+                loads = navigation.loads
+                await self._settle(deadline)
+                html = await self._evaluate(f"{_READ}({json.dumps(url)}, {LARGEST_PAGE})")
+                if navigation.outcome or loads == navigation.loads:
+                    break
+            except playwright.Error:
+                if navigation.outcome:
+                    break
+                if loads == navigation.loads:
+                    raise
+                loads = navigation.loads
+        if isinstance(navigation.outcome, Unreadable):
+            raise navigation.outcome
+        if navigation.outcome:
+            return navigation.outcome
         if html is None:
             raise Unreadable(f"the rendered page is gone or larger than {LARGEST_PAGE >> 20} MiB")
-        return html.encode(errors="replace")
+        return Rendered(html.encode(errors="replace"), document=navigation.document)
 
     async def park(self) -> None:
         """Stops the last page's scripts."""
@@ -101,15 +102,11 @@ class Tab:
         world = await self._session.send("Page.createIsolatedWorld", {"frameId": self._frame})
         self._world = world["executionContextId"]
         await self._evaluate(_WATCH)
-        while not self._left_for and time.monotonic() < deadline:
+        while not self._gate.navigation.outcome and time.monotonic() < deadline:
             changes, is_ready = await self._evaluate(_LOOK)
             if self._settling.is_settled(changes, is_ready, time.monotonic()):
                 return
             await asyncio.sleep(LOOK_EVERY)
-
-    async def _read(self) -> str | None:
-        html: str | None = await self._evaluate(f"{_READ}({json.dumps(self._url)}, {LARGEST_PAGE})")
-        return html
 
     async def _evaluate(self, script: str) -> Any:
         call = {"expression": script, "contextId": self._world, "returnByValue": True}
@@ -117,20 +114,6 @@ class Tab:
         if "exceptionDetails" in answer:
             raise Unreadable("the rendered page cannot be read")
         return answer["result"].get("value")
-
-    async def _on_document(self, event: dict[str, Any]) -> None:
-        request = {"requestId": event["requestId"]}
-        with contextlib.suppress(playwright.Error):  # the tab has moved on
-            if event["frameId"] != self._frame:
-                await self._session.send("Fetch.continueRequest", request)
-                return
-            stored, self._stored = self._stored, None
-            if stored is None and event["request"]["method"] == "GET":
-                target = without_fragment(resolve(event["request"]["url"], self._url) or self._url)
-                if target != self._url and len(target) <= LONGEST_URL:
-                    self._left_for = self._left_for or target
-            # A 204 leaves the page where it is. The frontier decides whether the next one is fetched.
-            await self._session.send("Fetch.fulfillRequest", request | (stored or {"responseCode": 204}))
 
     def _on_request(self, request: playwright.Request) -> None:
         self._settling.began(request, request.url, request.resource_type, time.monotonic())
