@@ -3,11 +3,13 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from curl_cffi import Curl, CurlInfo, CurlOpt
 from curl_cffi.const import CurlLockData
 from curl_cffi.curl import CurlShare
+
+from flowstone.storage.sessions import Session
 
 MOST_JARS = 256
 MOST_COOKIES = 3000
@@ -26,10 +28,13 @@ class Cookie(NamedTuple):
 
 
 class Jar:
-    def __init__(self) -> None:
+    def __init__(self, session: Session | None = None) -> None:
+        self.revision = session and session.revision
         self._share = CurlShare(dns=False, ssl_session=False)
         self._share.share(CurlLockData.COOKIE)
         self._received = 0
+        if session:
+            self._put(map(_stored, session.cookies))
 
     @contextlib.contextmanager
     def handle(self) -> Iterator[Curl]:
@@ -78,12 +83,27 @@ class Cookies:
     def __init__(self) -> None:
         self._jars: dict[str, Jar] = {}
 
-    def jar(self, crawl_id: str) -> Jar:
-        jar = self._jars.pop(crawl_id) if crawl_id in self._jars else Jar()
+    def jar(self, crawl_id: str, session: Session | None = None) -> Jar:
+        """It starts with the session's cookies, and starts again when the session is added again."""
+        jar = self._jars.pop(crawl_id, None)
+        if jar is None or (session and session.revision != jar.revision):
+            jar = Jar(session)
         self._jars[crawl_id] = jar
         if len(self._jars) > MOST_JARS:
             del self._jars[next(iter(self._jars))]
         return jar
+
+
+def _stored(cookie: dict[str, Any]) -> Cookie:
+    return Cookie(
+        cookie["name"],
+        cookie["value"],
+        cookie["domain"],
+        cookie.get("path", "/"),
+        max(int(cookie.get("expires", 0)), 0),
+        cookie.get("secure", False),
+        cookie.get("httpOnly", False),
+    )
 
 
 def _parsed(line: bytes) -> Cookie:

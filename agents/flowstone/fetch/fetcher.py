@@ -4,22 +4,23 @@ import asyncio
 import functools
 import re
 import time
-from typing import NamedTuple
 
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected
+from flowstone.events.work import Failed, Fetch, Listed, Outcome, Redirected
+from flowstone.fetch.capture import Fetched as Fetched
+from flowstone.fetch.capture import capture
 from flowstone.fetch.cookies import Cookies
 from flowstone.fetch.guard import Guard, Refusal, Unresolved
-from flowstone.fetch.headers import recorded, redirect_target, retry_after
-from flowstone.fetch.media import charset_of, media_type_of
+from flowstone.fetch.headers import redirect_target, retry_after
+from flowstone.fetch.media import media_type_of
 from flowstone.fetch.response import ON_THE_LOOP, Response
 from flowstone.fetch.sitemap import LARGEST_SITEMAP, read_sitemap
 from flowstone.fetch.transport import Transport
-from flowstone.render.shell import needs_browser
-from flowstone.sanitize.parse import parse_page
-from flowstone.sanitize.survey import is_page, needs_survey, survey, survey_page
-from flowstone.storage.bodies import CHUNK, BodyStore
-from flowstone.urls.identity import LONGEST_URL, resolve
+from flowstone.fetch.walls import LARGEST_WALL, wall_of
+from flowstone.sanitize.survey import needs_survey
+from flowstone.storage.bodies import BodyStore
+from flowstone.storage.sessions import Session, SessionError, SessionStore
+from flowstone.urls.identity import LONGEST_URL, resolve, without_fragment
 
 LARGEST_PAGE = 32 << 20  # pages and stylesheets are parsed in memory
 LARGEST_ROBOTS = 500 << 10
@@ -28,30 +29,29 @@ ROBOTS_HOPS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
-class Fetched(NamedTuple):
-    outcome: Outcome
-    needs_browser: bool = False
-
-
 class Fetcher:
-    """At most `limit` fetches run at once. Hand `cookies` to the renderer."""
+    """At most `limit` fetches run at once. Hand `cookies` and `sessions` to the renderer."""
 
     def __init__(self, bodies: BodyStore, guard: Guard, limit: int = 64) -> None:
         self.cookies = Cookies()
+        self.sessions = SessionStore(bodies.storage)
         self._bodies = bodies
         self._transport = Transport(guard, self.cookies, connections=2 * limit)
         self._slots = asyncio.Semaphore(limit)
 
     async def fetch(self, fetch: Fetch) -> Fetched:
         # Work topics are open to any producer, so curl is given only the spelling that the guard reads.
-        url = resolve(fetch.url, fetch.url)
+        url = resolve(without_fragment(fetch.url), fetch.url)
         if url is None:
             return Fetched(Failed(reason="not an http or https URL", retry=False))
         async with self._slots:
             try:
+                session = self.sessions.for_fetch(fetch)
                 if fetch.purpose == "robots":
-                    return Fetched(await self._robots(url, fetch))
-                return await self._file(url, fetch)
+                    return Fetched(await self._robots(url, fetch, session))
+                return await self._file(url, fetch, session)
+            except SessionError as error:
+                return Fetched(Failed(reason=str(error), retry=False, wall="session"))
             except Refusal as refusal:
                 retry = refusal.retry or (fetch.purpose == "robots" and isinstance(refusal, Unresolved))
                 return Fetched(Failed(reason=str(refusal), retry=retry))
@@ -63,25 +63,29 @@ class Fetcher:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _file(self, url: str, fetch: Fetch) -> Fetched:
-        response = await self._transport.get(url, fetch, functools.partial(_cap, url, fetch))
+    async def _file(self, url: str, fetch: Fetch, session: Session | None) -> Fetched:
+        response = await self._transport.get(url, fetch, session, functools.partial(_cap, url, fetch))
         try:
-            if outcome := _without_body(response, url):
+            if outcome := _wall(response) or _without_body(response, url):
                 return Fetched(outcome)
             if fetch.purpose == "sitemap":
                 return Fetched(await asyncio.to_thread(read_sitemap, response.body, url))
+            whole = (self._bodies, fetch, url, response.status, response.headers, response.body)
             if response.size <= ON_THE_LOOP and self._bodies.storage.is_local:
-                return self._capture(response, url, fetch)
-            return await asyncio.to_thread(self._capture, response, url, fetch)
+                return capture(*whole)
+            return await asyncio.to_thread(capture, *whole)
         finally:
             response.close()
 
-    async def _robots(self, url: str, fetch: Fetch) -> Outcome:
+    async def _robots(self, url: str, fetch: Fetch, session: Session | None) -> Outcome:
         for _ in range(ROBOTS_HOPS + 1):
-            response = await self._transport.get(url, fetch, lambda *_: LARGEST_ROBOTS)
+            response = await self._transport.get(url, fetch, session, lambda *_: LARGEST_ROBOTS)
+            wall = _wall(response)
             text = response.body.read(LARGEST_ROBOTS).decode("utf-8-sig", errors="replace")
             response.close()
             status = response.status
+            if wall:
+                return wall
             if status == 429 or status >= 500:
                 return _refused(response)
             if status >= 300:
@@ -96,44 +100,6 @@ class Fetcher:
                 return Listed(text=text)
         return Listed()
 
-    def _capture(self, response: Response, url: str, fetch: Fetch) -> Fetched:
-        content_type = response.header("content-type")
-        media_type = media_type_of(content_type, response.head, url, fetch.purpose)
-        charset = charset_of(content_type)
-        page = is_page(media_type)
-        if page and fetch.purpose in ("asset", "style"):
-            wanted = "a stylesheet" if fetch.purpose == "style" else "a file"
-            return Fetched(Failed(reason=f"a web page came instead of {wanted}", retry=False))
-        found, browser = None, False
-        if needs_survey(media_type):
-            body = response.body.read()
-            if page:
-                document = parse_page(body, charset, media_type)
-                browser = needs_browser(fetch.options.render, document)
-                found = survey_page(document, url)
-            else:
-                found = survey(body, url, media_type, charset)
-            sha256 = self._bodies.put(body)
-        elif response.size <= CHUNK:
-            sha256 = self._bodies.put(response.body.read())
-        else:
-            with self._bodies.writer() as writer:
-                while chunk := response.body.read(CHUNK):
-                    writer.write(chunk)
-                sha256 = writer.commit()
-        captured = Captured(
-            status=response.status,
-            headers=recorded(response.headers),
-            media_type=media_type,
-            charset=charset,
-            sha256=sha256,
-            bytes=response.size,
-            is_page=page,
-            title=found.title if found else "",
-            refs=tuple(found.refs) if found else (),
-        )
-        return Fetched(captured, browser)
-
 
 def _cap(url: str, fetch: Fetch, content_type: str, head: bytes) -> int:
     if fetch.purpose == "sitemap":
@@ -141,6 +107,12 @@ def _cap(url: str, fetch: Fetch, content_type: str, head: bytes) -> int:
     media_type = media_type_of(content_type, head, url, fetch.purpose)
     largest = fetch.options.max_file_bytes
     return min(largest, LARGEST_PAGE) if needs_survey(media_type) else largest
+
+
+def _wall(response: Response) -> Failed | None:
+    # The first part of a long page can look as bare as a wall.
+    is_judged = response.status >= 400 or not (response.failure or response.size > LARGEST_WALL)
+    return wall_of(response.status, response.headers, response.peek(LARGEST_WALL) if is_judged else b"")
 
 
 def _without_body(response: Response, url: str) -> Redirected | Failed | None:

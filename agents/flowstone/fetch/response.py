@@ -16,7 +16,7 @@ from flowstone.fetch.media import SNIFFED_BYTES
 
 IN_MEMORY = 4 << 20
 ON_THE_LOOP = 256 << 10  # below this, the work on a body takes a few milliseconds
-LONGEST_ERROR_BODY = 64 << 10  # read and dropped, so that the connection can be used again
+LONGEST_ERROR_BODY = 256 << 10  # read to tell a wall, and so that the connection can be used again
 
 _STATUS = re.compile(rb"HTTP/[0-9.]+ +([0-9]{3})")
 
@@ -36,6 +36,11 @@ class Response:
 
     def header(self, name: str) -> str:
         return next((value for key, value in reversed(self.headers) if key == name), "")
+
+    def peek(self, most: int) -> bytes:
+        start = self.body.read(most)
+        self.body.seek(0)
+        return start
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # a full disk, which has been reported
@@ -57,15 +62,12 @@ class Response:
 
     def on_body(self, chunk: bytes) -> int:
         self.heard_at = time.monotonic()
-        if self.status >= 300:
-            self.size += len(chunk)
-            return CURL_WRITEFUNC_ERROR if self.size > LONGEST_ERROR_BODY else len(chunk)
         self._keep(chunk)
         return CURL_WRITEFUNC_ERROR if self.over_cap else len(chunk)
 
     async def finish(self) -> None:
         """Leaves `body` decompressed and at its start. It is whole unless `failure` or `over_cap` is set."""
-        if self._codec and self.size and self.status < 300:
+        if self._codec and self.size:
             with self.body as packed:
                 packed.seek(0)
                 pieces, was_cut, self._codec = decoded(packed, self._codec), self.over_cap, None
@@ -106,6 +108,8 @@ class Response:
             self._check_cap()
 
     def _check_cap(self) -> None:
-        if self.cap is None:
+        if self.status >= 300:
+            self.cap = LONGEST_ERROR_BODY
+        elif self.cap is None:
             self.cap = self._cap(self.header("content-type"), b"" if self._codec else self.head)
         self.over_cap |= self.size > self.cap

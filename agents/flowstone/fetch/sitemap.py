@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Literal, cast
 
 from flowstone.events.work import Failed, Listed, Ref
-from flowstone.urls.identity import LONGEST_URL, resolve, without_fragment
+from flowstone.urls.identity import LONGEST_URL, page_url, resolve
 
 LARGEST_SITEMAP = 100 << 20
 MOST_URLS = 200_000
@@ -44,7 +44,7 @@ def read_sitemap(file: IO[bytes], url: str) -> Listed | Failed:
         scan = _locations if first.lstrip().startswith("<") else _lines
         for location, use in scan(itertools.chain([first], chunks)):
             if 0 < len(location) <= LONGEST_URL and (target := resolve(location, url)):
-                refs[Ref(without_fragment(target), use)] = None
+                refs[Ref(page_url(target), use)] = None
             if len(refs) > MOST_URLS:
                 raise _Unreadable(f"the sitemap lists more than {MOST_URLS:,} URLs")
     except _Unreadable as error:

@@ -13,6 +13,7 @@ from flowstone.fetch.cookies import Cookies
 from flowstone.fetch.guard import Guard, endpoint
 from flowstone.fetch.headers import request_headers
 from flowstone.fetch.response import Cap, Response
+from flowstone.storage.sessions import Session
 
 SLOWEST = 1024  # bytes a second, averaged over SPEED_WINDOW timeouts
 SPEED_WINDOW = 4
@@ -47,15 +48,15 @@ class Transport:
         while self._pools:
             await cast(Any, self._pools.popitem()[1]).close()
 
-    async def get(self, url: str, fetch: Fetch, cap: Cap) -> Response:
+    async def get(self, url: str, fetch: Fetch, session: Session | None, cap: Cap) -> Response:
         """Raises Refusal. The caller closes the response."""
         hostname, port = endpoint(url)
         addresses = await self._guard.addresses(hostname, port, fetch.allow_private)
-        jar = self._cookies.jar(fetch.crawl_id)
+        jar = self._cookies.jar(fetch.crawl_id, session)
         response = Response(cap)
         try:
             with jar.handle() as curl:
-                _prepare(curl, url, fetch, response)
+                _prepare(curl, url, fetch, response, session.headers_for(url) if session else {})
                 if ":" not in hostname:
                     pinned = ",".join(f"[{each}]" if ":" in each else each for each in addresses)
                     curl.setopt(CurlOpt.RESOLVE, [f"{hostname}:{port}:{pinned}"])
@@ -74,9 +75,12 @@ class Transport:
         return self._pools[private]
 
 
-def _prepare(curl: Curl, url: str, fetch: Fetch, response: Response) -> None:
+def _prepare(curl: Curl, url: str, fetch: Fetch, response: Response, own: dict[str, str]) -> None:
     curl.impersonate(DEFAULT_CHROME)
     headers = request_headers(url, fetch.purpose, fetch.referrer, fetch.options.user_agent)
+    replaced = {name.lower() for name in own}
+    headers = [line for line in headers if line.partition(":")[0].lower() not in replaced]
+    headers += [f"{name}: {value}" for name, value in own.items()]
     for option, value in (
         (CurlOpt.URL, url),
         (CurlOpt.PATH_AS_IS, 1),

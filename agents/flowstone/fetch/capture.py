@@ -1,0 +1,76 @@
+"""Stores a whole 2xx body, and says what it is and what it refers to."""
+
+import io
+from typing import IO, NamedTuple
+
+from flowstone.events.work import Captured, Failed, Fetch, Outcome
+from flowstone.fetch.headers import recorded
+from flowstone.fetch.media import SNIFFED_BYTES, charset_of, media_type_of
+from flowstone.render.shell import needs_browser
+from flowstone.render.template import template_of
+from flowstone.sanitize.parse import parse_page
+from flowstone.sanitize.survey import is_page, needs_survey, survey, survey_page
+from flowstone.storage.bodies import CHUNK, BodyStore
+from flowstone.urls.identity import without_fragment
+
+
+class Fetched(NamedTuple):
+    outcome: Outcome
+    needs_browser: bool = False
+
+
+def capture(
+    bodies: BodyStore,
+    fetch: Fetch,
+    url: str,
+    status: int,
+    headers: list[tuple[str, str]],
+    body: bytes | IO[bytes],
+) -> Fetched:
+    """The body is decompressed. Raises FlowstoneError for one that the parser refuses."""
+    file = io.BytesIO(body) if isinstance(body, bytes) else body
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    head = file.read(SNIFFED_BYTES)
+    file.seek(0)
+    url = without_fragment(url)
+    headers = [(name.lower(), value) for name, value in headers]
+    content_type = dict(headers).get("content-type", "")
+    media_type = media_type_of(content_type, head, url, fetch.purpose)
+    charset = charset_of(content_type)
+    page = is_page(media_type)
+    if page and fetch.purpose in ("asset", "style"):
+        wanted = "a stylesheet" if fetch.purpose == "style" else "a file"
+        return Fetched(Failed(reason=f"a web page came instead of {wanted}", retry=False))
+    found, browser, template = None, False, ""
+    if needs_survey(media_type):
+        data = file.read()
+        if page:
+            document, mode = parse_page(data, charset, media_type), fetch.options.render
+            browser = needs_browser(mode, document) or ("#" in fetch.url and mode != "never")
+            if mode == "auto" and not browser:
+                template = template_of(document, url)
+            found = survey_page(document, url)
+        else:
+            found = survey(data, url, media_type, charset)
+        sha256 = bodies.put(data)
+    elif size <= CHUNK:
+        sha256 = bodies.put(file.read())
+    else:
+        with bodies.writer() as writer:
+            while chunk := file.read(CHUNK):
+                writer.write(chunk)
+            sha256 = writer.commit()
+    captured = Captured(
+        status=status,
+        headers=recorded(headers),
+        media_type=media_type,
+        charset=charset,
+        sha256=sha256,
+        bytes=size,
+        is_page=page,
+        title=found.title if found else "",
+        refs=tuple(found.refs) if found else (),
+        template=template,
+    )
+    return Fetched(captured, browser)
