@@ -2,7 +2,7 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 # What the tests run, as command:Debian package.
-TOOLS := chromium:chromium zimcheck:zim-tools kiwix-serve:kiwix-tools kcat:kcat wget:wget
+TOOLS := chromium:chromium zimcheck:zim-tools kiwix-serve:kiwix-tools kcat:kcat wget:wget npm:npm
 
 # The URL travels in the environment, unexpanded, so neither make nor the shell reads it as code.
 unexport URL
