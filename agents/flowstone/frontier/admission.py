@@ -7,7 +7,7 @@ from flowstone.events.work import Purpose, Ref
 from flowstone.frontier import traps
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
-from flowstone.urls.identity import LONGEST_URL, resolve, split, url_key
+from flowstone.urls.identity import LONGEST_URL, is_logout, resolve, split, url_key
 from flowstone.urls.scope import is_excluded
 
 MOST_SPELLINGS = 4
@@ -24,7 +24,7 @@ def robots_key(url: str) -> str:
 
 
 def wanted(crawl: Crawl, url: str, purpose: Purpose, seed: int) -> bool:
-    if is_excluded(url, crawl.options.exclude):
+    if is_excluded(url, crawl.options.exclude) or ("#" in url and crawl.options.render == "never"):
         return False
     if crawl.options.no_assets and (purpose in ("style", "asset") or _names_a_file(url)):
         return False
@@ -53,6 +53,8 @@ def admit(crawl: Crawl, new: Entry, at: float) -> None:
     if len(new.url) > LONGEST_URL:
         new.url, new.key = new.url[:LONGEST_URL], new.key[:LONGEST_URL]
         _refuse(crawl, new, f"the URL is longer than {LONGEST_URL} characters", at)
+    elif crawl.options.session and not new.is_seed and is_logout(new.url):
+        _refuse(crawl, new, "skipped: it would end the session", at)
     elif new.nesting > DEEPEST_NESTING:
         _refuse(crawl, new, f"frames, stylesheets or sitemaps nest more than {DEEPEST_NESTING} deep", at)
     else:
@@ -154,6 +156,7 @@ def _meet_again(crawl: Crawl, known: Entry, url: str, purpose: Purpose, depth: i
 def _would_wait_in_vain(crawl: Crawl, known: Entry, purpose: Purpose) -> bool:
     """An image that is both shown and linked to must not wait for room in the page budget."""
     waits = known.state == "open" and known.purpose == "page" and not (known.deadline or known.is_seed)
+    waits = waits and not known.served
     return waits and purpose != "page" and crawl.options.max_pages is not None and not known.tried
 
 

@@ -12,6 +12,7 @@ class Budget:
     pages: int = 0
     bytes: int = 0
     leased_pages: int = 0
+    held: int = 0
     open: int = 0
     open_files: int = 0
     open_depths: Counter[int] = field(default_factory=Counter)  # of the open entries that may hold links
@@ -24,7 +25,8 @@ class Budget:
             return
         self.open += sign
         self.open_files += sign * (entry.purpose not in ("page", "sitemap"))
-        self.leased_pages += sign * bool(entry.deadline and entry.purpose == "page")
+        self.leased_pages += sign * bool((entry.deadline or entry.served) and entry.purpose == "page")
+        self.held += sign * bool(entry.served)
         if entry.purpose in ("page", "sitemap", "frame"):
             self.open_depths[entry.depth] += sign
             if not self.open_depths[entry.depth]:
@@ -33,8 +35,8 @@ class Budget:
     def pending(self, options: Options) -> int:
         """Open entries that the budget still has room for."""
         if self.out_of_bytes(options):
-            return 0
-        return self.open_files if self.out_of_pages(options) else self.open
+            return self.held
+        return max(self.open_files, self.held) if self.out_of_pages(options) else self.open
 
     def out_of_pages(self, options: Options) -> bool:
         return options.max_pages is not None and self.pages >= options.max_pages
@@ -43,8 +45,8 @@ class Budget:
         return options.max_bytes is not None and self.bytes >= options.max_bytes
 
     def has_room(self, entry: Entry, options: Options) -> bool:
-        if entry.purpose == "robots":
-            return True  # Other seeds may be waiting for it.
+        if entry.purpose == "robots" or entry.served:
+            return True  # Other seeds may be waiting for the one, and the other is paid for.
         if self.out_of_bytes(options):
             return False
         if entry.purpose not in ("page", "sitemap"):

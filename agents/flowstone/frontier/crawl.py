@@ -9,7 +9,7 @@ from flowstone.events.base import Event, event_id
 from flowstone.events.facts import CrawlFetched, Failure
 from flowstone.events.seed import Options
 from flowstone.events.work import Progress
-from flowstone.frontier import records, traps
+from flowstone.frontier import records, sampling, tiers, traps
 from flowstone.frontier.budget import Budget
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.robots import Robots
@@ -40,6 +40,8 @@ class Crawl:
         self.budgets: dict[int, Budget] = defaultdict(Budget)
         self.totals: Counter[str] = Counter()
         self.variants: Counter[str] = Counter()
+        self.templates: dict[str, Counter[str]] = defaultdict(Counter)
+        self.walls: dict[str, Counter[str]] = defaultdict(Counter)  # by host
         self.waiting: list[Entry] = []  # opened, and not yet in a host's queue
         self.notes: dict[str, None] = {}
         self._private = frozenset(record.private)
@@ -102,7 +104,7 @@ class Crawl:
         self, entry: Entry, reason: str, at: float, stage: str = "fetch", status: int | None = None
     ) -> None:
         """Gives an entry up. Call it inside `changing`, or before `add`."""
-        entry.state, entry.text, entry.deadline = "failed", reason, 0
+        entry.state, entry.text, entry.deadline, entry.served = "failed", reason, 0, None
         if entry.guessed or entry.reported or entry.purpose == "robots":
             return
         entry.reported = True
@@ -175,3 +177,7 @@ class Crawl:
         self.totals["reported"] += sign * entry.reported
         self.totals["redirects"] += sign * len(entry.redirected)
         self.totals["bytes"] += sign * entry.bytes
+        if entry.template:
+            sampling.count(self.templates[entry.template], entry, sign)
+        if entry.wall:
+            tiers.count(self.walls[split(entry.url).host], entry, sign)

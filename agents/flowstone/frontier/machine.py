@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from flowstone.events.base import event_id
 from flowstone.events.facts import CrawlPaused, CrawlStarted
 from flowstone.events.work import LEASE, RENEW_EVERY, Failed, Renewal, Start, Stop, Tick, Visit
-from flowstone.frontier import admission, records, visits
+from flowstone.frontier import admission, captures, records, visits
 from flowstone.frontier.crawl import Crawl, Journal
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.schedule import Lease, Schedule
@@ -45,10 +45,8 @@ class Frontier:
                 self._resume(crawl, message)
             case Stop(abandon=True) if crawl:
                 self._finish(crawl, now, abandoned=True)
-            case Stop() if crawl and crawl.record.state == "running" and message.at >= crawl.record.since:
-                crawl.record.state, crawl.record.since = "paused", message.at
-                crawl.save()
-                self._journal.events.append(CrawlPaused(id=message.id, crawl_id=crawl.id, at=message.at))
+            case Stop() if crawl:
+                self._pause(crawl, message)
             case Visit() if crawl:
                 self._visit(crawl, message, now)
             case Renewal():
@@ -128,6 +126,13 @@ class Frontier:
         self._schedule.unpark(crawl, "pause")
         crawl.save()
 
+    def _pause(self, crawl: Crawl, cause: Stop | Visit, reason: str | None = None) -> None:
+        if crawl.record.state == "running" and cause.at >= crawl.record.since:
+            crawl.record.state, crawl.record.since = "paused", cause.at
+            crawl.save()
+            paused = CrawlPaused(id=cause.id, crawl_id=crawl.id, at=cause.at, reason=reason)
+            self._journal.events.append(paused)
+
     def _announce(self, crawl: Crawl, start: Start) -> None:
         urls = crawl.record.urls
         self._journal.events.append(
@@ -149,12 +154,16 @@ class Frontier:
             crawl.note(f"{name} asked us to slow down (HTTP {visit.outcome.status})")
         else:
             pace.served()
+        if isinstance(visit.outcome, Failed) and visit.outcome.wall == "session":
+            self._pause(crawl, visit, visit.outcome.reason)
         visits.accept(crawl, entry, visit)
         self._unblock(crawl, entry)
 
     def _unblock(self, crawl: Crawl, entry: Entry) -> None:
         if entry.purpose == "robots" and entry.state != "open":
             self._schedule.unpark(crawl, entry.key)
+        if entry.sample:
+            self._schedule.unpark(crawl, entry.template)
         self._schedule.refill(crawl, entry.seed)
 
     def _tick(self, tick: Tick, now: float) -> None:
@@ -186,6 +195,9 @@ class Frontier:
         self._unblock(crawl, entry)
 
     def _finish(self, crawl: Crawl, now: float, abandoned: bool = False) -> None:
+        # Out of time: a page as served is better than none.
+        for entry in [e for e in crawl.entries.values() if e.served and e.state == "open" and e.template]:
+            captures.release(crawl, entry)
         self._journal.events += [crawl.progress(now), crawl.summary(now, abandoned)]
         self._journal.finished.append(crawl.id)
         crawl.record = Record(state="finished")

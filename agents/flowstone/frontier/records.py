@@ -4,8 +4,9 @@ from typing import Literal
 
 import msgspec
 
+from flowstone.events.facts import Tier
 from flowstone.events.seed import Options
-from flowstone.events.work import Purpose
+from flowstone.events.work import Captured, Failed, Purpose
 
 
 class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -55,6 +56,19 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     bytes: int = 0
     text: str = ""  # of a robots.txt, or the reason for a failure
     curable: bool = False
+
+    # See tiers.py.
+    tier: Tier = "http"
+    wall: Failed | None = None  # the last that it met
+
+    # See captures.py and sampling.py.
+    served: Captured | None = None
+    served_at: float = 0
+    template: str = ""
+    sample: Literal["", "taken", "same", "changed", "void"] = ""
+
+    def answer(self, attempt: int) -> None:
+        self.answered, self.attempt, self.deadline = attempt, max(self.attempt, attempt), 0
 
 
 encode = msgspec.msgpack.Encoder().encode

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from flowstone.events.base import event_id
-from flowstone.events.work import LEASE, Fetch
+from flowstone.events.work import LEASE, Fetch, Render
+from flowstone.frontier import captures, sampling, tiers
 from flowstone.frontier.admission import robots_key, switch
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.pace import Pace
@@ -63,12 +64,13 @@ class Schedule:
         waiting, crawl.waiting = crawl.waiting, []
         for entry in waiting:
             if entry.state == "open" and not entry.deadline:
-                rank = (-crawl.options.priority, _URGENCY[entry.purpose], entry.depth, next(self._serial))
+                urgency = 0 if entry.served else _URGENCY[entry.purpose]
+                rank = (-crawl.options.priority, urgency, entry.depth, next(self._serial))
                 ticket = self._valid[crawl.id][entry.key] = Ticket(rank, crawl, entry)
                 heapq.heappush(self._later, (entry.not_before, ticket))
 
     def unpark(self, crawl: Crawl, cause: object) -> None:
-        """Requeues what waited for a robots.txt, a seed's budget or the end of a pause."""
+        """Requeues what waited for a robots.txt, a template's samples or the end of a pause."""
         for ticket in self._parked[crawl.id].pop(cause, ()):
             self._enqueue(ticket)
 
@@ -86,7 +88,8 @@ class Schedule:
     def hold(self, crawl: Crawl, entry: Entry, now: float, deadline: float) -> None:
         host = self.hosts[split(entry.url).host]
         host.leased += 1
-        host.pace.last_request = now
+        if not entry.served:
+            host.pace.last_request = now
         self.leases[crawl.id, entry.key] = Lease(crawl, entry, host, now, deadline)
 
     def end(self, crawl: Crawl, key: str) -> Lease | None:
@@ -121,15 +124,28 @@ class Schedule:
         ticket = host.queue[0]
         _, crawl, entry = ticket
         delay = self._clear(ticket, now) if self._is_valid(ticket) else None
-        if delay is not None:
+        if delay is not None and (not entry.served or self._needs_browser(ticket)):
             if host.leased >= crawl.options.concurrency:
                 return False
-            if (ready_at := host.pace.ready_at(delay)) > now:
+            # A held page was asked for already, so it owes no second delay.
+            if (ready_at := host.pace.ready_at(0 if entry.served else delay)) > now:
                 self.wake_at = min(self.wake_at, ready_at)
                 return False
             self._lease(crawl, entry, now)
         heapq.heappop(host.queue)
         return True
+
+    def _needs_browser(self, ticket: Ticket) -> bool:
+        """For a held body. If not, it has been published or parked."""
+        _, crawl, entry = ticket
+        choice = sampling.choose(crawl.templates[entry.template]) if entry.template else "accept"
+        if entry.sample == "taken" or choice in ("render", "sample"):
+            return True
+        if choice == "wait":
+            self._park(ticket, entry.template)
+        else:
+            captures.release(crawl, entry)
+        return False
 
     def _clear(self, ticket: Ticket, now: float) -> float | None:
         """The delay that applies to the entry, or None if it was parked or given up."""
@@ -179,26 +195,33 @@ class Schedule:
 
     def _lease(self, crawl: Crawl, entry: Entry, now: float) -> None:
         del self._valid[crawl.id][entry.key]
+        tier = tiers.first(crawl.walls[split(entry.url).host], entry, crawl.options)
         with crawl.changing(entry):
             entry.attempt += 1
             entry.deadline = now + LEASE
+            entry.tier = tier
+            entry.sample = "taken" if entry.served else entry.sample
         self.hold(crawl, entry, now, entry.deadline)
-        crawl.journal.events.append(
-            Fetch(
-                id=event_id(crawl.id, "fetch", entry.key, entry.attempt),
-                crawl_id=crawl.id,
-                at=now,
-                site=crawl.record.site,
-                key=entry.key,
-                url=entry.url,
-                purpose=entry.purpose,
-                attempt=entry.attempt,
-                deadline=entry.deadline,
-                options=crawl.options,
-                referrer=entry.referrer,
-                allow_private=crawl.is_private(entry.seed),
-            )
+        fetch = Fetch(
+            id=event_id(crawl.id, "fetch", entry.key, entry.attempt),
+            crawl_id=crawl.id,
+            at=now,
+            site=crawl.record.site,
+            key=entry.key,
+            url=entry.url,
+            purpose=entry.purpose,
+            attempt=entry.attempt,
+            deadline=entry.deadline,
+            options=crawl.options,
+            referrer=entry.referrer,
+            allow_private=crawl.is_private(entry.seed),
+            tier=tier,
         )
+        if entry.served or tier != "http":
+            render = Render(id=fetch.id, crawl_id=crawl.id, at=now, fetch=fetch, served=entry.served)
+            crawl.journal.events.append(render)
+        else:
+            crawl.journal.events.append(fetch)
 
     def _is_valid(self, ticket: Ticket) -> bool:
         newest = self._valid.get(ticket.crawl.id, {}).get(ticket.entry.key)

@@ -4,13 +4,16 @@ It depends only on the table and the order of the visits, never on leases or the
 that is read again after a crash has the same effect. The visited entry is written last.
 """
 
+from msgspec.structs import replace
+
 from flowstone.events.base import event_id
-from flowstone.events.facts import Asset, Page, Redirect
+from flowstone.events.facts import Redirect
 from flowstone.events.work import Captured, Failed, Listed, Redirected, Visit
-from flowstone.frontier import admission
+from flowstone.frontier import admission, captures, tiers
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.pace import retry_delay
 from flowstone.frontier.records import Entry
+from flowstone.urls.identity import split
 from flowstone.urls.scope import Scope
 
 MOST_REDIRECTS = 20
@@ -25,7 +28,7 @@ def is_refusal(outcome: object) -> bool:
 def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
     match visit.outcome:
         case Captured() as captured:
-            _capture(crawl, entry, visit, captured)
+            captures.receive(crawl, entry, visit, captured)
         case Listed() as listed:
             admission.follow(crawl, entry, listed.refs, visit.at)
             with crawl.changing(entry):
@@ -33,40 +36,15 @@ def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
                 entry.state, entry.text = "done", listed.text
         case Redirected() as redirected:
             _redirect(crawl, entry, visit, redirected)
+        case Failed(wall="session"):  # The crawl pauses, and the URL waits for it.
+            with crawl.changing(entry):
+                _answer(entry, visit)
+        case Failed(wall="challenge" | "forbidden") as wall:
+            _meet_wall(crawl, entry, visit, wall)
+        case Failed(status=None, retry=False) if entry.wall and entry.tier != "http":
+            _meet_wall(crawl, entry, visit, entry.wall)  # The browser could not even try.
         case Failed() as failed:
             _fail(crawl, entry, visit, failed)
-
-
-def _answer(entry: Entry, visit: Visit) -> None:
-    entry.answered, entry.attempt, entry.deadline = visit.attempt, max(entry.attempt, visit.attempt), 0
-
-
-def _capture(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> None:
-    over_budget = entry.purpose == "page" and crawl.budgets[entry.seed].out_of_pages(crawl.options)
-    unwanted = not captured.is_page and crawl.options.no_assets and not entry.is_seed
-    if over_budget or unwanted:
-        with crawl.changing(entry):
-            _answer(entry, visit)
-            entry.state = "done" if unwanted else "open"
-        return
-    admission.follow(crawl, entry, captured.refs, visit.at)
-    if entry.is_seed and captured.is_page:
-        admission.explore(crawl, entry, visit.at)
-    crawl.journal.events.append(_fact(crawl, entry, visit, captured))
-    with crawl.changing(entry):
-        _answer(entry, visit)
-        entry.state, entry.bytes = "page" if captured.is_page else "asset", captured.bytes
-        entry.spares = entry.tried = ()
-
-
-def _fact(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Page | Asset:
-    names = ("status", "headers", "media_type", "charset", "sha256", "bytes")
-    fields = {name: getattr(captured, name) for name in names}
-    fields |= {"id": event_id(crawl.id, "capture", entry.key), "crawl_id": crawl.id, "at": visit.at}
-    fields |= {"url": entry.url, "referrer": entry.referrer, "depth": entry.depth}
-    if captured.is_page:
-        return Page(**fields, title=captured.title, rendered_sha256=captured.rendered_sha256)
-    return Asset(**fields, use="asset" if entry.purpose in ("robots", "sitemap") else entry.purpose)
 
 
 def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
@@ -82,8 +60,40 @@ def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
         elif entry.spares:
             admission.switch(entry, *entry.spares[0])
         else:
-            entry.curable = failed.retry
+            entry.curable = failed.retry or failed.wall == "challenge"
             crawl.report(entry, failed.reason, visit.at, visit.stage, failed.status)
+
+
+def _meet_wall(crawl: Crawl, entry: Entry, visit: Visit, wall: Failed) -> None:
+    host = split(entry.url).host
+    tally = crawl.walls[host]
+    tier = tiers.above(tally, entry, wall, crawl.options)
+    # RFC 9309: a robots.txt that is refused with a 4xx forbids nothing.
+    is_absent = entry.purpose == "robots" and (wall.status or 0) < 500
+    if tier or is_absent:
+        with crawl.changing(entry):
+            _answer(entry, visit)
+            entry.wall = wall if tier else None
+            entry.tier, entry.state = tier or entry.tier, "open" if tier else "done"
+        return
+    if (
+        wall.wall == "forbidden"
+        and entry.purpose == "page"
+        and tally["lost pages"] >= max(crawl.totals["page"], 1)
+    ):
+        wall = replace(wall, reason="blocked: HTTP 403 for most pages", wall="challenge")
+    if wall.wall == "challenge" and not entry.guessed:
+        crawl.note(f"{host} is blocking this crawl")
+    entry.wall = wall
+    _fail(crawl, entry, visit, wall)
+
+
+def _answer(entry: Entry, visit: Visit) -> None:
+    """For any outcome but a capture."""
+    entry.answer(visit.attempt)
+    entry.served, entry.bytes = None, 0
+    if entry.sample == "taken":
+        entry.sample = "changed" if isinstance(visit.outcome, Redirected) else "void"
 
 
 def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) -> None:

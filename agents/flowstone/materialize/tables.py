@@ -56,7 +56,8 @@ TABLES = (
                 SELECT crawl_id, id, happened_at, 0 AS phase, 'running' AS state, urls, options
                 FROM {every_crawl_started}
                 UNION ALL BY NAME
-                SELECT crawl_id, id, happened_at, 0 AS phase, 'paused' AS state FROM {every_crawl_paused}
+                SELECT crawl_id, id, happened_at, 0 AS phase, 'paused' AS state, reason
+                FROM {every_crawl_paused}
                 UNION ALL BY NAME
                 SELECT crawl_id, id, happened_at, 1 AS phase, 'packing' AS state, urls, options
                 FROM {crawl_fetched}
@@ -74,7 +75,8 @@ TABLES = (
         (Page,),
         """
         SELECT crawl_id, url, referrer, status, title, rendered_sha256 IS NOT NULL AS rendered, sha256,
-               happened_at AS fetched_at, depth, media_type, charset, bytes, rendered_sha256, headers
+               happened_at AS fetched_at, depth, media_type, charset, bytes, rendered_sha256, headers,
+               tier, "static"
         FROM {page}
         """,
     ),
@@ -83,7 +85,7 @@ TABLES = (
         (Asset,),
         """
         SELECT crawl_id, url, media_type, bytes, sha256, referrer, status, happened_at AS fetched_at,
-               depth, charset, "use", headers
+               depth, charset, "use", headers, tier
         FROM {asset}
         """,
     ),

@@ -17,9 +17,11 @@ _LONGEST_SCRIPT = 20_000
 _MOUNTS = ":is(div, section, main, article, aside, ul, ol, tbody, table, select):not(:has(*)), canvas"
 _BLANKS = ":is(span, p, td, strong, time, output):empty"
 _WIDGETS = (
-    "[aria-expanded=false], [role=tabpanel], [hidden], [style*=none], [data-src], "
+    "[aria-expanded=false], [role=tabpanel], [hidden], [data-src], "
+    "[style*='display:none'], [style*='display: none'], "
     "[class*=mermaid], [class*=math], [class*=accordion], [class*=faq]"
 )
+_VALUE = re.compile(r"'data-|\b(price|stock|total|count|amount|rating)[\w-]{0,8}\[")
 _WAITING = re.compile(r"\W*(loading\b.{0,30}|please wait.{0,30})?\W*", re.IGNORECASE | re.DOTALL)
 
 
@@ -48,8 +50,8 @@ def _script(script: Element, url: str) -> str:
 
 def _places(document: Document) -> set[str]:
     empty = [each for each in document.select(_MOUNTS) if _WAITING.fullmatch(each.text[:100])]
-    # An empty span with only an id is a link target, of which every page has its own.
-    empty += [each for each in document.select(_BLANKS) if each.tag != "span" or set(each.attrs) != {"id"}]
+    # Most empty spans are link targets or spacing, which differ from page to page.
+    empty += [each for each in document.select(_BLANKS) if _VALUE.search(_name(each))]
     places = {_name(each) for each in empty if each.attrs}
     return places | {f"{each.tag} widget" for each in document.select(_WIDGETS)}
 

@@ -8,7 +8,7 @@ import time
 from flowstone.cli.display import Display
 from flowstone.cli.text import counted
 from flowstone.events.base import Event
-from flowstone.events.errors import OutageError
+from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlPaused, CrawlStarted
 from flowstone.events.seed import Seed
 from flowstone.events.work import Progress
@@ -51,6 +51,9 @@ class Watch:
         while not self._interrupts:
             if isinstance(finished := self._seen.get(CrawlFinished), CrawlFinished):
                 return finished
+            paused = self._seen.get(CrawlPaused)
+            if isinstance(paused, CrawlPaused) and paused.reason and paused.at >= self._since:
+                raise FlowstoneError(f"Paused: {paused.reason.rstrip('.')}. The same command then resumes.")
             for reader in readers:
                 if reader.done():
                     reader.result()

@@ -50,7 +50,7 @@ class Cast:
         from flowstone.render.renderer import Renderer
 
         context = self.context
-        renderer = Renderer(context.settings, context.bodies, self._guard, self._fetcher.cookies, self.tabs)
+        renderer = Renderer(context.settings, context.bodies, self._guard, self._fetcher, self.tabs)
         return [RenderAgent(context, renderer)]
 
     def _derive(self) -> Sequence["Stage[Any]"]:

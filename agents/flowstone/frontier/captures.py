@@ -1,0 +1,85 @@
+"""What a whole body does to its crawl: its links are followed, and it is published or held.
+
+A held body stays in its entry, until a browser has seen its template or robots.txt has allowed it.
+"""
+
+from msgspec.structs import replace
+
+from flowstone.events.base import event_id
+from flowstone.events.facts import Asset, Page
+from flowstone.events.work import Captured, Visit
+from flowstone.frontier import admission, sampling
+from flowstone.frontier.crawl import Crawl
+from flowstone.frontier.records import Entry
+
+
+def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> None:
+    is_counted = entry.purpose == "page" and not entry.served
+    over_budget = is_counted and crawl.budgets[entry.seed].out_of_pages(crawl.options)
+    unwanted = not captured.is_page and crawl.options.no_assets and not entry.is_seed
+    if over_budget or unwanted:
+        with crawl.changing(entry):
+            entry.answer(visit.attempt)
+            entry.state = "done" if unwanted else "open"
+        return
+    admission.follow(crawl, entry, captured.refs, visit.at)
+    _hold_files(crawl, captured.loaded, visit.at)
+    if entry.is_seed and captured.is_page:
+        admission.explore(crawl, entry, visit.at)
+    is_unseen = visit.stage == "fetch" and bool(captured.template)
+    is_held = is_unseen and sampling.choose(crawl.templates[captured.template]) != "accept"
+    with crawl.changing(entry):
+        entry.answer(visit.attempt)
+        entry.template = entry.template or captured.template
+        if entry.sample == "taken":
+            entry.sample = "same" if captured.static else "changed" if captured.rendered_sha256 else "void"
+        _hold(entry, captured, visit.at)
+        if not is_held:
+            _publish(crawl, entry)
+
+
+def release(crawl: Crawl, entry: Entry) -> None:
+    """Publishes a held body as it is."""
+    with crawl.changing(entry):
+        _publish(crawl, entry)
+
+
+def _hold(entry: Entry, captured: Captured, at: float) -> None:
+    entry.served, entry.served_at = replace(captured, refs=(), loaded={}), at
+    entry.bytes = captured.bytes
+
+
+def _hold_files(crawl: Crawl, loaded: dict[str, Captured], at: float) -> None:
+    """What the browser loaded is not fetched again. A stylesheet may make another of them wanted."""
+    left = dict(loaded)
+    while wanted := [(url, entry) for url in left if (entry := _awaiting(crawl, url))]:
+        for url, entry in wanted:
+            captured = left.pop(url)
+            admission.follow(crawl, entry, captured.refs, at)
+            with crawl.changing(entry):
+                _hold(entry, captured, at)
+
+
+def _awaiting(crawl: Crawl, url: str) -> Entry | None:
+    entry = crawl.entries.get(admission.key_for(url, "asset"))
+    if entry and entry.state == "open" and not (entry.deadline or entry.served) and entry.url == url:
+        return entry if entry.purpose in ("style", "asset") else None
+    return None
+
+
+def _publish(crawl: Crawl, entry: Entry) -> None:
+    captured = entry.served
+    assert captured
+    names = ("status", "headers", "media_type", "charset", "sha256", "bytes")
+    fields = {name: getattr(captured, name) for name in names}
+    fields |= {"id": event_id(crawl.id, "capture", entry.key), "crawl_id": crawl.id, "at": entry.served_at}
+    fields |= {"url": entry.url, "referrer": entry.referrer, "depth": entry.depth, "tier": entry.tier}
+    if captured.is_page:
+        drawn = {name: getattr(captured, name) for name in ("title", "rendered_sha256", "static")}
+        crawl.journal.events.append(Page(**fields, **drawn))
+    else:
+        use = "asset" if entry.purpose in ("robots", "sitemap") else entry.purpose
+        crawl.journal.events.append(Asset(**fields, use=use))
+    entry.state = "page" if captured.is_page else "asset"
+    entry.served, entry.served_at, entry.deadline = None, 0, 0
+    entry.spares = entry.tried = ()

@@ -1,0 +1,42 @@
+"""Which tier a URL starts on, and whether one that met a wall tries the next."""
+
+from collections import Counter
+from typing import get_args
+
+from flowstone.events.facts import Tier
+from flowstone.events.seed import Options
+from flowstone.events.work import Failed
+from flowstone.frontier.records import Entry
+
+TIERS: tuple[Tier, ...] = get_args(Tier)
+CONVINCING = 2  # A single challenge often leaves a cookie with which plain HTTP works again.
+HOPELESS = 3
+
+
+def count(tally: Counter[str], entry: Entry, sign: int) -> None:
+    """For an entry that has met a wall. The tally is its host's."""
+    if entry.state == "failed":
+        tally["lost"] += sign * (not entry.guessed)
+        tally["lost pages"] += sign * (entry.purpose == "page")
+    elif entry.state != "open" and entry.tier != "http":
+        tally[entry.tier] += sign
+
+
+def first(tally: Counter[str], entry: Entry, options: Options) -> Tier:
+    """Files start on HTTP whatever the host, since a tab cannot stream a large one."""
+    if options.render == "never":
+        return "http"
+    if entry.purpose in ("asset", "style") or entry.served:
+        return entry.tier
+    proven = [tier for tier in TIERS if tally[tier] >= CONVINCING]
+    return max([entry.tier, *proven], key=TIERS.index)
+
+
+def above(tally: Counter[str], entry: Entry, wall: Failed, options: Options) -> Tier | None:
+    if options.render == "never" or entry.tier == TIERS[-1]:
+        return None
+    if not any(tally[tier] for tier in TIERS):
+        is_minor = entry.guessed or entry.purpose in ("asset", "style")
+        if tally["lost"] >= HOPELESS or (is_minor and wall.wall == "forbidden"):
+            return None
+    return TIERS[TIERS.index(entry.tier) + 1]

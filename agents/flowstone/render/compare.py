@@ -1,0 +1,101 @@
+"""Decides whether a page's scripts matter: do they add text, links, images or styles?
+
+What they do to controls does not count, since a copy button or a sidebar toggle is dead without them.
+"""
+
+import re
+from collections import Counter
+
+from turbohtml import Document, Element
+
+from flowstone.sanitize.survey import Survey
+from flowstone.urls.identity import url_key
+
+FEWEST_RESTYLED = 10  # elements
+LARGEST_RESTYLED_SHARE = 0.1  # of the text
+
+_WORD = re.compile(r"\w+")
+_UNSEEN = "script, style, noscript, template, head"
+_CONTROL_NAMES = (
+    "copy",
+    "clipboard",
+    "toggle",
+    "collapser",
+    "button",
+    "btn",
+    "to-top",
+    "headerlink",
+    "anchor",
+)
+_CONTROLS = "button, select, input, [role=button], [role=search]"
+_NAMED_CONTROLS = ", ".join(f"[{key}*={name} i]" for name in _CONTROL_NAMES for key in ("class", "id"))
+_LONGEST_LABEL = 30
+_LABELS = frozenset({"copy", "copied", "hide", "show", "collapse", "expand", "toggle", "sidebar", "menu"})
+_CHROME = "nav, aside, header, footer, [role=navigation], [class*=sidebar i], [id*=sidebar i]"
+_MOOD = re.compile(r"js|script|theme|dark|light|touch|sidebar|scroll|nav|menu|^no-", re.IGNORECASE)
+
+
+def scripts_matter(served: Document, before: Survey, rendered: Document, after: Survey) -> bool:
+    """Takes each tree with its survey, and uses the trees up."""
+    known = {url_key(ref.url) for ref in before.refs}
+    styles = {style.text for style in served.select("style")}
+    if before.title != after.title or any(style.text not in styles for style in rendered.select("style")):
+        return True
+    labels = _strip(served), _strip(rendered)
+    if any(url_key(ref.url) not in known and not _only_in(labels[1], ref.url) for ref in after.refs):
+        return True
+    return bool(_words(rendered) - _words(served)) or _is_restyled(served, rendered)
+
+
+def _strip(document: Document) -> str:
+    """Takes the controls out, and returns their markup."""
+    for element in document.select(_UNSEEN):
+        element.extract()
+    controls = document.select(_CONTROLS)
+    # A link dressed as a button is still a link, and a named wrapper may hold real content.
+    controls += [
+        each
+        for each in document.select(f":is({_NAMED_CONTROLS}):not(body, html)")
+        if len(each.text.strip()) <= _LONGEST_LABEL and (each.attr("href") or "#").startswith(("#", "java"))
+    ]
+    markup = "".join(each.html for each in controls if each.select_one("img") or each.tag == "img")
+    for element in controls:
+        element.extract()
+    return markup
+
+
+def _only_in(controls: str, url: str) -> bool:
+    """Whether the URL is a control's icon."""
+    name = url.rpartition("/")[2]
+    return bool(name) and name in controls
+
+
+def _words(document: Document) -> Counter[str]:
+    return Counter(word for word in _WORD.findall(document.text.lower()) if word not in _LABELS)
+
+
+def _is_restyled(served: Document, rendered: Document) -> bool:
+    """As by a syntax highlighter, a drawn chart, or a theme that hides the page until its script runs."""
+    before = Counter(map(_look, served.select("*")))
+    changed = []
+    for element in rendered.select("*"):
+        before[look := _look(element)] -= 1
+        if before[look] < 0 and not element.closest(_CHROME):
+            changed.append(element)
+    # A wrapper that only gives a button its place holds unchanged text.
+    changed = [each for each in changed if not _is_wrapper(each)]
+    if len(changed) >= FEWEST_RESTYLED:
+        return True
+    return sum(len(each.text) for each in changed) > LARGEST_RESTYLED_SHARE * len(rendered.text)
+
+
+def _look(element: Element) -> tuple[object, ...]:
+    classes = frozenset(name for name in (element.attr("class") or "").split() if not _MOOD.search(name))
+    style = re.sub(r"\s|;|position: *relative|color-scheme:[\w ]*", "", element.attr("style") or "")
+    return element.tag, classes, style, "hidden" in element.attrs, "v-cloak" in element.attrs
+
+
+def _is_wrapper(element: Element) -> bool:
+    return element.tag in ("div", "pre") and (
+        element.tag == "pre" or bool(element.select_one(":scope > pre"))
+    )

@@ -1,0 +1,83 @@
+"""Stores what a tab handed back, and says what it means for the crawl."""
+
+import io
+import time
+
+from msgspec.structs import replace
+
+from flowstone.events.errors import FlowstoneError, OutageError
+from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Render
+from flowstone.fetch.capture import capture
+from flowstone.fetch.headers import retry_after
+from flowstone.fetch.sitemap import read_sitemap
+from flowstone.fetch.walls import wall_of
+from flowstone.render.compare import scripts_matter
+from flowstone.render.results import Received, Rendered
+from flowstone.sanitize.parse import parse_page
+from flowstone.sanitize.survey import Survey, survey_page
+from flowstone.storage.bodies import BodyStore
+from flowstone.urls.identity import without_fragment
+
+_HTML = [("content-type", "text/html; charset=utf-8")]
+
+
+def outcome_of(job: Render, result: Rendered | Received, bodies: BodyStore) -> Outcome:
+    """Raises FlowstoneError for a body that is past the limits."""
+    served: Outcome | None = job.served
+    if received := result if isinstance(result, Received) else result.document:
+        served = _as_fetched(job.fetch, received, bodies)
+    assert served
+    if isinstance(result, Received) or not (isinstance(served, Captured) and served.is_page):
+        return served
+    # A shell says nothing of itself until its scripts have drawn the wall.
+    if wall := wall_of(200, _HTML, result.html):
+        return wall
+    url = without_fragment(job.fetch.url)
+    document = parse_page(result.html, "utf-8", served.media_type)
+    found = survey_page(document, url)
+    drawn = replace(
+        served, rendered_sha256=bodies.put(result.html), loaded=_files(job, result, found, bodies)
+    )
+    if job.served and served.template and not result.mended:
+        original = parse_page(bodies.get(served.sha256), served.charset, served.media_type)
+        if not scripts_matter(original, survey_page(original, url), document, found):
+            return replace(drawn, static=True)
+    return replace(drawn, title=found.title, refs=found.refs, template=served.template if job.served else "")
+
+
+def _as_fetched(fetch: Fetch, received: Received, bodies: BodyStore) -> Outcome:
+    status, headers, body = received.status, received.headers, received.body
+    if wall := wall_of(status, headers, body):
+        return wall
+    if status in (408, 425, 429) or status >= 500:
+        named = dict(headers)
+        wait = retry_after(named.get("retry-after", ""), named.get("date", ""), time.time())
+        return Failed(reason=f"HTTP {status}", retry=True, status=status, retry_after=wait)
+    if fetch.purpose == "robots":
+        return Listed(text=body[: 500 << 10].decode("utf-8-sig", errors="replace") if status < 300 else "")
+    if status >= 300 or status in (204, 205):
+        return Failed(reason=f"HTTP {status}", retry=False, status=status)
+    if fetch.purpose == "sitemap":
+        return read_sitemap(io.BytesIO(body), fetch.url)
+    if len(body) > (largest := fetch.options.max_file_bytes):
+        return Failed(reason=f"larger than the limit of {largest:,} bytes", retry=False)
+    return capture(bodies, fetch, fetch.url, status, headers, body).outcome
+
+
+def _files(job: Render, result: Rendered, found: Survey, bodies: BodyStore) -> dict[str, Captured]:
+    """Those of the browser's files that the page refers to, directly or through a stylesheet."""
+    files: dict[str, Captured] = {}
+    left = {} if job.fetch.options.no_assets else dict(result.loaded)
+    refs = list(found.refs)
+    for ref in refs:
+        if ref.use in ("style", "asset") and (received := left.pop(ref.url, None)):
+            try:
+                outcome = _as_fetched(replace(job.fetch, url=ref.url, purpose=ref.use), received, bodies)
+            except OutageError:
+                raise
+            except FlowstoneError:
+                continue  # Its own fetch meets the same limit, and reports it.
+            if isinstance(outcome, Captured):
+                files[ref.url] = outcome
+                refs += outcome.refs
+    return files
