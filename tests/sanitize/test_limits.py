@@ -15,7 +15,6 @@ def srcdocs(depth):
 @pytest.mark.parametrize(
     ("make", "media_type", "limit"),
     [
-        (lambda n: "<div>" * (n - 2) + "end", "text/html", 511),
         (lambda n: "<g>" * n + "end" + "</g>" * n, "image/svg+xml", 5000),
         (lambda n: "(" * n + "end url(a)", "text/css", 100),
         (srcdocs, "text/html", 4),
@@ -26,6 +25,15 @@ def test_nesting_is_cleaned_up_to_its_limit_and_refused_past_it(make, media_type
     for read in clean, survey:
         with pytest.raises(FlowstoneError, match=f"page.html nests .* more than {limit} deep"):
             read(make(limit + 1).encode(), URL, media_type, None)
+
+
+@pytest.mark.parametrize("unclosed", [508, 509, 510, 2000])
+def test_page_with_any_number_of_unclosed_tags_keeps_its_words_and_shows_no_script(unclosed):
+    markup = (
+        "<div>" * unclosed + "<p><a href=x>é</a><script>run('</b>')</script>one<script src=s></script>two"
+    )
+    body = clean(markup.encode("latin-1"), URL, "text/html", "latin-1").body.decode()
+    assert '/dir/x">é</a>onetwo' in body and "run" not in body
 
 
 def test_urls_are_cleaned_up_to_their_limit_and_refused_past_it():

@@ -7,10 +7,14 @@ from xml.parsers import expat
 
 import turbohtml
 import webencodings
-from turbohtml import Document
+from turbohtml import Document, Text
 
 from flowstone.sanitize.media import syntax_of
 
+DEEPEST_ELEMENT = 512  # as in Chromium, deeper elements become siblings at this depth
+
+_DEEPEST = ">".join("*" * DEEPEST_ELEMENT)
+_END_TAG = r"(</[A-Za-z][A-Za-z0-9]*\s*>)"
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]{0,200}?encoding\s*=\s*["']([\w.:-]+)""")
 _ENTITY = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos);)\w+;", re.DOTALL)
 _VOID = frozenset(
@@ -25,6 +29,27 @@ def parse_page(body: bytes, charset: str | None, media_type: str = "text/html") 
 
 
 def parse_markup(markup: str | bytes, label: str | None = None) -> Document:
+    document = _parse(markup, label)
+    return _parse_deep(markup, document.encoding) if document.select_one(_DEEPEST) else document
+
+
+def _parse_deep(markup: str | bytes, label: str | None) -> Document:
+    """Unclosed tags take real pages to the deepest level, where the parser leaves text after its element.
+
+    A link would lose its words and a script would show as prose. A comment marks where each text ends.
+    """
+    if isinstance(markup, str):
+        document = _parse(re.sub(_END_TAG, r"\1<!---->", markup), None)
+    else:
+        document = _parse(re.sub(_END_TAG.encode(), rb"\1<!---->", markup), label)
+    for element in document.select(_DEEPEST):
+        text = element.next_sibling
+        if isinstance(text, Text) and element.tag not in _VOID and not element.children:
+            element.append(text.extract())
+    return document
+
+
+def _parse(markup: str | bytes, label: str | None) -> Document:
     # An attached shadow root is neither searched nor serialized; left as a template it is both.
     return turbohtml.parse(markup, encoding=label, positions=False, allow_declarative_shadow_roots=False)
 
