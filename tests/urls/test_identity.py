@@ -89,12 +89,13 @@ def test_normalising_twice_changes_nothing(seed):
         assert seed_url(url) == resolve(url, BASE) == url
         assert plain_escapes(plain_escapes(url)) == plain_escapes(url)
         # A key drops the slash that tells a folder named index.html from the file.
-        path, _, query = url_key(url).partition("?")
-        assert url_key(f"https://{path}/?{query}") == url_key(url)
+        address, sign, route = url_key(url).partition("#")
+        path, _, query = address.partition("?")
+        assert url_key(f"https://{path}/?{query}{sign}{route}") == url_key(url)
 
 
 def test_scheme_and_tracking_never_change_a_key():
-    for url in map(seed_url, random_urls(9)):
+    for url in (seed_url(text).partition("#")[0] for text in random_urls(9)):
         tracked = url.replace("https", "http", 1) + ("&" if "?" in url else "?") + "utm_medium=mail#top"
         assert url_key(tracked) == url_key(url)
 

@@ -30,6 +30,10 @@ def test_ordinary_urls_keep_a_readable_decoded_path(url, path):
     [
         ("p?a=1", "p?a=2"),
         ("p?a=+", "p?a=%2B"),
+        ("#/a", "#/b"),
+        ("#/a", "?a"),
+        ("#/a", "#!/a"),
+        ("#/a", ""),
         ("Page", "page"),
         ("a%23b", "a%2523b"),
         ("a%2Fb", "a/b"),
@@ -64,6 +68,7 @@ def test_a_file_ends_in_an_extension_that_suits_its_type(name, media_type, endin
 
 
 PIECES = ["/", "/", "?", ".", "..", "a", "A", "é", " ", "+", ":", "%", "%2B", "%2F", "%25", "%23", "%3F"]
+PIECES += ["#", "#/", "#!"]
 PIECES += ["%00", "%FF", "%5C", "%2e", "index.html", "/index.html", ".css", "http://b/", "x" * 190]
 URLS = st.builds(
     lambda host, pieces: resolve(f"http://{host}/{''.join(pieces)}", "http://base.test/"),

@@ -6,13 +6,11 @@ tag is therefore one the serializer wrote, and a second parse finds no element o
 
 from turbohtml import Doctype, Document, Element, Namespace, Node
 
-from flowstone.events.errors import FlowstoneError
 from flowstone.sanitize import noscript
 from flowstone.sanitize.css import clean_css
 from flowstone.sanitize.elements import ATTRIBUTES, TAGS, clean_element
 from flowstone.sanitize.references import References
-
-DEEPEST_ELEMENT = 511  # deeper, the parser parts elements from their text, and scripts would show as prose
+from flowstone.sanitize.routes import Router
 
 # "self" matches nothing in a page opened from disk, or through a desktop reader's own scheme.
 _OWN = "'self' data: file: zim:"
@@ -33,14 +31,13 @@ _FORCES_QUIRKS = (
     "missing-quote-before-doctype",
     "invalid-character-sequence-after-doctype",
 )
-_TOO_DEEP = ">".join("*" * (DEEPEST_ELEMENT + 1))
 _MORE_THAN_A_LINK = f"a:is({_having(ATTRIBUTES - {'href'})})"
 
 
 def visit(document: Document, references: References, *, change: bool) -> None:
     """Records the URLs of the page, and if `change` is set makes it inert."""
-    if document.select_one(_TOO_DEEP):
-        raise FlowstoneError(f"{references.url} nests elements more than {DEEPEST_ELEMENT} deep.")
+    if not references.depth:
+        references.router = Router(document, references.url)
     references.encoding = document.encoding or references.encoding
     base = next((b for b in document.select("base[href]") if not b.closest("template,svg")), None)
     if base:

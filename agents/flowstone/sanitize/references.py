@@ -11,8 +11,9 @@ import webencodings
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Use
+from flowstone.sanitize.routes import Router
 from flowstone.sanitize.slots import Kind, Target, mark, plain
-from flowstone.urls.identity import LONGEST_URL, resolve
+from flowstone.urls.identity import LONGEST_URL, page_url, resolve, url_key, without_fragment
 
 DEEPEST_DOCUMENT = 4
 MOST_URLS = 250_000  # in one body, repeats included
@@ -51,6 +52,7 @@ class References:
     removed: Counter[str] = field(default_factory=Counter)
     icons: dict[str, int] = field(default_factory=dict)  # by size in pixels
     encoding: str = "utf-8"  # the page's, in which a browser sends the queries of its URLs
+    router: Router | None = None
     spent: _Spent = field(default_factory=_Spent)
 
     def __post_init__(self) -> None:
@@ -62,7 +64,7 @@ class References:
             raise FlowstoneError(
                 f"{self.url} nests srcdoc or data: documents more than {DEEPEST_DOCUMENT} deep."
             )
-        return replace(self, depth=self.depth + 1, sealed=self.sealed or sealed, icons={})
+        return replace(self, depth=self.depth + 1, sealed=self.sealed or sealed, icons={}, router=None)
 
     def set_base(self, href: str) -> None:
         self.base = resolve(href, self.base) or self.base
@@ -79,6 +81,8 @@ class References:
     def link(self, href: str) -> str | None:
         """The href of a hyperlink, or None if it has to go."""
         path, sign, fragment = href.partition("#")
+        if fragment.startswith(("/", "!")) and (written := self._route(path, fragment)):
+            return self._spend(written)
         if written := self._links.get(path):
             return self._spend(written) + sign + fragment
         if sign and not path.strip(_SPACE):
@@ -104,6 +108,23 @@ class References:
         target = Target(url, kind, len(tail.encode()) if kind is Kind.CANDIDATE else 0)
         return self._spend(self._slot(target, use)) + tail
 
+    def _route(self, path: str, fragment: str) -> str | None:
+        """The href of a link to a hash route, or None if its fragment is an ordinary anchor after all."""
+        path = path.strip(_SPACE)
+        url = self.absolute(path) if path else without_fragment(self.url)
+        whole = url and _resolve(f"#{fragment}", url)
+        if self.sealed or not url or not whole:
+            return None
+        target = page_url(whole)
+        anchor = "".join(fragment.partition("#")[1:])
+        if url_key(url) != url_key(without_fragment(self.url)):
+            return None if target == url else self._slot(Target(target, Kind.ROUTE), "page", url) + anchor
+        if not self.router or not self.router.is_route(fragment):
+            return None
+        if section := self.router.section(target):
+            return section
+        return self._slot(Target(target, Kind.LINK), "page") + anchor
+
     def _spend(self, written: str) -> str:
         spent = self.spent
         spent.urls += 1
@@ -114,8 +135,8 @@ class References:
             raise FlowstoneError(f"{self.url} holds more than {MOST_URL_BYTES >> 20} MiB of URLs.")
         return written
 
-    def _slot(self, target: Target, use: Use) -> str:
-        self.uses[target.url, use] = None
+    def _slot(self, target: Target, use: Use, fetched: str | None = None) -> str:
+        self.uses[fetched or target.url, use] = None
         number = self.targets.setdefault(target, len(self.targets))
         return mark(number, css_escape(target.url) if target.kind is Kind.CSS else target.url)
 

@@ -25,10 +25,11 @@ class Kind(enum.IntEnum):
     REFRESH = 2  # the attribute goes, but no file is missing
     CANDIDATE = 3  # leaves its srcset
     CSS = 4  # becomes an empty data: URL, which is valid wherever a URL is
+    ROUTE = 5  # a link to another document's route: leads to that document, or else keeps its live address
 
 
 class Target(msgspec.Struct, frozen=True, array_like=True):
-    url: str  # no fragment: that follows the slot in the body, and stays there
+    url: str  # no fragment but a route: any other follows the slot in the body, and stays there
     kind: Kind
     tail: int = 0  # bytes after a candidate's slot that go with it: fragment, descriptor and comma
 
@@ -62,7 +63,8 @@ def localize(body: bytes, slots: bytes, locate: Callable[[str], str | None]) -> 
     """The body with every URL final, and the distinct URLs of the embedded files that had to be dropped."""
     table = msgspec.msgpack.decode(slots, type=Table)
     found = {url: locate(url) for url in dict.fromkeys(target.url for target in table.targets)}
-    hrefs = [None if (path := found[t.url]) is None else plain(path).encode() for t in table.targets]
+    paths = [found[target.url] or _without_route(target, locate) for target in table.targets]
+    hrefs = [None if path is None else plain(path).encode() for path in paths]
     missing: dict[str, None] = {}
     out: list[bytes] = []
     done = 0
@@ -70,11 +72,12 @@ def localize(body: bytes, slots: bytes, locate: Callable[[str], str | None]) -> 
     for number, start, end in zip(table.numbers, edges, edges, strict=True):
         href = hrefs[number]
         if href is not None:
-            out += body[done:start], href
+            # As in a browser, a link's own fragment outranks one that a redirect gave.
+            out += body[done:start], href.partition(b"#")[0] if body[end : end + 1] == b"#" else href
             done = end
             continue
         target = table.targets[number]
-        if target.kind is Kind.LINK:
+        if target.kind in (Kind.LINK, Kind.ROUTE):
             continue
         if target.kind is not Kind.REFRESH:
             missing[target.url] = None
@@ -92,6 +95,12 @@ def localize(body: bytes, slots: bytes, locate: Callable[[str], str | None]) -> 
             done = body.index(opening[1], end) + len(opening[1])
     out.append(body[done:])
     return b"".join(out), list(missing)
+
+
+def _without_route(target: Target, locate: Callable[[str], str | None]) -> str | None:
+    address, _, route = target.url.partition("#")
+    path = locate(address) if target.kind is Kind.ROUTE else None
+    return path and f"{path.partition('#')[0]}#{route}"
 
 
 def _close_srcset(out: list[bytes], body: bytes, position: int) -> int:

@@ -76,6 +76,17 @@ def without_fragment(url: str) -> str:
     return url.partition("#")[0]
 
 
+def route_of(url: str) -> str:
+    """The fragment, with its "#", if it is of the kind by which a script chooses the page to show."""
+    fragment = url.partition("#")[2].partition("#")[0]
+    return f"#{fragment}" if fragment.startswith(("/", "!")) and fragment.strip("!/") else ""
+
+
+def page_url(url: str) -> str:
+    """Without its fragment, unless that is a route."""
+    return without_fragment(url) + route_of(url)
+
+
 def seed_url(text: str) -> str:
     """Reads a URL as a person types it."""
     text = text.strip()
@@ -97,7 +108,7 @@ def seed_url(text: str) -> str:
     is_name = "." in url.hostname and not is_address(url.hostname)
     if not scheme and (url.port == "443" or (is_name and not re.match(r"[^/?#]*:\d", text))):
         url.protocol = "https:"
-    return without_fragment(url.href)
+    return page_url(url.href)
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -106,7 +117,8 @@ def url_key(url: str) -> str:
     _, host, path, query = split(url)
     path = _INDEX.sub("", _SESSION_PARAMETER.sub("", plain_escapes(path))).rstrip("/")
     kept = [pair for pair in plain_escapes(query).split("&") if pair and not _TRACKING.match(pair)]
-    return f"{host}{path or '/'}{'?' if kept else ''}{'&'.join(kept)}"
+    route = plain_escapes(route_of(url)).rstrip("/") if "#" in url else ""
+    return f"{host}{path or '/'}{'?' if kept else ''}{'&'.join(kept)}{route}"
 
 
 def plain_escapes(text: str) -> str:

@@ -53,7 +53,9 @@ _EXTENSIONS = {
 def archive_path(url: str, media_type: str = "text/html") -> str:
     """A file whose URL has no extension, or a page's, takes the extension of its media type."""
     key = url_key(url)
-    location, _, query = key.partition("?")
+    address, _, route = key.partition("#")
+    location, _, query = address.partition("?")
+    query = "_".join(filter(None, (query, route.strip("!/"))))
     *folders, name = (unquote(segment) for segment in location.split("/"))
     stem, own = _split_extension(name or "index.html")
     extension = own
@@ -62,7 +64,7 @@ def archive_path(url: str, media_type: str = "text/html") -> str:
     segments = [*folders, stem + own]
     path = "/".join(segments)
     if (
-        not query
+        key == location
         and extension == own
         and all(segment == _tidy(segment, LONGEST_NAME) for segment in segments)
         and len(path.encode()) <= LONGEST_PATH
