@@ -1,148 +1,177 @@
-"""One Chromium process and its Playwright driver, with a context for each crawl and reusable tabs.
-
-The driver and Chromium each exit when the pipe to their parent closes, so a killed worker leaves neither.
-"""
+"""One browser, with a context for each crawl and reusable tabs."""
 
 import asyncio
 import contextlib
-import os
-import sys
-from typing import NamedTuple
+import random
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-import psutil
 from playwright import async_api as playwright
 
+from flowstone.events.work import Fetch
+from flowstone.fetch.guard import Guard
+from flowstone.render import stealth
 from flowstone.render.context import Context
+from flowstone.render.launch import CLOSE_SECONDS, START_SECONDS, Launch, only_through
 from flowstone.render.proxy import GuardingProxy
 from flowstone.render.tab import Tab
+from flowstone.render.upstream import login
+from flowstone.storage.sessions import Session
 
 PAGES_FOR_A_TAB = 50
 PAGES_FOR_A_BROWSER = 1000
-CLOSE_SECONDS = 5
-
-# Without this rule, Chromium goes round a proxy for loopback and link-local addresses.
-_NO_BYPASS = "<-loopback>"
-_FLAGS = (
-    "--disable-background-networking",
-    "--disable-gpu",
-    "--disable-quic",
-    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--no-pings",
-)
-_PLATFORM = "Macintosh; Intel Mac OS X 10_15_7"  # the one that the fetcher impersonates
+TAB_SECONDS = 20.0
 
 
-class Identity(NamedTuple):
+class _Identity(NamedTuple):
     """Tabs are shared only between pages that agree on all of these."""
 
     crawl_id: str
     allow_private: bool
     user_agent: str | None
+    session: tuple[str, str] | None
+
+
+class Loan(NamedTuple):
+    tab: Tab
+    page: playwright.Page
+    context: Context
+    identity: _Identity
 
 
 class Browser:
-    """The caller opens and takes one at a time, and holds at most `tabs` tabs."""
+    """Starts opening at once. The caller awaits `opened`, and holds at most `tabs` tabs."""
 
     _chromium: playwright.Browser
 
-    def __init__(self, proxy: GuardingProxy, tabs: int) -> None:
+    def __init__(self, guard: Guard, tabs: int, executable: str, is_stealthy: bool, cdp: str | None) -> None:
         self.users = 0
-        self._proxy = proxy
+        self.has_failed = False
+        self.launch = Launch()
+        self._guard = guard
         self._most_tabs = tabs
-        self._driver: playwright.Playwright | None = None
-        self._process: psutil.Process | None = None
-        self._contexts: dict[Identity, Context] = {}
-        self._tabs: dict[Tab, Identity] = {}
-        self._idle: list[Tab] = []
+        self._is_stealthy = is_stealthy
+        self._is_remote = cdp is not None
+        self._dead_end = GuardingProxy(guard, "nothing")  # for what Chromium asks on its own account
+        self._contexts: dict[_Identity, Context] = {}
+        self._loans: list[Loan] = []
+        self._idle: list[Loan] = []
+        self._crashed: set[playwright.Page] = set()
         self._pages_left = PAGES_FOR_A_BROWSER
-
-    async def open(self, executable: str) -> None:
-        self._driver = await playwright.async_playwright().start()
-        self._chromium = await self._driver.chromium.launch(
-            executable_path=executable,
-            args=_FLAGS,
-            ignore_default_args=["--disable-popup-blocking"],
-            # Chromium refuses to run its sandbox as root.
-            chromium_sandbox=sys.platform == "win32" or os.geteuid() != 0,
-            proxy={"server": await self._proxy.address("nothing"), "bypass": _NO_BYPASS},
-            handle_sigint=False,
-            timeout=60_000,
-        )
-        session = await self._chromium.new_browser_cdp_session()
-        processes = (await session.send("SystemInfo.getProcessInfo"))["processInfo"]
-        with contextlib.suppress(psutil.Error):
-            process = psutil.Process(next(each["id"] for each in processes if each["type"] == "browser"))
-            # A confined Chromium reports an id from its own namespace, which here is some other process.
-            if psutil.Process() in process.parents():
-                self._process = process
+        self._turn = asyncio.Lock()
+        # A task of its own: a page cancelled halfway through the start would orphan the processes.
+        self.opened = asyncio.create_task(self._open(executable, cdp))
 
     @property
     def is_spent(self) -> bool:
-        return self._pages_left <= 0 or not self._chromium.is_connected()
+        return self.has_failed or self._pages_left <= 0
 
-    def retire(self) -> None:
-        self._pages_left = 0
-
-    async def take(self, identity: Identity) -> tuple[Context, Tab]:
+    async def take(self, fetch: Fetch, session: Session | None) -> Loan:
+        named = (session.name, session.revision) if session else None
+        identity = _Identity(fetch.crawl_id, fetch.allow_private, fetch.options.user_agent, named)
         self._pages_left -= 1
-        tab = next((tab for tab in self._idle if self._tabs[tab] == identity), None)
-        if tab:
-            self._idle.remove(tab)
-            return self._contexts[identity], tab
-        if self._idle and len(self._tabs) >= self._most_tabs:
-            await self._drop(self._idle.pop(0))
-        for unused in self._contexts.keys() - {identity, *self._tabs.values()}:
-            await self._contexts.pop(unused).playwright.close()
-        if identity not in self._contexts:
-            self._contexts[identity] = await self._new_context(identity)
-        tab = await Tab.open(self._contexts[identity].playwright)
-        self._tabs[tab] = identity
-        return self._contexts[identity], tab
+        async with self._turn:
+            while dead := next((each for each in self._idle if each.page in self._crashed), None):
+                self._idle.remove(dead)
+                await self._drop(dead)
+            if loan := next((each for each in self._idle if each.identity == identity), None):
+                self._idle.remove(loan)
+                return loan
+            try:
+                async with asyncio.timeout(TAB_SECONDS):
+                    return await self._new_tab(identity, session)
+            except BaseException:
+                self.has_failed = True  # a half-made tab can be closed only with its browser
+                raise
 
-    async def give_back(self, tab: Tab, reusable: bool) -> None:
-        if reusable and tab.pages < PAGES_FOR_A_TAB:
-            with contextlib.suppress(Exception):
-                await asyncio.wait_for(tab.park(), CLOSE_SECONDS)
-                self._idle.append(tab)
-                return
-        await self._drop(tab)
+    async def give_back(self, loan: Loan, reusable: bool) -> None:
+        try:
+            if reusable and loan.tab.pages < PAGES_FOR_A_TAB:
+                with contextlib.suppress(Exception):
+                    await asyncio.wait_for(loan.tab.park(), CLOSE_SECONDS)
+                    self._idle.append(loan)
+        finally:
+            if loan not in self._idle:
+                await self._drop(loan)
 
     async def close(self) -> None:
-        """Also ends a Chromium that no longer answers."""
-        driver, self._driver = self._driver, None
-        if driver is None:
-            return
-        family = []
-        with contextlib.suppress(psutil.Error):
-            family = [self._process, *self._process.children(recursive=True)] if self._process else []
-        with contextlib.suppress(Exception):
-            await asyncio.wait_for(self._chromium.close(), CLOSE_SECONDS)
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        with contextlib.suppress(Exception):
-            await asyncio.wait_for(driver.stop(), CLOSE_SECONDS)
+        await asyncio.gather(self.opened, return_exceptions=True)
+        await self.launch.end()
+        for proxy in filter(None, [self._dead_end, *(each.proxy for each in self._contexts.values())]):
+            await proxy.close()
 
-    async def _drop(self, tab: Tab) -> None:
+    async def _open(self, executable: str, cdp: str | None) -> None:
         try:
-            await asyncio.wait_for(tab.close(), CLOSE_SECONDS)
-        except Exception:
-            self.retire()
-        finally:
-            del self._tabs[tab]
+            async with asyncio.timeout(START_SECONDS + CLOSE_SECONDS):
+                if cdp:
+                    self._chromium = await self.launch.join(cdp)
+                else:
+                    proxy = await self._dead_end.open()
+                    self._chromium = await self.launch.start(executable, proxy, self._is_stealthy)
+        except BaseException:
+            self.has_failed = True
+            raise
+        self._chromium.on("disconnected", lambda _: setattr(self, "has_failed", True))
 
-    async def _new_context(self, identity: Identity) -> Context:
-        proxy = await self._proxy.address("private" if identity.allow_private else "public")
-        chrome = f"Chrome/{self._chromium.version.partition('.')[0]}.0.0.0"
-        user_agent = (
-            f"Mozilla/5.0 ({_PLATFORM}) AppleWebKit/537.36 (KHTML, like Gecko) {chrome} Safari/537.36"
-        )
-        context = await self._chromium.new_context(
-            proxy={"server": proxy, "bypass": _NO_BYPASS},
-            user_agent=identity.user_agent or user_agent,
-            accept_downloads=False,
-            service_workers="block",
-        )
-        return Context(context)
+    async def _new_tab(self, identity: _Identity, session: Session | None) -> Loan:
+        if self._idle and len(self._loans) >= self._most_tabs:
+            await self._drop(self._idle.pop(0))
+        for unused in self._contexts.keys() - {identity, *(loan.identity for loan in self._loans)}:
+            context = self._contexts[unused]
+            await context.playwright.close()
+            if context.proxy:
+                await context.proxy.close()
+            del self._contexts[unused]
+        if identity not in self._contexts:
+            self._contexts[identity] = await self._new_context(identity, session)
+        context = self._contexts[identity]
+        tab = await Tab.open(context.playwright, session.headers_for if session and session.headers else None)
+        page = context.playwright.pages[-1]
+        if self._is_stealthy and not identity.user_agent:
+            devtools = await context.playwright.new_cdp_session(page)
+            await devtools.send("Emulation.setUserAgentOverride", stealth.OVERRIDE)
+        loan = Loan(tab, page, context, identity)
+        self._loans.append(loan)
+        page.on("crash", lambda _: self._crashed.add(page))
+        return loan
+
+    async def _drop(self, loan: Loan) -> None:
+        self._loans.remove(loan)
+        closed = False
+        try:
+            with contextlib.suppress(Exception):
+                await asyncio.wait_for(loan.tab.close(), CLOSE_SECONDS)
+                closed = True
+        finally:
+            self.has_failed |= not closed
+
+    async def _new_context(self, identity: _Identity, session: Session | None) -> Context:
+        proxies = session.proxies if session else ()
+        options: dict[str, Any] = {"accept_downloads": False, "user_agent": identity.user_agent}
+        options |= {"no_viewport": True} if self._is_stealthy else {"service_workers": "block"}
+        if session and session.origins:  # its cookies come by way of the jar
+            options["storage_state"] = {"cookies": [], "origins": list(session.origins)}
+        guarding = None
+        if not self._is_remote:
+            guarding = GuardingProxy(self._guard, "private" if identity.allow_private else "public", proxies)
+            options["proxy"] = only_through(await guarding.open())
+            options["user_agent"] = identity.user_agent or stealth.USER_AGENT
+        elif proxies:  # a remote browser cannot reach our loopback
+            options["proxy"] = _for_chromium(random.choice(proxies))
+        try:
+            context = await self._chromium.new_context(**options)
+            if self._is_stealthy:
+                await context.add_init_script(stealth.SCRIPT)
+        except BaseException:
+            if guarding:
+                await guarding.close()
+            raise
+        return Context(context, guarding)
+
+
+def _for_chromium(url: str) -> playwright.ProxySettings:
+    proxy = urlsplit(url)
+    settings = only_through(f"{proxy.scheme.rstrip('ha')}://{proxy.netloc.rpartition('@')[2]}")
+    if proxy.username:
+        settings["username"], settings["password"] = login(proxy)
+    return settings

@@ -10,13 +10,15 @@ from typing import Any
 from playwright import async_api as playwright
 
 from flowstone.fetch.cookies import Cookie, Jar
+from flowstone.render.proxy import GuardingProxy
 
 _State = dict[tuple[str, str, str], Cookie]
 
 
 class Context:
-    def __init__(self, context: playwright.BrowserContext) -> None:
+    def __init__(self, context: playwright.BrowserContext, proxy: GuardingProxy | None) -> None:
         self.playwright = context
+        self.proxy = proxy
         self._in_jar: _State = {}
         self._in_browser: _State = {}
         self._turn = asyncio.Lock()

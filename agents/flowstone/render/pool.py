@@ -1,4 +1,4 @@
-"""Lends out tabs. A browser starts with the first page that needs it, and is replaced when spent or idle.
+"""Lends out tabs. A browser starts with the first page that needs it, and is closed when spent or idle.
 
 Light to import: Playwright is loaded with the first browser.
 """
@@ -6,13 +6,12 @@ Light to import: Playwright is loaded with the first browser.
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from flowstone.events.work import Fetch
 from flowstone.fetch.cookies import Cookies
 from flowstone.fetch.guard import Guard
 from flowstone.render.chromium import find_chromium, hint
-from flowstone.render.proxy import GuardingProxy
 from flowstone.render.results import Unreadable
 from flowstone.settings import Settings
 from flowstone.storage.sessions import Session
@@ -22,11 +21,20 @@ if TYPE_CHECKING:
     from flowstone.render.tab import Tab
 
 GRACE = 5.0  # after a page has had its seconds, to read its DOM
-TAB_SECONDS = 20.0
+IDLE_SECONDS = 60.0
 
 
 class Unavailable(Exception):
     """There is no browser to be had. The message is one line on what to do."""
+
+
+class Crashed(Exception):
+    """The tab or its browser died, which may be another page's doing."""
+
+
+class _Kind(NamedTuple):
+    is_stealthy: bool
+    cdp: str | None
 
 
 class Pool:
@@ -34,12 +42,14 @@ class Pool:
         self._executable = find_chromium(settings)
         self._hint = hint(settings)
         self._has_started = False
+        self._guard = guard
         self._cookies = cookies
-        self._proxy = GuardingProxy(guard)
         self._tabs = tabs
         self._slots = asyncio.Semaphore(tabs)
-        self._turn = asyncio.Lock()
-        self._browsers: list[Browser] = []
+        self._current: dict[_Kind, Browser] = {}
+        self._open: set[Browser] = set()  # the current ones, and spent ones that are finishing their pages
+        self._idle: dict[Browser, asyncio.TimerHandle] = {}
+        self._closing: set[asyncio.Task[None]] = set()
 
     @property
     def available(self) -> bool:
@@ -49,67 +59,99 @@ class Pool:
     @contextlib.asynccontextmanager
     async def tab(self, fetch: Fetch, session: Session | None, seconds: float) -> AsyncIterator["Tab"]:
         """The block has `seconds` and GRACE, then Unreadable. Any error but Unavailable is a crash."""
-        jar = self._cookies.jar(fetch.crawl_id)
-        async with self._slots, self._browser() as browser:
-            from flowstone.render.browser import Identity
+        async with self._slots, self._browser(fetch, session) as browser:
+            jar = self._cookies.jar(fetch.crawl_id, session)
+            loan = await browser.take(fetch, session)
+            reusable = has_died = False
+            cap = asyncio.timeout(seconds + GRACE)
+
+            def on_death(_: object) -> None:  # a dead tab leaves DevTools calls unanswered
+                nonlocal has_died
+                has_died = True
+                if not cap.expired():
+                    cap.reschedule(0)
 
             try:
-                async with self._turn, asyncio.timeout(TAB_SECONDS):
-                    identity = Identity(fetch.crawl_id, fetch.allow_private, fetch.options.user_agent)
-                    context, tab = await browser.take(identity)
-            except BaseException:
-                browser.retire()
-                raise
-            reusable = False
-            try:
-                async with asyncio.timeout(seconds + GRACE):
-                    await context.load_cookies(jar)
-                    yield tab
-                    await context.save_cookies(jar)
-                reusable = True
+                async with cap:
+                    loan.page.on("crash", on_death)
+                    loan.page.on("close", on_death)
+                    await loan.context.load_cookies(jar)
+                    yield loan.tab
+                    await loan.context.save_cookies(jar)
+                reusable = not has_died
+                return
             except TimeoutError:
-                raise Unreadable("the page's scripts never let the browser answer") from None
+                pass
             finally:
-                await browser.give_back(tab, reusable)
+                loan.page.remove_listener("crash", on_death)
+                loan.page.remove_listener("close", on_death)
+                await browser.give_back(loan, reusable)
+            if has_died or browser.has_failed:
+                raise Crashed("the tab or its browser died")
+            raise Unreadable("the page's scripts never let the browser answer")
 
     async def close(self) -> None:
-        while self._browsers:
-            await self._browsers.pop().close()
-        await self._proxy.close()
+        for browser in list(self._open):
+            self._dismiss(browser)
+        await asyncio.gather(*self._closing)
 
     @contextlib.asynccontextmanager
-    async def _browser(self) -> AsyncIterator["Browser"]:
-        async with self._turn:
-            if not self._browsers or self._browsers[-1].is_spent:
-                self._browsers.append(await self._launch())
-            browser = self._browsers[-1]
-            browser.users += 1
+    async def _browser(self, fetch: Fetch, session: Session | None) -> AsyncIterator["Browser"]:
+        cdp = session.cdp if session else None
+        executable = self._executable or ""
+        if not cdp and not executable:
+            raise Unavailable(self._hint)
+        browser = self._current_for(_Kind(fetch.tier == "stealth" and not cdp, cdp), executable)
+        browser.users += 1
+        if timer := self._idle.pop(browser, None):
+            timer.cancel()
         try:
+            try:
+                await asyncio.shield(browser.opened)
+            except Exception as error:
+                if session and cdp:  # Playwright's message quotes the endpoint, which may hold a token
+                    raise Unavailable(
+                        f"The remote browser of session {session.name!r} does not answer: "
+                        "start it, or add the session again with its present endpoint."
+                    ) from None
+                if self._has_started:
+                    raise
+                cause = (
+                    "its sandbox is not permitted here" if "sandboxing" in str(error) else "it exited or hung"
+                )
+                self._hint = f"{executable} did not start ({cause}): set FLOWSTONE_CHROMIUM to one that does."
+                self._executable = None
+                raise Unavailable(self._hint) from error
+            self._has_started |= not cdp
             yield browser
         finally:
             browser.users -= 1
-            for spent in [each for each in self._browsers if each.is_spent and not each.users]:
-                await spent.close()
-                if spent in self._browsers:
-                    self._browsers.remove(spent)
+            if not browser.users and browser.is_spent:
+                self._dismiss(browser)
+            elif not browser.users:
+                self._idle[browser] = asyncio.get_running_loop().call_later(
+                    IDLE_SECONDS, self._dismiss, browser
+                )
 
-    async def _launch(self) -> "Browser":
+    def _current_for(self, kind: _Kind, executable: str) -> "Browser":
         from flowstone.render.browser import Browser
 
-        if self._executable is None:
-            raise Unavailable(self._hint)
-        browser = Browser(self._proxy, self._tabs)
-        try:
-            await browser.open(self._executable)
-        except BaseException as error:
-            await browser.close()
-            if not isinstance(error, Exception) or self._has_started:
-                raise
-            cause = "its sandbox is not permitted here" if "sandboxing" in str(error) else "it exited or hung"
-            self._hint = (
-                f"{self._executable} did not start ({cause}): set FLOWSTONE_CHROMIUM to one that does."
-            )
-            self._executable = None
-            raise Unavailable(self._hint) from error
-        self._has_started = True
+        last = self._current.get(kind)
+        if last and not last.is_spent:
+            return last
+        if last and not last.users:
+            self._dismiss(last)
+        browser = self._current[kind] = Browser(self._guard, self._tabs, executable, *kind)
+        self._open.add(browser)
         return browser
+
+    def _dismiss(self, browser: "Browser") -> None:
+        """Closes it in a task of its own, which no page waits for or can cancel."""
+        if timer := self._idle.pop(browser, None):
+            timer.cancel()
+        if browser in self._open:
+            self._open.remove(browser)
+            self._current = {kind: each for kind, each in self._current.items() if each is not browser}
+            closing = asyncio.create_task(browser.close())
+            self._closing.add(closing)
+            closing.add_done_callback(self._closing.discard)

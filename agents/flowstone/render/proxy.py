@@ -1,4 +1,4 @@
-"""The browser's only way out: a SOCKS5 proxy on loopback that connects where the guard allows.
+"""A local browser's only way out: a SOCKS5 proxy on loopback that connects where the guard allows.
 
 SOCKS carries HTTP, TLS and WebSockets alike, and leaves every name for the guard to resolve.
 """
@@ -6,64 +6,100 @@ SOCKS carries HTTP, TLS and WebSockets alike, and leaves every name for the guar
 import asyncio
 import contextlib
 import ipaddress
+from collections.abc import Sequence
 from typing import Literal
 
-from flowstone.fetch.guard import Guard, Refusal
+from flowstone.fetch.guard import Guard, Refusal, Unresolved
+from flowstone.render.upstream import CONNECT_SECONDS, Streams, Upstream, forward
 
 Reach = Literal["nothing", "public", "private"]
 
-CONNECT_SECONDS = 10
+LONGEST_HEAD = 1 << 20
 
 _CONNECTED = b"\x05\x00\x00\x01\0\0\0\0\0\0"
 _NOT_ALLOWED = b"\x05\x02\x00\x01\0\0\0\0\0\0"
+_ENDED = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
 
 
 class GuardingProxy:
-    """Listens on one port for each reach."""
+    """Serves one browser context. With `proxies`, nothing is connected to directly."""
 
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: Guard, reach: Reach, proxies: Sequence[str] = ()) -> None:
         self._guard = guard
-        self._servers: dict[Reach, asyncio.Server] = {}
+        self._reach = reach
+        self._upstream = Upstream(proxies) if proxies else None
+        self._server: asyncio.Server | None = None
         self._tunnels: set[asyncio.Task[None]] = set()
 
-    async def address(self, reach: Reach) -> str:
+    async def open(self) -> str:
+        """Returns its URL."""
+
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            tunnel = asyncio.create_task(self._tunnel(reader, writer, reach))
+            tunnel = asyncio.create_task(self._tunnel(reader, writer))
             self._tunnels.add(tunnel)
             tunnel.add_done_callback(self._tunnels.discard)
 
-        if reach not in self._servers:
-            self._servers[reach] = await asyncio.start_server(accept, "127.0.0.1", 0)
-        return f"socks5://127.0.0.1:{self._servers[reach].sockets[0].getsockname()[1]}"
+        self._server = await asyncio.start_server(accept, "127.0.0.1", 0, limit=LONGEST_HEAD)
+        return f"socks5://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
 
     async def close(self) -> None:
-        while self._servers:
-            self._servers.popitem()[1].close()
+        if self._server:
+            self._server.close()
         for tunnel in self._tunnels:
             tunnel.cancel()
         await asyncio.gather(*self._tunnels, return_exceptions=True)
 
-    async def _tunnel(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, reach: Reach) -> None:
-        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, ValueError):
+    async def _tunnel(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(*_ENDED):
             async with asyncio.timeout(CONNECT_SECONDS):
                 hostname, port = await _destination(reader, writer)
-            far = None if reach == "nothing" else await self._connect(hostname, port, reach == "private")
-            if far is None:
-                writer.write(_NOT_ALLOWED)
-                return
-            with contextlib.closing(far[1]):
+            addresses = await self._allowed(hostname, port)
+            if addresses is not None and self._upstream:
+                writer.write(_CONNECTED)
+                await _relay((reader, writer), self._upstream, hostname, port)
+            elif far := await _connect(addresses or (), port):
                 writer.write(_CONNECTED)
                 await asyncio.gather(_copy(reader, far[1]), _copy(far[0], writer))
+            else:
+                writer.write(_NOT_ALLOWED)
 
-    async def _connect(
-        self, hostname: str, port: int, allow_private: bool
-    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter] | None:
-        with contextlib.suppress(Refusal):
-            for address in await self._guard.addresses(hostname, port, allow_private):
-                with contextlib.suppress(OSError):
-                    async with asyncio.timeout(CONNECT_SECONDS):
-                        return await asyncio.open_connection(address, port)
-        return None
+    async def _allowed(self, hostname: str, port: int) -> list[str] | None:
+        """None where refused. Empty for a name unknown here, which a session's proxy may yet know."""
+        if self._reach == "nothing":
+            return None
+        try:
+            return await self._guard.addresses(hostname, port, self._reach == "private")
+        except Unresolved:
+            return []
+        except Refusal:
+            return None
+
+
+async def _connect(addresses: Sequence[str], port: int) -> Streams | None:
+    for address in addresses:
+        with contextlib.suppress(OSError):
+            async with asyncio.timeout(CONNECT_SECONDS):
+                return await asyncio.open_connection(address, port)
+    return None
+
+
+async def _relay(near: Streams, upstream: Upstream, hostname: str, port: int) -> None:
+    head = await near[0].readexactly(1)
+    if head.isalpha():  # an HTTP method: TLS starts with a control byte
+        head += await near[0].readuntil(b"\r\n\r\n")
+    is_plain = len(head) > 1 and b"\r\nupgrade: websocket" not in head.lower()
+    far, proxy = await upstream.connect(hostname, port, is_plain)
+    if proxy is None:
+        far[1].write(head)
+        await asyncio.gather(_copy(near[0], far[1]), _copy(far[0], near[1]))
+        return
+
+    async def ask() -> None:
+        host = f"[{hostname}]" if ":" in hostname else hostname
+        with contextlib.closing(far[1]), contextlib.suppress(*_ENDED):
+            await forward(head, near[0], far[1], f"http://{host}:{port}".removesuffix(":80"), proxy)
+
+    await asyncio.gather(ask(), _copy(far[0], near[1]))
 
 
 async def _destination(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> tuple[str, int]:

@@ -1,0 +1,78 @@
+"""Makes headless Chromium look like the desktop Chrome that the fetcher impersonates.
+
+The two must agree, because a clearance cookie is often good only for the user agent that earned it.
+Flags and DevTools overrides come first, as a page cannot inspect them. A script does only the rest.
+"""
+
+from typing import Any
+
+from curl_cffi.requests.impersonate import DEFAULT_CHROME
+
+_MAJOR = "".join(filter(str.isdigit, DEFAULT_CHROME))
+_BRANDS = {"Chromium": _MAJOR, "Google Chrome": _MAJOR, "Not A(Brand": "99"}
+
+USER_AGENT = (
+    "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/537.36 (KHTML, like Gecko) "
+    f"Chrome/{_MAJOR}.0.0.0 Safari/537.36"
+)
+
+FLAGS = (
+    "--disable-blink-features=AutomationControlled",
+    f"--user-agent={USER_AGENT}",  # shared workers get no override
+    "--accept-lang=en-US,en",
+    "--window-size=1440,900",
+    "--screen-info={1920x1080 workAreaTop=25}",
+    "--use-angle=swiftshader",  # WebGL with no graphics card
+)
+UNWANTED_FLAGS = ("--enable-automation", "--hide-scrollbars")
+
+# For Emulation.setUserAgentOverride.
+OVERRIDE: dict[str, Any] = {
+    "userAgent": USER_AGENT,
+    "platform": "MacIntel",
+    "userAgentMetadata": {
+        "brands": [{"brand": brand, "version": major} for brand, major in _BRANDS.items()],
+        "fullVersionList": [
+            {"brand": brand, "version": f"{major}.0.0.0"} for brand, major in _BRANDS.items()
+        ],
+        "fullVersion": f"{_MAJOR}.0.0.0",
+        "platform": "macOS",
+        "platformVersion": "15.6.0",
+        "architecture": "arm",
+        "bitness": "64",
+        "model": "",
+        "mobile": False,
+    },
+}
+
+SCRIPT = """(() => {
+    const originals = new WeakMap();
+    const wrap = (owner, name, apply, part = "value") => {
+        const property = owner && Object.getOwnPropertyDescriptor(owner, name);
+        if (!property) return;
+        const wrapped = new Proxy(property[part], {apply});
+        originals.set(wrapped, property[part]);
+        Object.defineProperty(owner, name, {...property, [part]: wrapped});
+    };
+    wrap(Function.prototype, "toString",
+        (real, self) => Reflect.apply(real, originals.get(self) ?? self, []));
+
+    // UNMASKED_VENDOR_WEBGL and UNMASKED_RENDERER_WEBGL, which would name the software renderer.
+    const card = {
+        37445: "Google Inc. (Apple)",
+        37446: "ANGLE (Apple, ANGLE Metal Renderer: Apple M2, Unspecified Version)",
+    };
+    for (const kind of [globalThis.WebGLRenderingContext, globalThis.WebGL2RenderingContext])
+        wrap(kind?.prototype, "getParameter", (real, self, names) => {
+            const value = Reflect.apply(real, self, names);
+            return value && (card[names[0]] ?? value);
+        });
+
+    // A frame from another site runs in a process that the override does not reach.
+    if (navigator.userAgent.includes("Macintosh") && navigator.platform !== "MacIntel")
+        wrap(Navigator.prototype, "platform",
+            (real, self) => Reflect.apply(real, self, []) && "MacIntel", "get");
+
+    // A service worker would answer requests unseen, and Playwright's way to block one carries its name.
+    wrap(globalThis.ServiceWorkerContainer?.prototype, "register", () => new Promise(() => {}));
+})()"""

@@ -1,0 +1,72 @@
+"""Carries a browser's connection on through a session's proxies, each connection by the next in turn.
+
+Chromium cannot give a password to a SOCKS proxy, nor change proxies within a context, so we do both.
+"""
+
+import asyncio
+import base64
+import re
+import ssl
+from collections import deque
+from collections.abc import Sequence
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from python_socks import ProxyError, ProxyType
+from python_socks.async_.asyncio.v2 import Proxy
+
+CONNECT_SECONDS = 10
+MOST_TRIED = 3
+
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+_TYPES = {"http": ProxyType.HTTP, "socks4": ProxyType.SOCKS4, "socks5": ProxyType.SOCKS5}
+_PORTS = {"http": 80, "https": 443}
+_LENGTH = re.compile(rb"\r\ncontent-length: *([0-9]+)", re.IGNORECASE)
+
+
+class Upstream:
+    def __init__(self, proxies: Sequence[str]) -> None:
+        self._proxies = deque(map(urlsplit, proxies))
+
+    async def connect(self, hostname: str, port: int, is_plain: bool) -> tuple[Streams, SplitResult | None]:
+        """A tunnel to the host, or else a connection to the proxy named with it, for `forward`.
+
+        Most HTTP proxies tunnel only to port 443, so plain HTTP is sent to them as requests.
+        """
+        self._proxies.rotate(-1)
+        for proxy in [self._proxies[each - 1] for each in range(min(len(self._proxies), MOST_TRIED))]:
+            tls = ssl.create_default_context() if proxy.scheme == "https" else None
+            kind = _TYPES[proxy.scheme.rstrip("sha")]  # https, socks5h, socks4a
+            address = proxy.hostname or "", proxy.port or _PORTS.get(proxy.scheme, 1080)
+            try:
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    if is_plain and kind is ProxyType.HTTP:
+                        return await asyncio.open_connection(*address, ssl=tls), proxy
+                    client = Proxy(kind, *address, *login(proxy), rdns=True, proxy_ssl=tls)
+                    tunnel = await client.connect(hostname, port)
+                    return (tunnel.reader, tunnel.writer), None
+            except (OSError, ProxyError):
+                continue
+        raise ConnectionError("no proxy connects")
+
+
+def login(proxy: SplitResult) -> tuple[str, str]:
+    return unquote(proxy.username or ""), unquote(proxy.password or "")
+
+
+async def forward(
+    head: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, origin: str, proxy: SplitResult
+) -> None:
+    """Sends the request that starts with `head`, and all that follow, as an HTTP proxy expects them."""
+    token = base64.b64encode(":".join(login(proxy)).encode())
+    authorization = b"Proxy-Authorization: Basic %b\r\n" % token if proxy.username else b""
+    while True:
+        method, _, rest = head.partition(b" ")
+        writer.write(b"%b %b%b%b\r\n" % (method, origin.encode(), rest[:-2], authorization))
+        left = int(length[1]) if (length := _LENGTH.search(head)) else 0  # Chromium never sends chunks
+        while left:
+            chunk = await reader.readexactly(min(left, 1 << 16))
+            left -= len(chunk)
+            writer.write(chunk)
+            await writer.drain()
+        head = await reader.readuntil(b"\r\n\r\n")
