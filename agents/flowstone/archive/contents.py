@@ -3,11 +3,13 @@
 import hashlib
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from flowstone.events.derived import Document
+from flowstone.events.facts import Failure
+from flowstone.events.seed import Options
 from flowstone.urls.identity import url_key
 from flowstone.urls.paths import archive_path, twin_paths
 
@@ -25,6 +27,9 @@ class Contents:
     captured_at: float
     documents: Iterable[Document]
     redirects: Mapping[str, str]
+    options: Options = field(default_factory=Options)
+    failures: Sequence[Failure] = ()
+    skipped: int = 0  # URLs that a budget left unfetched
 
 
 class Item(NamedTuple):
@@ -42,7 +47,9 @@ class Catalog:
     """`items` is in the order of packing: each folder's files together, since they compress well so."""
 
     def __init__(self, contents: Contents) -> None:
-        self._by_key = _captures(contents.documents)
+        documents = list(contents.documents)
+        self._by_key = _captures(documents)
+        self.empty = [document.url for document in documents if document.sha256 == EMPTY_SHA256]
         self.items = sorted(self._by_key.values(), key=lambda item: item.path.rpartition("/"))
         hops = sorted((source, target) for source, target in contents.redirects.items() if _key(source))
         self._follow(hops)

@@ -47,7 +47,7 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
         if not captured and not fetched.abandoned:
             raise FlowstoneError(_why_nothing(fetched, failures))
         if not (fetched.options.no_archive or fetched.abandoned):
-            archive, packed = _archive(fetched, documents, reader, bodies)
+            archive, packed = _archive(fetched, documents, failures, reader, bodies)
             events.append(archive)
             ending = replace(ending, archive_path=archive.path, missing_assets=len(packed.missing))
     except OutageError:
@@ -69,10 +69,17 @@ def _why_nothing(fetched: CrawlFetched, failures: list[Failure]) -> str:
 
 
 def _archive(
-    fetched: CrawlFetched, documents: list[Document], reader: CrawlReader, bodies: BodyStore
+    fetched: CrawlFetched,
+    documents: list[Document],
+    failures: list[Failure],
+    reader: CrawlReader,
+    bodies: BodyStore,
 ) -> tuple[Archive, Packed]:
     redirects = {redirect.url: redirect.target for redirect in reader.events(Redirect)}
-    contents = Contents(fetched.urls, min(document.at for document in documents), documents, redirects)
+    captured_at = min(document.at for document in documents)
+    contents = Contents(
+        fetched.urls, captured_at, documents, redirects, fetched.options, failures, fetched.skipped
+    )
     # The suffix keeps ids that differ only in case apart on a file system that does not.
     name = f"archives/{fetched.crawl_id}-{event_id(fetched.crawl_id)[:4]}.zim"
     packed = _store(contents, bodies, name)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from flowstone.archive import record
 from flowstone.archive.contents import EMPTY_SHA256, Catalog, Contents, Item
 from flowstone.archive.front import front_page
 from flowstone.archive.icon import SIDE, illustration
@@ -42,7 +43,7 @@ def pack(contents: Contents, bodies: BodyStore, target: Path) -> Packed:
         raise FlowstoneError(f"Nothing was captured{seed}, so there is no archive to write.")
     front = front_page(contents.seeds, catalog)
     media_types = [item.media_type for item in catalog.items] + (["text/html"] if front.page else [])
-    missing: set[str] = set()
+    missing: dict[str, str] = {}
     with Writer(target, [*media_types, _METADATA_TYPE, "image/png"]) as writer:
         for folder, items in itertools.groupby(catalog.items, lambda item: item.path.rpartition("/")[0]):
             locate = _locator(catalog, folder)
@@ -56,6 +57,8 @@ def pack(contents: Contents, bodies: BodyStore, target: Path) -> Packed:
             writer.redirect(alias, path)
         for name, value in metadata(front.site, contents.captured_at, media_types).items():
             writer.add(name, _METADATA_TYPE, [value.encode()], namespace=METADATA)
+        crawl = record.record(contents, catalog, missing, front.path)
+        writer.add(record.NAME, _METADATA_TYPE, [crawl], namespace=METADATA)
         icon = illustration(front.site.page, catalog, bodies)
         writer.add(f"Illustration_{SIDE}x{SIDE}@1", "image/png", [icon], namespace=METADATA)
         written = writer.finish(front.path)
@@ -73,12 +76,13 @@ def _locator(catalog: Catalog, folder: str) -> Locate:
     return locate
 
 
-def _body(item: Item, bodies: BodyStore, locate: Locate, missing: set[str]) -> Iterable[bytes]:
+def _body(item: Item, bodies: BodyStore, locate: Locate, missing: dict[str, str]) -> Iterable[bytes]:
     """Never empty: zimcheck takes an empty entry for a failed download."""
     if item.sha256 == EMPTY_SHA256:
         return [b"\n"]
     if item.document.slots_sha256 is None:
         return bodies.chunks(item.sha256)
     body, absent = localize(bodies.get(item.sha256), bodies.get(item.document.slots_sha256), locate)
-    missing.update(absent)
+    for url in absent:
+        missing.setdefault(url, item.path)
     return [body or b"\n"]

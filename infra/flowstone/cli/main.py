@@ -4,13 +4,14 @@ import sys
 
 import typer
 
-from flowstone.cli import services
+from flowstone.cli import services, session
 from flowstone.cli.crawl import crawl, publish
 from flowstone.cli.open import open_archive
 from flowstone.cli.query import query
 from flowstone.cli.status import status
 from flowstone.cli.tail import tail
 from flowstone.cli.text import say
+from flowstone.cli.verify import verify
 from flowstone.cli.worker import worker
 from flowstone.events.errors import FlowstoneError, InputError
 
@@ -30,6 +31,8 @@ def build() -> typer.Typer:
     app.command()(services.down)
     app.command()(query)
     app.command("open")(open_archive)
+    app.command()(verify)
+    app.add_typer(session.commands(), name="session")
     return app
 
 

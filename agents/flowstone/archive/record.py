@@ -1,0 +1,106 @@
+"""What an archive says of its own crawl, so that it can be audited where only the file exists.
+
+It holds facts and no verdicts. It has no time and no crawl id, and its lists are sorted and bounded.
+"""
+
+import hashlib
+import heapq
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
+
+import msgspec
+
+from flowstone.archive.contents import Catalog, Contents
+from flowstone.urls.scope import Scope
+
+NAME = "CrawlRecord"
+VERSION = 1
+LIST_BYTES = 4 << 20
+LARGEST = 8 * LIST_BYTES
+MOST_PAGES = 500
+EMPTY = "the site serves it empty"
+
+_LONGEST_REASON = 300
+_MOST_HOPS = 32
+
+T = TypeVar("T")
+
+
+class Gap(msgspec.Struct, frozen=True, omit_defaults=True, order=True):
+    url: str
+    reason: str
+    curable: bool = False
+    referrer: str = ""
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    version: int
+    seeds: tuple[str, ...] = ()
+    scopes: tuple[Scope, ...] = ()
+    exclude: tuple[str, ...] = ()
+    no_assets: bool = False
+    max_depth: int | None = None
+    budgets: tuple[str, ...] = ()  # those in force, if they left any URL unfetched
+    gaps: tuple[Gap, ...] = ()
+    dropped: tuple[tuple[str, str], ...] = ()  # an embedded file's URL, and an entry that lost it
+    redirects: tuple[tuple[str, str], ...] = ()  # the hops that lead to no entry
+    pages: tuple[tuple[str, str], ...] = ()  # path and URL: the main page, then others in the order of a hash
+    omitted: int = 0  # items that these lists had no room for
+
+
+def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], main: str) -> bytes:
+    options, omitted = contents.options, 0
+
+    def fitted(items: Iterable[T]) -> tuple[T, ...]:
+        nonlocal omitted
+        kept, size = [], 0
+        for item in items:
+            size += len(msgspec.json.encode(item)) + 1
+            if size <= LIST_BYTES:
+                kept.append(item)
+            else:
+                omitted += 1
+        return tuple(kept)
+
+    seeds = sorted(set(contents.seeds))
+    scopes = (Scope.of(seed, options, _landing(seed, contents.redirects, catalog)) for seed in seeds)
+    budgets = ("max_pages", "max_bytes", "max_time") if contents.skipped else ()
+    pages = heapq.nsmallest(
+        MOST_PAGES,
+        ((item.path, item.document.url) for item in catalog.items if item.is_page),
+        key=lambda page: (page[0] != main, hashlib.sha256(page[0].encode()).digest()),
+    )
+    return msgspec.json.encode(
+        Record(
+            version=VERSION,
+            seeds=fitted(seeds),
+            scopes=fitted(dict.fromkeys(scopes)),
+            exclude=fitted(sorted(options.exclude)),
+            no_assets=options.no_assets,
+            max_depth=options.max_depth,
+            budgets=tuple(name for name in budgets if getattr(options, name) is not None),
+            gaps=fitted(sorted(set(_gaps(contents, catalog)), key=lambda gap: (not gap.curable, gap))),
+            dropped=fitted(sorted(dropped.items())),
+            redirects=fitted((source, contents.redirects[source]) for source in catalog.dead_redirects),
+            pages=fitted(pages),
+            omitted=omitted,
+        )
+    )
+
+
+def _gaps(contents: Contents, catalog: Catalog) -> Iterator[Gap]:
+    for failure in contents.failures:
+        if failure.url and failure.url.startswith(("http://", "https://")) and not catalog.find(failure.url):
+            yield Gap(failure.url, failure.reason[:_LONGEST_REASON], failure.curable, failure.referrer or "")
+    yield from (Gap(url, EMPTY) for url in catalog.empty if not catalog.find(url))
+
+
+def _landing(seed: str, redirects: Mapping[str, str], catalog: Catalog) -> str:
+    url = seed
+    for _ in range(_MOST_HOPS):
+        item = catalog.find(url)
+        # A site that sends us round once to set a cookie ends where it began.
+        if url not in redirects or (item and item.document.url == url):
+            break
+        url = redirects[url]
+    return url if url.startswith(("http://", "https://")) else seed

@@ -1,0 +1,120 @@
+"""Reads every entry of an archive once, and follows every URL in it."""
+
+import functools
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+import ada_url
+
+from flowstone.archive.record import Record
+from flowstone.archive.zim.layout import INDEXES, METADATA, WELL_KNOWN
+from flowstone.archive.zim.reader import Entry, Reader
+from flowstone.urls.identity import url_key
+from flowstone.urls.paths import archive_path
+from flowstone.verify.findings import Finding, Findings
+from flowstone.verify.gaps import Judge, read_record
+from flowstone.verify.scan import Found, is_scanned, scan
+
+LARGEST_DOCUMENT = 128 << 20
+LARGEST_SHEET = 32 << 20
+
+# Kiwix serves an archive below a folder, so a link that climbs out of it, or starts with "/", dangles.
+_ORIGIN = "http://archive.invalid"
+_ROOT = f"{_ORIGIN}/~archive/"
+_CACHED = 1 << 16
+
+
+@dataclass(frozen=True)
+class Audit:
+    record: Record | None
+    findings: Findings
+    pages: int
+    entries: int
+
+
+def audit(reader: Reader) -> Audit:
+    """Raises ZimError for a file that is damaged."""
+    reader.verify()
+    crawl = read_record(reader)
+    auditor = _Auditor(reader, crawl)
+    pages = 0
+    for entry in _documents(reader):
+        pages += entry.media_type.startswith(("text/html", "application/xhtml"))
+        auditor.read(entry)
+    if crawl:
+        for url, source in crawl.dropped:
+            auditor.absent(url, source, embedded=True)
+        # What only a sitemap or a seed named.
+        for gap in crawl.gaps:
+            auditor.absent(gap.url, gap.referrer, embedded=False)
+    return Audit(crawl, auditor.findings, pages, reader.header.entries)
+
+
+def _documents(reader: Reader) -> Iterator[Entry]:
+    """Cluster by cluster, so that each is decompressed once."""
+    clusters: dict[int, array[int]] = defaultdict(lambda: array("I"))
+    for index, entry in enumerate(reader):
+        if entry.target is not None:
+            reader.resolve(entry)
+        elif entry.namespace not in (METADATA, INDEXES, WELL_KNOWN) and is_scanned(entry.media_type):
+            clusters[entry.cluster].append(index)
+    for cluster in sorted(clusters):
+        yield from map(reader.entry, clusters[cluster])
+
+
+class _Auditor:
+    def __init__(self, reader: Reader, crawl: Record | None) -> None:
+        self.findings = Findings()
+        self._reader = reader
+        self._judge = Judge(crawl) if crawl else None
+        self._holds = functools.lru_cache(_CACHED)(lambda path: reader.get(path) is not None)
+
+    def read(self, entry: Entry) -> None:
+        source, blob = self._reader.link_path(entry), self._reader.blob(entry)
+        largest = LARGEST_SHEET if entry.media_type.startswith("text/css") else LARGEST_DOCUMENT
+        if blob.size > largest:
+            self.findings.add("unreadable", Finding(source, source, f"larger than {largest >> 20} MiB"))
+            return
+        base = _ROOT + quote(source)
+        seen: set[Found] = set()
+        for kind, text in scan(blob.read(), entry.media_type):
+            if kind == "base":
+                base = _join(base, text) or base
+            elif kind in ("script", "unreadable"):
+                self.findings.add(kind, Finding(text, source), (text, source))
+            elif (found := Found(kind, text.partition("#")[0])) not in seen:
+                seen.add(found)
+                self._follow(found, base, source)
+
+    def absent(self, url: str, source: str, embedded: bool) -> None:
+        kind, reason = self._judge.why(url, source, embedded) if self._judge else ("external", "")
+        if kind == "missed" and not embedded and self._holds(archive_path(url)):
+            reason = "it is in the archive, but the link leads to the live site"
+        self.findings.add(kind, Finding(url, source, reason), url_key(url))
+
+    def _follow(self, found: Found, base: str, source: str) -> None:
+        url = _join(base, found.text)
+        if url is None:
+            self.findings.add("dangling", Finding(found.text, source, "not a URL"))
+        elif url.startswith(_ROOT):
+            whole = url.removeprefix(_ROOT)
+            path = unquote(whole.partition("?")[0])
+            # An empty path opens the main page. Some archives keep a query in an entry's path.
+            if path and not self._holds(path) and not self._holds(unquote(whole)):
+                self.findings.add("dangling", Finding(path, source, "no such entry"))
+        elif url.startswith(f"{_ORIGIN}/"):
+            self.findings.add("dangling", Finding(found.text, source, "leads above the archive's root"))
+        elif found.kind == "load":
+            self.findings.add("outside", Finding(url, source))
+        elif url.startswith(("http://", "https://")):
+            self.absent(url, source, embedded=False)
+
+
+def _join(base: str, href: str) -> str | None:
+    try:
+        return ada_url.join_url(base, href)
+    except ValueError:
+        return None

@@ -1,0 +1,63 @@
+"""Photographs a sample of an archive's pages, live and as the viewer shows them."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from flowstone.archive.record import Record
+from flowstone.archive.zim.reader import Reader
+from flowstone.events.errors import FlowstoneError
+from flowstone.fetch.guard import Guard
+from flowstone.urls.identity import split
+from flowstone.verify.camera import NoPicture, OnePort, open_camera, shoot
+from flowstone.verify.similarity import Pair, similarity
+from flowstone.viewer.server import Viewer
+
+
+@contextlib.contextmanager
+def viewing(reader: Reader) -> Iterator[Viewer]:
+    with Viewer(reader) as viewer:
+        threading.Thread(target=viewer.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield viewer
+        finally:
+            viewer.shutdown()
+
+
+async def compare(reader: Reader, crawl: Record, sample: int, chromium: str, guard: Guard) -> list[Pair]:
+    """As in a crawl, only a page on the host of a private seed may reach private addresses."""
+    pages = crawl.pages[:sample]
+    seeds = {split(seed).hostname: seed for seed in crawl.seeds}
+    pairs = []
+    with viewing(reader) as viewer:
+        async with open_camera(chromium) as camera:
+            offline = await camera.context(OnePort(viewer.server_address[1]), private=True)
+            online = {private: await camera.context(guard, private) for private in (False, True)}
+            for path, url in pages:
+                context = online[await _is_private(guard, seeds.get(split(url).hostname))]
+                shots = await asyncio.gather(
+                    shoot(context, url, settle=True),
+                    shoot(offline, viewer.url + quote(path)),
+                    return_exceptions=True,
+                )
+                pairs.append(_pair(path, url, *shots))
+    return pairs
+
+
+def _pair(path: str, url: str, live: bytes | BaseException, archived: bytes | BaseException) -> Pair:
+    for shot in (live, archived):
+        if isinstance(shot, BaseException) and not isinstance(shot, NoPicture):
+            raise shot
+    if isinstance(archived, BaseException):
+        return Pair(path, url, 0.0, f"archived page: {archived}", live if isinstance(live, bytes) else b"")
+    if isinstance(live, BaseException):
+        return Pair(path, url, None, f"live page: {live}", b"", archived)
+    return Pair(path, url, similarity(live, archived), "", live, archived)
+
+
+async def _is_private(guard: Guard, seed: str | None) -> bool:
+    with contextlib.suppress(FlowstoneError):
+        return seed is not None and await guard.is_private(seed)
+    return False

@@ -1,0 +1,51 @@
+"""What an audit found, by kind. Memory is bounded however much there is."""
+
+from collections import Counter
+from typing import Literal, NamedTuple
+
+Kind = Literal["dangling", "outside", "script", "unreadable", "missed", "broken", "left_out", "external"]
+
+HEADINGS: dict[Kind, str] = {
+    "dangling": "Dangling links",
+    "outside": "Outside requests",
+    "script": "Scripts",
+    "unreadable": "Not audited",
+    "missed": "We missed it",
+    "broken": "Broken on the site",
+    "left_out": "Left out on purpose",
+    "external": "Links to other sites",
+}
+FAULTS: tuple[Kind, ...] = ("dangling", "outside", "script", "unreadable", "missed")
+
+MOST_LISTED = 1000
+MOST_REMEMBERED = 200_000
+LONGEST_TEXT = 2000
+
+
+class Finding(NamedTuple):
+    target: str
+    source: str  # the first place where it was seen
+    reason: str = ""
+
+
+class Findings:
+    """Counts each target once. Past MOST_REMEMBERED of a kind, the repeats of further ones count too."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Kind] = Counter()
+        self.listed: dict[Kind, list[Finding]] = {kind: [] for kind in HEADINGS}
+        self._seen: dict[Kind, set[int]] = {kind: set() for kind in HEADINGS}
+
+    def add(self, kind: Kind, finding: Finding, identity: object = None) -> None:
+        seen, mark = self._seen[kind], hash(identity or finding.target)
+        if mark in seen:
+            return
+        if len(seen) < MOST_REMEMBERED:
+            seen.add(mark)
+        self.counts[kind] += 1
+        if len(self.listed[kind]) < MOST_LISTED:
+            self.listed[kind].append(Finding(*(text[:LONGEST_TEXT] for text in finding)))
+
+    @property
+    def faults(self) -> int:
+        return sum(self.counts[kind] for kind in FAULTS)
