@@ -93,6 +93,9 @@ class Cookies:
             del self._jars[next(iter(self._jars))]
         return jar
 
+    def forget(self, crawl_id: str) -> None:
+        self._jars.pop(crawl_id, None)
+
 
 def _stored(cookie: dict[str, Any]) -> Cookie:
     return Cookie(

@@ -1,17 +1,21 @@
 """Turns a lease into an outcome. Nothing a site sends raises; a broken store raises OutageError."""
 
 import asyncio
+import contextlib
 import functools
 import re
 import time
 
+from msgspec.structs import replace
+
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.work import Failed, Fetch, Listed, Outcome, Redirected
+from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected
 from flowstone.fetch.capture import Fetched as Fetched
 from flowstone.fetch.capture import capture
 from flowstone.fetch.cookies import Cookies
 from flowstone.fetch.guard import Guard, Refusal, Unresolved
 from flowstone.fetch.headers import redirect_target, retry_after
+from flowstone.fetch.login import Answer, Logins
 from flowstone.fetch.media import media_type_of
 from flowstone.fetch.response import ON_THE_LOOP, Response
 from flowstone.fetch.sitemap import LARGEST_SITEMAP, read_sitemap
@@ -37,6 +41,7 @@ class Fetcher:
         self.sessions = SessionStore(bodies.storage)
         self._bodies = bodies
         self._transport = Transport(guard, self.cookies, connections=2 * limit)
+        self._logins = Logins()
         self._slots = asyncio.Semaphore(limit)
 
     async def fetch(self, fetch: Fetch) -> Fetched:
@@ -49,7 +54,12 @@ class Fetcher:
                 session = self.sessions.for_fetch(fetch)
                 if fetch.purpose == "robots":
                     return Fetched(await self._robots(url, fetch, session))
-                return await self._file(url, fetch, session)
+                fetched = await self._file(url, fetch, session)
+                if session and isinstance(fetched.outcome, Failed) and fetched.outcome.wall == "session":
+                    self.cookies.forget(fetch.crawl_id)  # a resumed crawl starts from the stored ones
+                    if (newest := self.sessions.get(session.name)).revision != session.revision:
+                        return await self._file(url, fetch, newest)
+                return fetched
             except SessionError as error:
                 return Fetched(Failed(reason=str(error), retry=False, wall="session"))
             except Refusal as refusal:
@@ -66,16 +76,36 @@ class Fetcher:
     async def _file(self, url: str, fetch: Fetch, session: Session | None) -> Fetched:
         response = await self._transport.get(url, fetch, session, functools.partial(_cap, url, fetch))
         try:
-            if outcome := _wall(response) or _without_body(response, url):
+            wall = _wall(response)
+            login = session if session and session.has_login and fetch.purpose != "sitemap" else None
+            if login and (not wall or wall.wall == "forbidden" or response.status == 401):
+                ask = functools.partial(self._ask_again, fetch, login)
+                wall = await self._logins.judge(fetch, login, _answer(response, url), ask) or wall
+            if outcome := wall or _without_body(response, url):
                 return Fetched(outcome)
             if fetch.purpose == "sitemap":
                 return Fetched(await asyncio.to_thread(read_sitemap, response.body, url))
             whole = (self._bodies, fetch, url, response.status, response.headers, response.body)
             if response.size <= ON_THE_LOOP and self._bodies.storage.is_local:
-                return capture(*whole)
-            return await asyncio.to_thread(capture, *whole)
+                fetched = capture(*whole)
+            else:
+                fetched = await asyncio.to_thread(capture, *whole)
+            if login and isinstance(fetched.outcome, Captured) and fetched.outcome.is_page:
+                self._logins.captured(fetch, url)
+            return fetched
         finally:
             response.close()
+
+    async def _ask_again(self, fetch: Fetch, session: Session, page: str) -> Answer:
+        await asyncio.sleep(fetch.options.delay)
+        url = resolve(page, page) or page
+        try:
+            again = replace(fetch, purpose="page", referrer=None)
+            response = await self._transport.get(url, again, session, lambda *_: LARGEST_WALL)
+        except Refusal:
+            return Answer(url, 0)
+        with contextlib.closing(response):
+            return _answer(response, url)
 
     async def _robots(self, url: str, fetch: Fetch, session: Session | None) -> Outcome:
         for _ in range(ROBOTS_HOPS + 1):
@@ -107,6 +137,13 @@ def _cap(url: str, fetch: Fetch, content_type: str, head: bytes) -> int:
     media_type = media_type_of(content_type, head, url, fetch.purpose)
     largest = fetch.options.max_file_bytes
     return min(largest, LARGEST_PAGE) if needs_survey(media_type) else largest
+
+
+def _answer(response: Response, url: str) -> Answer:
+    location = response.header("location") if response.status in _REDIRECTS else ""
+    is_read = "html" in (response.header("content-type").lower() or "html") and response.size <= LARGEST_WALL
+    html = response.peek(LARGEST_WALL) if is_read else b""
+    return Answer(url, response.status, redirect_target(location, url) if location else None, html)
 
 
 def _wall(response: Response) -> Failed | None:

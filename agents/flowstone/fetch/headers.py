@@ -14,6 +14,7 @@ MOST_RECORDED = 16384
 LONGEST_RETRY_AFTER = 86400.0
 
 _SECRET = re.compile(r"cookie|authenticat|authoriz|token|secret|session|csrf|xsrf|api-?key|password|jwt")
+_USERINFO = re.compile(r"(?<=//)[^/\s<>]*@")
 _FONT = re.compile(r"\.(?:woff2?|[ot]tf|eot)$", re.IGNORECASE)
 # Accept, Sec-Fetch-Dest, Sec-Fetch-Mode
 _STYLE = ("text/css,*/*;q=0.1", "style", "no-cors")
@@ -54,7 +55,7 @@ def recorded(headers: list[tuple[str, str]]) -> Headers:
     for name, value in headers:
         size = len(name) + len(value) + 4
         if size <= min(room, LONGEST_VALUE) and not _SECRET.search(name):
-            kept.append((name, value))
+            kept.append((name, _USERINFO.sub("", value) if "@" in value else value))
             room -= size
     return tuple(kept)
 

@@ -2,22 +2,25 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from typing import Any, cast
 
-from curl_cffi import AsyncCurl, Curl, CurlECode, CurlError, CurlHttpVersion, CurlMOpt, CurlOpt
+from curl_cffi import AsyncCurl, Curl, CurlECode, CurlError, CurlHttpVersion, CurlInfo, CurlMOpt, CurlOpt
 from curl_cffi.requests.impersonate import DEFAULT_CHROME
 
 from flowstone.events.work import Failed, Fetch
 from flowstone.fetch.cookies import Cookies
-from flowstone.fetch.guard import Guard, endpoint
+from flowstone.fetch.guard import Guard, Unresolved, endpoint
 from flowstone.fetch.headers import request_headers
+from flowstone.fetch.proxies import Rotation
 from flowstone.fetch.response import Cap, Response
 from flowstone.storage.sessions import Session
 
 SLOWEST = 1024  # bytes a second, averaged over SPEED_WINDOW timeouts
 SPEED_WINDOW = 4
 
+_NEVER_BY_PROXY = re.compile(r"(?:(?:^|\.)localhost|^metadata(?:\.google\.internal|\.goog)?)\.?$")
 _ERRORS: dict[int, tuple[str, bool]] = {
     CurlECode.COULDNT_CONNECT: ("connection refused", True),
     CurlECode.OPERATION_TIMEDOUT: ("timed out", True),
@@ -36,11 +39,16 @@ _ERRORS: dict[int, tuple[str, bool]] = {
 }
 
 
+class _DeadProxy(Exception):
+    """The request did not get as far as the site."""
+
+
 class Transport:
     def __init__(self, guard: Guard, cookies: Cookies, connections: int) -> None:
         self._guard = guard
         self._cookies = cookies
         self._connections = connections
+        self._rotation = Rotation()
         # curl reuses a connection by host name, so private and public crawls each have their own pool.
         self._pools: dict[bool, AsyncCurl] = {}
 
@@ -51,17 +59,54 @@ class Transport:
     async def get(self, url: str, fetch: Fetch, session: Session | None, cap: Cap) -> Response:
         """Raises Refusal. The caller closes the response."""
         hostname, port = endpoint(url)
-        addresses = await self._guard.addresses(hostname, port, fetch.allow_private)
+        try:
+            addresses = await self._guard.addresses(hostname, port, fetch.allow_private)
+        except Unresolved:
+            if not (session and session.proxies) or _NEVER_BY_PROXY.search(hostname):
+                raise
+            addresses = []  # a name that only the proxy knows
+        if not (session and session.proxies):
+            return await self._get(url, fetch, session, cap, addresses, "")
+        for proxy in self._rotation.order(session):
+            try:
+                response = await self._get(url, fetch, session, cap, addresses, proxy)
+            except _DeadProxy as dead:
+                self._rotation.report(proxy, worked=False)
+                fault = f"{proxy.rpartition('@')[2].rpartition('/')[2]} {dead}"
+            else:
+                # Silence may be the site's, so it is not asked again now. A retry takes the next proxy.
+                self._rotation.report(proxy, worked=bool(response.status))
+                return response
+        raise Unresolved(f"no proxy of the session {session.name!r} works: {fault}", retry=True)
+
+    async def _get(
+        self, url: str, fetch: Fetch, session: Session | None, cap: Cap, addresses: list[str], proxy: str
+    ) -> Response:
+        hostname, port = endpoint(url)
         jar = self._cookies.jar(fetch.crawl_id, session)
+        own = session.headers_for(url) if session else {}
         response = Response(cap)
         try:
             with jar.handle() as curl:
-                _prepare(curl, url, fetch, response, session.headers_for(url) if session else {})
-                if ":" not in hostname:
+                _prepare(curl, url, fetch, response, own)
+                if addresses and ":" not in hostname:
                     pinned = ",".join(f"[{each}]" if ":" in each else each for each in addresses)
                     curl.setopt(CurlOpt.RESOLVE, [f"{hostname}:{port}:{pinned}"])
-                await _perform(self._pool(fetch.allow_private), curl, response, fetch.options.timeout)
+                if proxy:
+                    curl.setopt(
+                        CurlOpt.PROXY, proxy if addresses else proxy.replace("socks5:", "socks5h:", 1)
+                    )
+                    curl.setopt(CurlOpt.NOPROXY, b"")  # whatever the environment says
+                    curl.setopt(CurlOpt.SUPPRESS_CONNECT_HEADERS, 1)
+                code = await _perform(self._pool(fetch.allow_private), curl, response, fetch.options.timeout)
+                if proxy:
+                    _check_proxy(curl, code, response)
             jar.received(sum(name == "set-cookie" for name, _ in response.headers))
+            if own:  # some gateways echo a request's headers
+                sent = {
+                    (name.lower(), value) for name, value in own.items() if name.lower() != "content-type"
+                }
+                response.headers = [header for header in response.headers if header not in sent]
             await response.finish()
         except BaseException:
             response.close()
@@ -97,8 +142,20 @@ def _prepare(curl: Curl, url: str, fetch: Fetch, response: Response, own: dict[s
         curl.setopt(option, value)
 
 
-async def _perform(pool: AsyncCurl, curl: Curl, response: Response, timeout: float) -> None:
-    """Waits for as long as bytes keep coming at a useful rate."""
+def _check_proxy(curl: Curl, code: int, response: Response) -> None:
+    tunnel = cast(int, curl.getinfo(CurlInfo.HTTP_CONNECTCODE))
+    if 407 in (tunnel, response.status):
+        raise _DeadProxy("refuses the user or password")
+    if tunnel >= 300:
+        raise _DeadProxy(f"answers HTTP {tunnel}")
+    if code in (CurlECode.COULDNT_RESOLVE_PROXY, CurlECode.COULDNT_CONNECT):
+        raise _DeadProxy("cannot be reached")
+    if code == CurlECode.PROXY:
+        raise _DeadProxy("refuses the connection")
+
+
+async def _perform(pool: AsyncCurl, curl: Curl, response: Response, timeout: float) -> int:
+    """Waits for as long as bytes keep coming at a useful rate. Returns curl's error code."""
     loop = asyncio.get_running_loop()
     done = pool.add_handle(curl)
     since, size = time.monotonic(), 0
@@ -126,9 +183,11 @@ async def _perform(pool: AsyncCurl, curl: Curl, response: Response, timeout: flo
     except CurlError as error:
         reason, retry = _ERRORS.get(error.code, (f"the request failed (curl error {error.code})", True))
         response.failure = Failed(reason=reason, retry=retry)
+        return int(error.code)
     except asyncio.CancelledError:
         with contextlib.suppress(CurlError, TypeError):  # the pool may have been closed first
             pool.remove_handle(curl)
         raise
     finally:
         timer.cancel()
+    return 0

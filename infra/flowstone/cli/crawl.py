@@ -52,12 +52,13 @@ def crawl(
     preflight.require_folder(settings.home, "FLOWSTONE_HOME")
     if "://" not in settings.storage:
         preflight.require_folder(settings.storage, "--storage")
+    is_direct = _check_session(seed, settings)
     services = services_for(settings)
     ticket = Ticket(seed, settings, None if services.is_local else settings.broker)
     unfinished = ticket.read()
     if not no_worker:
         _check_browser(seed, settings)
-        if not seed.urls and (fresh or not unfinished):
+        if is_direct and not seed.urls and (fresh or not unfinished):
             preflight.require_host(seed.all_urls[0], seed.timeout)
 
     import msgspec
@@ -90,6 +91,16 @@ def crawl(
         print(output)
     if finished.curable:
         raise typer.Exit(3)
+
+
+def _check_session(seed: "Seed", settings: "Settings") -> bool:
+    """False where the site must be reached only through proxies."""
+    if seed.session is None:
+        return True
+    from flowstone.storage import files
+    from flowstone.storage.sessions import SessionStore
+
+    return not SessionStore(files.Storage(settings.storage)).get(seed.session).proxies
 
 
 def _check_browser(seed: "Seed", settings: "Settings") -> None:
