@@ -7,6 +7,8 @@ import heapq
 import itertools
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from flowstone.events.base import event_id
 from flowstone.events.facts import Asset, CrawlFetched, Failure, Page
 from flowstone.events.seed import Options
@@ -19,6 +21,7 @@ from flowstone.events.work import (
     Listed,
     Redirected,
     Ref,
+    Render,
     Renewal,
     Start,
     Stop,
@@ -29,6 +32,7 @@ from flowstone.urls.identity import resolve, seed_url, site_of, without_fragment
 
 HOME = "https://site.test"
 LATENCY = 0.01
+UNRENDERABLE = object()
 LOST = object()  # the worker dies before it answers
 
 
@@ -45,6 +49,18 @@ class Body:
     refs: tuple = ()
     is_page: bool = True
     size: int = 100
+    template: str = ""
+    drawn: object = None  # what a browser makes of it: a Body, or UNRENDERABLE. None: the same.
+    loaded: tuple = ()  # the files that the browser has already
+
+
+@dataclass
+class Walled:
+    """The tiers in `blocked` meet the wall."""
+
+    answer: object
+    blocked: tuple = ("http",)
+    wall: str = "challenge"
 
 
 @dataclass
@@ -91,6 +107,7 @@ class Simulation:
         self.otherwise = otherwise
         self.now = 1000.0
         self.table, self.log, self.events, self.fetches = {}, [], [], []
+        self.renders = []
         self.acknowledged = 0
         self.frontier = Frontier(self.table, self.now)
         self._arrivals, self._serial = [], itertools.count()
@@ -133,6 +150,8 @@ class Simulation:
         for event in journal.events:
             if isinstance(event, Fetch):
                 self._work(event)
+            elif isinstance(event, Render):
+                self._work(event.fetch, event)
             else:
                 self.events.append(event)
         if written is None:
@@ -175,14 +194,18 @@ class Simulation:
         (summary,) = self.of(CrawlFetched)
         return summary
 
-    def _work(self, fetch):
-        self.fetches.append(fetch)
+    def _work(self, fetch, render=None):
+        (self.renders if render else self.fetches).append(fetch)
         answer = self.site.get(fetch.url)
         if answer is None:
             missing = Listed() if fetch.purpose == "robots" else error(404)
             answer = self.otherwise(fetch.url) if fetch.purpose == "page" else missing
         if isinstance(answer, list):
             answer = answer.pop(0) if len(answer) > 1 else answer[0]
+        if isinstance(answer, Walled):
+            reason = "HTTP 403" if answer.wall == "forbidden" else "blocked"
+            wall = Failed(reason=reason, retry=False, status=403, wall=answer.wall)
+            answer = wall if fetch.tier in answer.blocked else answer.answer
         slow = answer if isinstance(answer, Slow) else Slow(LATENCY, answer, renews=False)
         lease = {"key": fetch.key, "attempt": fetch.attempt}
         for number in range(int(slow.seconds / RENEW_EVERY) if slow.renews else 0):
@@ -192,7 +215,10 @@ class Simulation:
         if slow.answer is not LOST:
             envelope = self._envelope(fetch.crawl_id, self.now + slow.seconds)
             outcome = _outcome(slow.answer, fetch)
-            self._send(Visit(**envelope, **lease, url=fetch.url, stage="fetch", outcome=outcome))
+            if render and isinstance(outcome, Captured) and outcome.is_page:
+                outcome = _rendered(slow.answer, fetch, outcome)
+            stage = "render" if render else "fetch"
+            self._send(Visit(**envelope, **lease, url=fetch.url, stage=stage, outcome=outcome))
 
     def _envelope(self, crawl_id, when):
         return {"id": str(next(self._serial)), "crawl_id": crawl_id, "at": when}
@@ -216,8 +242,18 @@ def _outcome(answer, fetch):
         sha256=event_id(answer),
         bytes=answer.size,
         is_page=answer.is_page,
+        template=answer.template,
         refs=tuple(Ref(without_fragment(resolve(href, fetch.url)), use) for href, use in answer.refs),
     )
+
+
+def _rendered(body, fetch, served):
+    if body.drawn is UNRENDERABLE:
+        return served
+    if body.drawn is None:
+        return replace(served, rendered_sha256="dom", static=True)
+    loaded = {at(path): _outcome(file(), fetch) for path in body.loaded}
+    return replace(_outcome(body.drawn, fetch), rendered_sha256="dom", loaded=loaded)
 
 
 def crawl(site, *seeds, **options):

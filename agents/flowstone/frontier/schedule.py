@@ -64,7 +64,8 @@ class Schedule:
         waiting, crawl.waiting = crawl.waiting, []
         for entry in waiting:
             if entry.state == "open" and not entry.deadline:
-                urgency = 0 if entry.served else _URGENCY[entry.purpose]
+                # What a held page or a climb shows spares the others of its kind.
+                urgency = 0 if entry.served or entry.wall else _URGENCY[entry.purpose]
                 rank = (-crawl.options.priority, urgency, entry.depth, next(self._serial))
                 ticket = self._valid[crawl.id][entry.key] = Ticket(rank, crawl, entry)
                 heapq.heappush(self._later, (entry.not_before, ticket))

@@ -32,6 +32,9 @@ _NAMED_CONTROLS = ", ".join(f"[{key}*={name} i]" for name in _CONTROL_NAMES for 
 _LONGEST_LABEL = 30
 _LABELS = frozenset({"copy", "copied", "hide", "show", "collapse", "expand", "toggle", "sidebar", "menu"})
 _CHROME = "nav, aside, header, footer, [role=navigation], [class*=sidebar i], [id*=sidebar i]"
+_VEILS = ", ".join(
+    f"div[{key}*={name} i]" for name in ("loader", "loading", "spinner", "splash") for key in ("class", "id")
+)
 _MOOD = re.compile(r"js|script|theme|dark|light|touch|sidebar|scroll|nav|menu|^no-", re.IGNORECASE)
 
 
@@ -44,7 +47,9 @@ def scripts_matter(served: Document, before: Survey, rendered: Document, after: 
     labels = _strip(served), _strip(rendered)
     if any(url_key(ref.url) not in known and not _only_in(labels[1], ref.url) for ref in after.refs):
         return True
-    return bool(_words(rendered) - _words(served)) or _is_restyled(served, rendered)
+    if _words(rendered) - _words(served):
+        return True
+    return _lifts_a_veil(served, rendered) or _is_restyled(served, rendered)
 
 
 def _strip(document: Document) -> str:
@@ -71,7 +76,8 @@ def _only_in(controls: str, url: str) -> bool:
 
 
 def _words(document: Document) -> Counter[str]:
-    return Counter(word for word in _WORD.findall(document.text.lower()) if word not in _LABELS)
+    text = " ".join(document.strings).lower()
+    return Counter(word for word in _WORD.findall(text) if word not in _LABELS)
 
 
 def _is_restyled(served: Document, rendered: Document) -> bool:
@@ -82,8 +88,7 @@ def _is_restyled(served: Document, rendered: Document) -> bool:
         before[look := _look(element)] -= 1
         if before[look] < 0 and not element.closest(_CHROME):
             changed.append(element)
-    # A wrapper that only gives a button its place holds unchanged text.
-    changed = [each for each in changed if not _is_wrapper(each)]
+    changed = [each for each in changed if not _is_harmless(each)]
     if len(changed) >= FEWEST_RESTYLED:
         return True
     return sum(len(each.text) for each in changed) > LARGEST_RESTYLED_SHARE * len(rendered.text)
@@ -95,7 +100,13 @@ def _look(element: Element) -> tuple[object, ...]:
     return element.tag, classes, style, "hidden" in element.attrs, "v-cloak" in element.attrs
 
 
-def _is_wrapper(element: Element) -> bool:
-    return element.tag in ("div", "pre") and (
-        element.tag == "pre" or bool(element.select_one(":scope > pre"))
-    )
+def _is_harmless(element: Element) -> bool:
+    """A wrapper that gives a button its place or a table its scroll bar, or what a script folds away."""
+    if element.tag == "pre" or (element.tag == "div" and element.select_one(":scope > :is(pre, table)")):
+        return True
+    return "display:none" in (element.attr("style") or "").replace(" ", "")
+
+
+def _lifts_a_veil(served: Document, rendered: Document) -> bool:
+    """As served, a preloader would cover the page for ever."""
+    return bool(Counter(map(_look, served.select(_VEILS))) - Counter(map(_look, rendered.select(_VEILS))))
