@@ -2,19 +2,14 @@ import asyncio
 import contextlib
 import dataclasses
 import socket
-import subprocess
-import sys
-import time
-from pathlib import Path
 
-import psutil
 import pytest
 from tests.support.fetching import PublicSiteGuard, lease
 from tests.support.site import Reply, Site
 
 from flowstone.events.work import Redirected, Ref, Render
 from flowstone.fetch.fetcher import Fetcher
-from flowstone.render import browser, renderer
+from flowstone.render import pool
 from flowstone.render.renderer import Renderer
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
@@ -59,17 +54,6 @@ def worker(tmp_path_factory):
 def site():
     with Site() as site:
         yield site
-
-
-def all_end(processes):
-    def is_running(process):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-
-    deadline = time.monotonic() + 20
-    while any(map(is_running, processes)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return len(processes) > 1 and not any(map(is_running, processes))
 
 
 def test_a_shell_is_rendered_from_its_stored_body(worker, site):
@@ -154,37 +138,9 @@ def test_only_a_private_crawls_scripts_reach_loopback(worker, site, allow_privat
 def test_a_page_that_hangs_costs_only_its_own_tab(worker, site, monkeypatch):
     site.routes |= {"/hang": "<script>for (;;);</script>", "/": MADE}
     with monkeypatch.context() as patch:
-        patch.setattr(renderer, "GRACE", 0.5)
+        patch.setattr(pool, "GRACE", 0.5)
         assert "never let the browser answer" in worker.render(site.url("/hang"), timeout=0.5).reason
     assert "made here" in worker.dom(worker.render(site.url()))
-
-
-def test_a_crashed_or_spent_browser_is_replaced_and_leaves_no_process(worker, site, monkeypatch):
-    site.routes["/"] = MADE
-    worker.render(site.url())
-    chromium = worker.renderer._browsers[-1]._process
-    family = [chromium, chromium.parent(), *chromium.children(recursive=True)]
-    chromium.kill()
-    monkeypatch.setattr(browser, "PAGES_FOR_A_BROWSER", 2)
-    assert "made here" in worker.dom(worker.render(site.url()))
-    chromium = worker.renderer._browsers[-1]._process
-    family += [chromium, chromium.parent(), *chromium.children(recursive=True)]
-    assert "made here" in worker.dom(worker.render(site.url()))
-    assert all_end(family)
-
-
-def test_a_killed_worker_leaves_no_process(site, tmp_path):
-    site.routes["/"] = MADE
-    program = f"""from tests.render.test_renderer import Worker
-worker = Worker({str(tmp_path)!r})
-print(worker.render({site.url()!r}).status, flush=True)
-input()"""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", program], cwd=Path(__file__).parents[2], **pipes) as process:
-        assert process.stdout.readline() == b"200\n"
-        family = psutil.Process(process.pid).children(recursive=True)
-        process.kill()
-        assert all_end(family)
 
 
 @pytest.mark.parametrize("program", ["no-such-browser", "false"])

@@ -137,13 +137,11 @@ class Browser:
 
     async def _drop(self, loan: Loan) -> None:
         self._loans.remove(loan)
-        closed = False
         try:
             with contextlib.suppress(Exception):
                 await asyncio.wait_for(loan.tab.close(), CLOSE_SECONDS)
-                closed = True
         finally:
-            self.has_failed |= not closed
+            self.has_failed |= not loan.page.is_closed()  # closing hides that the driver has died
 
     async def _new_context(self, identity: _Identity, session: Session | None) -> Context:
         proxies = session.proxies if session else ()

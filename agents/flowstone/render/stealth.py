@@ -4,6 +4,7 @@ The two must agree, because a clearance cookie is often good only for the user a
 Flags and DevTools overrides come first, as a page cannot inspect them. A script does only the rest.
 """
 
+import json
 from typing import Any
 
 from curl_cffi.requests.impersonate import DEFAULT_CHROME
@@ -45,7 +46,7 @@ OVERRIDE: dict[str, Any] = {
     },
 }
 
-SCRIPT = """(() => {
+_DISGUISE = """(({userAgent, platform, userAgentMetadata: hints}) => {
     const originals = new WeakMap();
     const wrap = (owner, name, apply, part = "value") => {
         const property = owner && Object.getOwnPropertyDescriptor(owner, name);
@@ -69,10 +70,21 @@ SCRIPT = """(() => {
         });
 
     // A frame from another site runs in a process that the override does not reach.
-    if (navigator.userAgent.includes("Macintosh") && navigator.platform !== "MacIntel")
-        wrap(Navigator.prototype, "platform",
-            (real, self) => Reflect.apply(real, self, []) && "MacIntel", "get");
+    if (navigator.userAgent === userAgent) {
+        const give = value => (real, self) => Reflect.apply(real, self, []) && structuredClone(value);
+        const mend = found => Object.fromEntries(
+            Object.entries(found).map(([key, value]) => [key, hints[key.replace("uaF", "f")] ?? value]));
+        if (navigator.platform !== platform) wrap(Navigator.prototype, "platform", give(platform), "get");
+        const data = navigator.userAgentData;
+        if (data && JSON.stringify(data.brands) !== JSON.stringify(hints.brands)) {
+            wrap(NavigatorUAData.prototype, "brands", give(hints.brands), "get");
+            wrap(NavigatorUAData.prototype, "toJSON", (...call) => mend(Reflect.apply(...call)));
+            wrap(NavigatorUAData.prototype, "getHighEntropyValues",
+                (...call) => Reflect.apply(...call).then(mend));
+        }
+    }
 
     // A service worker would answer requests unseen, and Playwright's way to block one carries its name.
     wrap(globalThis.ServiceWorkerContainer?.prototype, "register", () => new Promise(() => {}));
-})()"""
+})"""
+SCRIPT = f"{_DISGUISE}({json.dumps(OVERRIDE)})"
