@@ -36,8 +36,6 @@ SITES = {
     "debian-handbook": ("/usr/share/doc/debian-handbook/html/en-US", 18804),
 }
 COLUMNS = ("Site", "Pages", "Rendered", "Missed", "Other faults", "Broken on the site", "Lowest", "Median")
-# The only flags given: they keep the crawl on loopback.
-LOOPBACK_ONLY = ("--exclude", "https://*", "--exclude", "http://[!1]*")
 
 
 class Files(SimpleHTTPRequestHandler):
@@ -101,7 +99,7 @@ def measure(name, arguments):
     with serving(folder, port) as url:
         if not archive.exists():
             render = ("--render", arguments.render) if arguments.render else ()
-            flowstone(home, "crawl", url, "-o", archive, *LOOPBACK_ONLY, *render)
+            flowstone(home, "crawl", url, "-o", archive, *render)
         with Reader(archive) as reader:
             found = audit(reader)
             pairs = asyncio.run(compare(reader, found.record, arguments.sample, chromium, OnePort(port)))

@@ -39,6 +39,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     scopes: tuple[Scope, ...] = ()
     exclude: tuple[str, ...] = ()
     no_assets: bool = False
+    no_render: bool = False
     max_depth: int | None = None
     budgets: tuple[str, ...] = ()  # those in force, if they left any URL unfetched
     gaps: tuple[Gap, ...] = ()
@@ -77,6 +78,7 @@ def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], mai
             scopes=fitted(dict.fromkeys(scopes)),
             exclude=fitted(sorted(options.exclude)),
             no_assets=options.no_assets,
+            no_render=options.render == "never",
             max_depth=options.max_depth,
             budgets=tuple(name for name in budgets if getattr(options, name) is not None),
             gaps=fitted(sorted(set(_gaps(contents, catalog)), key=lambda gap: (not gap.curable, gap))),

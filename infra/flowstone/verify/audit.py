@@ -12,7 +12,7 @@ import ada_url
 from flowstone.archive.record import Record
 from flowstone.archive.zim.layout import INDEXES, METADATA, WELL_KNOWN
 from flowstone.archive.zim.reader import Entry, Reader
-from flowstone.urls.identity import url_key
+from flowstone.urls.identity import page_url, url_key, without_fragment
 from flowstone.urls.paths import archive_path
 from flowstone.verify.findings import Finding, Findings
 from flowstone.verify.gaps import Judge, read_record
@@ -85,7 +85,7 @@ class _Auditor:
                 base = _join(base, text) or base
             elif kind in ("script", "unreadable"):
                 self.findings.add(kind, Finding(text, source), (text, source))
-            elif (found := Found(kind, text.partition("#")[0])) not in seen:
+            elif (found := Found(kind, page_url(text))) not in seen:
                 seen.add(found)
                 self._follow(found, base, source)
 
@@ -100,7 +100,7 @@ class _Auditor:
         if url is None:
             self.findings.add("dangling", Finding(found.text, source, "not a URL"))
         elif url.startswith(_ROOT):
-            whole = url.removeprefix(_ROOT)
+            whole = without_fragment(url).removeprefix(_ROOT)
             path = unquote(whole.partition("?")[0])
             # An empty path opens the main page. Some archives keep a query in an entry's path.
             if path and not self._holds(path) and not self._holds(unquote(whole)):

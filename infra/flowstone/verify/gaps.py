@@ -11,7 +11,7 @@ from flowstone.archive.record import Gap, Record
 from flowstone.archive.zim.layout import METADATA
 from flowstone.archive.zim.reader import Reader
 from flowstone.archive.zim.source import ZimError
-from flowstone.urls.identity import split, url_key
+from flowstone.urls.identity import route_of, split, url_key
 from flowstone.urls.paths import archive_path
 from flowstone.urls.scope import Scope, is_excluded
 from flowstone.verify.findings import Kind
@@ -27,6 +27,7 @@ _SITES_FAULT = re.compile(
 )
 _OUR_RULE = re.compile(
     rf"{_TRAP}|larger than the limit|URL is longer than|nest more than|private address|never fetched"
+    r"|it would end the session"
 )
 
 
@@ -87,6 +88,8 @@ class Judge:
             return "left_out", via + "out of scope"
         if crawl.no_assets and (embedded or _may_be_a_file(url)):
             return "left_out", via + "--no-assets"
+        if crawl.no_render and route_of(url):
+            return "left_out", via + "--render never"
         trap = self._trap_places.get(key.partition("?")[0]) or self._trap_pages.get(source)
         if trap and not embedded:
             return "left_out", via + trap.reason
