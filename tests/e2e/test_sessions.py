@@ -90,6 +90,8 @@ def test_seed_from_kcat_captures_a_site_behind_a_login_and_leaks_no_secret(attac
     assert {(r.headers["X-Key"], r.headers["Authorization"]) for r in club.requests} == {
         (KEY, f"Basic {BASIC}")
     }
+    # Only the worker that fetched the front page has the cookie that it set.
+    assert {ISSUED in r.headers["Cookie"] for r in club.requests if r.path in PAGES} == {True, False}
     assert "/logout" not in club.paths
     reasons = eventually(lambda: "password" in (text := str(attached.rows("from failures"))) and text)
     assert "does not open it" in reasons

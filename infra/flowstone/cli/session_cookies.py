@@ -17,7 +17,7 @@ LATEST_EXPIRY = 253402300799  # the end of the year 9999; Playwright refuses a l
 # Spaces stand for tabs in a file that went through a clipboard.
 _LINE = re.compile(
     r"(#HttpOnly_)?(\S+)\s+(TRUE|FALSE)\s+(/[^\t]*?)\s+(TRUE|FALSE)(?:\t\t|\s+(-?[0-9]+(?:\.[0-9]*)?)\s+)"
-    r"(\S+)\s*(.*)",
+    r"(\S.*)",
     re.IGNORECASE,
 )
 _SAME_SITE = {"strict": "Strict", "lax": "Lax", "none": "None", "no_restriction": "None"}
@@ -90,7 +90,8 @@ def _from_lines(path: Path, text: str) -> _State:
                 f"{path}:{number}: not a line of a cookies.txt, which has a domain, TRUE or FALSE, a path, "
                 "TRUE or FALSE, an expiry in seconds, a name and a value, with tabs between."
             )
-        http_only, domain, subdomains, folder, secure, expires, name, value = fields.groups()
+        http_only, domain, subdomains, folder, secure, expires, rest = fields.groups()
+        name, _, value = map(str.strip, rest.partition("\t" if "\t" in rest else " "))
         domain = f".{domain.lstrip('.')}" if subdomains.upper() == "TRUE" else domain
         is_secure = secure.upper() == "TRUE"
         cookies.append(_Cookie(name, value, domain, folder, float(expires or 0), is_secure, bool(http_only)))
