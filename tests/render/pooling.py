@@ -17,11 +17,11 @@ MADE = "<body><script>document.body.append('made ' + 'here')</script>"
 
 
 class Lender:
-    def __init__(self, **settings):
+    def __init__(self, cookies=None, **settings):
         self._runner = asyncio.Runner()
         self.run = self._runner.run
-        self.cookies = Cookies()
-        self.pool = Pool(dataclasses.replace(Settings.load(), **settings), PublicSiteGuard(), self.cookies, 2)
+        cookies = cookies or Cookies()
+        self.pool = Pool(dataclasses.replace(Settings.load(), **settings), PublicSiteGuard(), cookies, 2)
 
     def tab(self, url, session=None, tier="browser", seconds=10, **options):
         return self.pool.tab(msgspec.structs.replace(lease(url, **options), tier=tier), session, seconds)

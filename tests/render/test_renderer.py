@@ -24,7 +24,7 @@ class Worker:
         self.bodies = BodyStore(Storage(str(folder)))
         self.fetcher = Fetcher(self.bodies, PublicSiteGuard())
         settings = dataclasses.replace(Settings.load(), **settings)
-        self.renderer = Renderer(settings, self.bodies, PublicSiteGuard(), self.fetcher.cookies, tabs=2)
+        self.renderer = Renderer(settings, self.bodies, PublicSiteGuard(), self.fetcher, tabs=2)
 
     async def visit(self, url, **options):
         fetch = lease(url, **{"render": "always"} | options)
@@ -149,5 +149,5 @@ def test_without_chromium_auto_keeps_the_served_page_and_always_fails(site, tmp_
     with contextlib.closing(Worker(tmp_path, chromium=program)) as worker:
         assert worker.render(site.url(), render="auto").rendered_sha256 is None
         assert "FLOWSTONE_CHROMIUM" in worker.render(site.url()).reason
-        assert not worker.renderer.available
+        assert not worker.renderer.pool.available
     assert caplog.text.count("FLOWSTONE_CHROMIUM") == 1

@@ -15,9 +15,15 @@ SENT = ("User-Agent", "sec-ch-ua", "sec-ch-ua-platform", "sec-ch-ua-mobile", "Ac
 
 
 @pytest.fixture(scope="module")
-def lender():
-    with contextlib.closing(Lender()) as lender:
+def fetcher(tmp_path_factory):
+    return Fetcher(BodyStore(Storage(str(tmp_path_factory.mktemp("bodies")))), PublicSiteGuard())
+
+
+@pytest.fixture(scope="module")
+def lender(fetcher):
+    with contextlib.closing(Lender(fetcher.cookies)) as lender:
         yield lender
+        lender.run(fetcher.close())
 
 
 def marks_found(lender, tier, page="/marks"):
@@ -44,14 +50,11 @@ def test_the_stealth_browser_shows_no_mark_to_a_page_or_another_sites_frame(lend
     assert marks_found(lender, "stealth", page) == set()
 
 
-def test_a_clearance_cookie_serves_the_fetcher_under_the_same_identity(lender, tmp_path):
+def test_a_clearance_cookie_serves_the_fetcher_under_the_same_identity(lender, fetcher):
     earn = "text<script>if (!navigator.webdriver) document.cookie = 'clearance=1'</script>"
-    fetcher = Fetcher(BodyStore(Storage(str(tmp_path))), PublicSiteGuard())
     with Site({"/": Reply(earn), "/next": "text"}) as site:
         lender.html(site.url(), tier="stealth")
-        fetcher.cookies.jar("one").add(lender.cookies.jar("one").all())
         lender.run(fetcher.fetch(lease(site.url("/next"))))
-        lender.run(fetcher.close())
     sent = {request.path: request.headers for request in site.requests}
     assert sent["/next"]["Cookie"] == "clearance=1"
     assert [sent["/"][name] for name in SENT] == [sent["/next"][name] for name in SENT]

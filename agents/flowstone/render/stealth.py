@@ -47,16 +47,17 @@ OVERRIDE: dict[str, Any] = {
 }
 
 _DISGUISE = """(({userAgent, platform, userAgentMetadata: hints}) => {
-    const originals = new WeakMap();
     const wrap = (owner, name, apply, part = "value") => {
         const property = owner && Object.getOwnPropertyDescriptor(owner, name);
         if (!property) return;
-        const wrapped = new Proxy(property[part], {apply});
-        originals.set(wrapped, property[part]);
-        Object.defineProperty(owner, name, {...property, [part]: wrapped});
+        Object.defineProperty(owner, name, {...property, [part]: new Proxy(property[part], {apply})});
     };
-    wrap(Function.prototype, "toString",
-        (real, self) => Reflect.apply(real, originals.get(self) ?? self, []));
+    // A wrapped function, ours or the tab's, would print with no name.
+    wrap(Function.prototype, "toString", (real, self) => {
+        const text = Reflect.apply(real, self, []);
+        const isWrapped = text === "function () { [native code] }" && !/^bound /.test(self.name);
+        return isWrapped ? `function ${self.name}() { [native code] }` : text;
+    });
 
     // UNMASKED_VENDOR_WEBGL and UNMASKED_RENDERER_WEBGL, which would name the software renderer.
     const card = {
