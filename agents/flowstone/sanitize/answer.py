@@ -32,6 +32,9 @@ def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Ev
         bytes=capture.bytes,
     )
     if not needs_cleaning(capture.media_type):
+        if capture.charset and capture.media_type.startswith("text/"):
+            # Packed as it came, so only its type can tell a reader its encoding.
+            return [replace(document, media_type=f"{capture.media_type}; charset={capture.charset}")]
         return [document]
     try:
         return _cleaned(capture, document, bodies)

@@ -51,7 +51,9 @@ def _parse_deep(markup: str | bytes, label: str | None) -> Document:
 
 def _parse(markup: str | bytes, label: str | None) -> Document:
     # An attached shadow root is neither searched nor serialized; left as a template it is both.
-    return turbohtml.parse(markup, encoding=label, positions=False, allow_declarative_shadow_roots=False)
+    return turbohtml.parse(
+        markup, encoding=label, detect_encoding=True, positions=False, allow_declarative_shadow_roots=False
+    )
 
 
 def xml_text(body: bytes, charset: str | None) -> str:
