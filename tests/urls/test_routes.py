@@ -3,8 +3,9 @@ import re
 import pytest
 
 from flowstone.sanitize.clean import clean
+from flowstone.sanitize.parse import parse_markup
 from flowstone.sanitize.slots import localize
-from flowstone.sanitize.survey import survey
+from flowstone.sanitize.survey import survey, survey_page
 from flowstone.urls.identity import seed_url, url_key
 
 APP = "http://a.test/app/"
@@ -42,6 +43,11 @@ def test_only_a_route_of_the_same_document_is_a_page(href, pages):
 def test_page_with_no_script_has_no_routes():
     assert found("<a href=#/about></a>") == []
     assert packed("<a href=#/about></a>", {}) == ["#/about"]
+
+
+def test_rendered_page_has_routes_though_its_script_is_gone():
+    (ref,) = survey_page(parse_markup("<a href=#/about></a>"), APP, rendered=True).refs
+    assert ref.url == f"{APP}#/about"
 
 
 def test_route_links_to_its_siblings_its_document_and_its_own_sections():

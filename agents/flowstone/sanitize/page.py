@@ -34,10 +34,10 @@ _FORCES_QUIRKS = (
 _MORE_THAN_A_LINK = f"a:is({_having(ATTRIBUTES - {'href'})})"
 
 
-def visit(document: Document, references: References, *, change: bool) -> None:
+def visit(document: Document, references: References, *, change: bool, rendered: bool = False) -> None:
     """Records the URLs of the page, and if `change` is set makes it inert."""
     if not references.depth:
-        references.router = Router(document, references.url)
+        references.router = Router(document, references.url, rendered=rendered)
     references.encoding = document.encoding or references.encoding
     base = next((b for b in document.select("base[href]") if not b.closest("template,svg")), None)
     if base:

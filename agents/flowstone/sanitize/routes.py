@@ -9,9 +9,10 @@ from flowstone.urls.identity import route_of, url_key
 
 
 class Router:
-    def __init__(self, document: Document, url: str) -> None:
+    def __init__(self, document: Document, url: str, *, rendered: bool) -> None:
         self._document = document
         self._url = url
+        self._rendered = rendered or bool(route_of(url))
 
     def is_route(self, fragment: str) -> bool:
         """Takes one that starts with "/" or "!", from a link to this same document."""
@@ -26,7 +27,7 @@ class Router:
 
     @functools.cached_property
     def _is_scripted(self) -> bool:
-        return bool(route_of(self._url)) or self._document.select_one("script") is not None
+        return self._rendered or self._document.select_one("script") is not None
 
     @functools.cached_property
     def _anchors(self) -> set[str | None]:

@@ -37,10 +37,10 @@ def survey(body: bytes, url: str, media_type: str, charset: str | None) -> Surve
     return _result("", references)
 
 
-def survey_page(document: Document, url: str) -> Survey:
+def survey_page(document: Document, url: str, *, rendered: bool = False) -> Survey:
     """Takes a tree from `parse_page`, and leaves it as it is."""
     references = references_for(url)
-    page.visit(document, references, change=False)
+    page.visit(document, references, change=False, rendered=rendered)
     return _result(page.title_of(document), references)
 
 
