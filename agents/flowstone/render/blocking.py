@@ -15,7 +15,7 @@ _HOSTS = """
     snap.licdn.com statcounter.com stats.wp.com taboola.com
 """
 _SUFFIXES = tuple(f".{host}" for host in _HOSTS.split())
-_LOGOUT_HINTS = ("out", "off", "session", "exit", "abmeld", "connexion", "sesion")
+_LOGOUT_HINTS = ("out", "off", "session", "ausloggen", "abmeld", "connexion", "sesion")
 
 # Only a request that matches one of these is paused, which takes time; `is_blocked` then decides.
 GLOBS = [f"*{host}*" for host in _HOSTS.split()] + [

@@ -2,8 +2,12 @@
 
 from collections import Counter
 from collections.abc import Hashable
+from typing import Literal
 
-QUIET = 0.5  # seconds with no request and no change
+# What the page's scripts still have to do: short timers, work that we cannot watch end, or nothing.
+Work = Literal["timers", "unseen", "none"]
+
+QUIET = 0.5  # seconds with no request and no change, where work may go on unseen
 PATIENCE = 3.0  # seconds with no request, for a page that is still empty or never stops changing
 POLLS = 5  # a script that has had this many answers from one path is polling it
 
@@ -28,11 +32,21 @@ class Settling:
             self._answers[self._open.pop(request)] += 1
             self._requested_at = now
 
-    def is_settled(self, changes: int, is_ready: bool, now: float) -> bool:
-        """`changes` counts the DOM's mutations; `is_ready` says that it is parsed and shows some text."""
+    def stirred(self, now: float) -> None:
+        """The page was scrolled, and has all its patience again."""
+        self._requested_at = now
+
+    def is_settled(
+        self, changes: int, is_ready: bool, now: float, work: Work = "unseen", since: float = 0
+    ) -> bool:
+        """`changes` counts the DOM's mutations; `is_ready` says that it is parsed and shows something.
+
+        `since` is when this look began: scripts may not yet have acted on a later answer.
+        """
         if changes != self._changes:
             self._changes, self._changed_at = changes, now
         if self._open:
             return False
         quiet = now - max(self._requested_at, self._changed_at)
-        return (is_ready and quiet >= QUIET) or now - self._requested_at >= PATIENCE
+        is_done = self._requested_at <= since if work == "none" else work == "unseen" and quiet >= QUIET
+        return (is_ready and is_done) or now - self._requested_at >= PATIENCE

@@ -1,49 +1,51 @@
-"""One reusable tab: it is handed a page's stored body, lets the scripts run, and reads the DOM back."""
+"""One reusable tab: it loads a page, lets the scripts run, and freezes what they made."""
 
 import asyncio
+import contextlib
+import hashlib
 import json
+import re
 import time
 from typing import Any, Self
+from urllib.parse import urljoin
 
 from playwright import async_api as playwright
 
 from flowstone.events.work import Redirected
 from flowstone.fetch.fetcher import LARGEST_PAGE
+from flowstone.render import scripts
 from flowstone.render.gate import Gate, HeadersFor
+from flowstone.render.loaded import Loaded
 from flowstone.render.navigation import Navigation
 from flowstone.render.results import Received, Rendered, Unreadable
 from flowstone.render.settle import Settling
 
-LOOK_EVERY = 0.1
+LOOK_EVERY = 0.03
+SCROLLING_SHARE = 0.6  # of the time cap: the rest is for what the last scroll asked for
+LATE_LOAD = 2.0  # seconds past the cap, for a reload that is under way
 
-_WATCH = """
-globalThis.changes = 0;
-new MutationObserver(() => changes++)
-    .observe(document, {subtree: true, childList: true, characterData: true});
-"""
-_LOOK = """
-[changes, document.readyState !== "loading" && !/^\\s*(loading\\W*)?$/i.test(document.body?.innerText ?? "")]
-"""
-_READ = """((url, largest) => {
-    if (!location.protocol.startsWith("http") || !document.documentElement) return null;
-    // After pushState into another folder, the links that scripts made are relative to the new address.
-    if (new URL(".", url).href !== new URL(".", location).href && !document.querySelector("base[href]"))
-        document.head?.prepend(Object.assign(document.createElement("base"), {href: location.href}));
-    const doctype = document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "";
-    const html = doctype + document.documentElement.outerHTML;
-    return html.length > largest ? null : html;
-})"""
+_PLACEHOLDER = re.compile(rf"{scripts.KEY}-((?:sheet|shot)-\d+)-")
 
 
 class Tab:
-    def __init__(self, page: playwright.Page, session: playwright.CDPSession, frame: str, gate: Gate) -> None:
+    def __init__(
+        self,
+        page: playwright.Page,
+        session: playwright.CDPSession,
+        frame: str,
+        headers_for: HeadersFor | None,
+    ) -> None:
         self.pages = 0
         self._page = page
         self._session = session
         self._frame = frame
-        self._gate = gate
+        self._gate = Gate(session, frame, headers_for)
+        self._loaded = Loaded(session)
         self._world = 0
+        self._commits = 0
+        self._is_parked = True
         self._settling = Settling(time.monotonic())
+        session.on("Page.frameNavigated", self._on_commit)
         page.on("request", self._on_request)
         page.on("requestfinished", self._on_answer)
         page.on("requestfailed", self._on_answer)
@@ -51,69 +53,122 @@ class Tab:
 
     @classmethod
     async def open(cls, context: playwright.BrowserContext, headers_for: HeadersFor | None = None) -> Self:
+        """`headers_for` gives the headers to add to a request, from its URL."""
         page = await context.new_page()
         session = await context.new_cdp_session(page)
         frame = (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
-        gate = Gate(session, frame, headers_for)
-        await gate.open()
-        return cls(page, session, frame, gate)
+        tab = cls(page, session, frame, headers_for)
+        await asyncio.gather(
+            session.send("Page.enable"),
+            session.send("Page.addScriptToEvaluateOnNewDocument", {"source": scripts.hooks()}),
+            tab._gate.open(),
+            tab._loaded.open(),
+        )
+        return tab
 
     async def render(
         self, url: str, stored: tuple[bytes, str] | None, seconds: float
     ) -> Rendered | Received | Redirected:
         """`stored` is a body and its content type; with None the tab fetches. Hangs if the page does."""
+        if "#" in url and not self._is_parked:
+            await self.park()  # or a route of the last page would load nothing
         self.pages += 1
+        self._is_parked = False
         navigation = self._gate.navigation = Navigation(url, stored)
         self._settling = Settling(time.monotonic())
-        deadline = time.monotonic() + seconds
-        loads = 0
-        while True:
-            try:
-                if not loads:
-                    await self._page.goto(url, wait_until="commit", timeout=0)
-                loads = navigation.loads
-                await self._settle(deadline)
-                html = await self._evaluate(f"{_READ}({json.dumps(url)}, {LARGEST_PAGE})")
-                if navigation.outcome or loads == navigation.loads:
-                    break
-            except playwright.Error:
-                if navigation.outcome:
-                    break
-                if loads == navigation.loads:
-                    raise
-                loads = navigation.loads
+        self._loaded.forget()
+        self._commits = 0
+        try:
+            rendered = await self._visit(url, navigation, seconds)
+        except playwright.Error:
+            if navigation.outcome is None:
+                raise
         if isinstance(navigation.outcome, Unreadable):
             raise navigation.outcome
-        if navigation.outcome:
-            return navigation.outcome
-        if html is None:
-            raise Unreadable(f"the rendered page is gone or larger than {LARGEST_PAGE >> 20} MiB")
-        return Rendered(html.encode(errors="replace"), document=navigation.document)
+        if result := navigation.outcome or rendered:
+            return result
+        raise Unreadable(f"the rendered page is gone or larger than {LARGEST_PAGE >> 20} MiB")
 
     async def park(self) -> None:
         """Stops the last page's scripts."""
         await self._page.goto("about:blank", wait_until="commit")
+        self._is_parked = True
 
     async def close(self) -> None:
         await self._page.close()
 
-    async def _settle(self, deadline: float) -> None:
+    async def _visit(self, url: str, navigation: Navigation, seconds: float) -> Rendered | None:
+        start = time.monotonic()
+        await self._page.goto(url, wait_until="commit", timeout=0)
+        while navigation.outcome is None:
+            while self._commits < navigation.loads and time.monotonic() < start + seconds + LATE_LOAD:
+                await asyncio.sleep(0.005)
+            loads = navigation.loads
+            try:
+                await self._settle(navigation, start, seconds)
+                if navigation.outcome is None and loads == navigation.loads:
+                    rendered = await self._freeze(navigation)
+                    if loads == navigation.loads:
+                        return rendered
+            except (playwright.Error, Unreadable):
+                if loads == navigation.loads:
+                    raise
+        return None
+
+    async def _settle(self, navigation: Navigation, start: float, seconds: float) -> None:
         # A world of our own shares the DOM, but none of the globals that the page may have replaced.
         world = await self._session.send("Page.createIsolatedWorld", {"frameId": self._frame})
         self._world = world["executionContextId"]
-        await self._evaluate(_WATCH)
-        while not self._gate.navigation.outcome and time.monotonic() < deadline:
-            changes, is_ready = await self._evaluate(_LOOK)
-            if self._settling.is_settled(changes, is_ready, time.monotonic()):
+        prelude = scripts.tools()
+        while navigation.outcome is None:
+            since = time.monotonic()
+            seen = await self._call("look", prelude=prelude)
+            prelude, now = "", time.monotonic()
+            if now >= start + seconds:
                 return
-            await asyncio.sleep(LOOK_EVERY)
+            is_settled = self._settling.is_settled(seen["changes"], seen["isReady"], now, seen["work"], since)
+            if navigation.in_flight or not is_settled:
+                await asyncio.sleep(LOOK_EVERY)
+                continue
+            left = start + seconds * SCROLLING_SHARE - now
+            if not (seen["scrolls"] and left > 0 and await self._call("scrollOn", left * 1000)):
+                return
+            self._settling.stirred(time.monotonic())
 
-    async def _evaluate(self, script: str) -> Any:
-        call = {"expression": script, "contextId": self._world, "returnByValue": True}
+    async def _freeze(self, navigation: Navigation) -> Rendered | None:
+        frozen, loaded = await asyncio.gather(
+            self._call("freeze", navigation.url, LARGEST_PAGE), self._loaded.take()
+        )
+        if frozen is None:
+            return None
+        urls = {}
+        for number, css in enumerate(frozen["sheets"]):
+            body = css.encode(errors="replace")
+            url = urljoin(navigation.url, f"/.flowstone/{hashlib.sha256(body).hexdigest()[:32]}.css")
+            urls[f"sheet-{number}"] = url
+            loaded[url] = Received(200, [("content-type", "text/css; charset=utf-8")], body)
+        for number in range(frozen["shots"]):
+            with contextlib.suppress(playwright.Error):  # a canvas with no area
+                shot = await self._session.send("Page.captureScreenshot", await self._call("placeOf", number))
+                urls[f"shot-{number}"] = f"data:image/png;base64,{shot['data']}"
+        html = _PLACEHOLDER.sub(lambda match: urls.get(match[1], ""), frozen["html"]).encode(errors="replace")
+        if len(html) > LARGEST_PAGE:
+            return None
+        return Rendered(html, frozen["mended"], navigation.document, loaded)
+
+    async def _call(self, tool: str, *arguments: object, prelude: str = "") -> Any:
+        script = f"{prelude}{scripts.KEY}.{tool}(...{json.dumps(arguments)})"
+        call = {"expression": script, "contextId": self._world, "returnByValue": True, "awaitPromise": True}
         answer = await self._session.send("Runtime.evaluate", call)
         if "exceptionDetails" in answer:
-            raise Unreadable("the rendered page cannot be read")
+            raise Unreadable("the rendered page cannot be read") from RuntimeError(answer["result"])
         return answer["result"].get("value")
+
+    def _on_commit(self, event: dict[str, Any]) -> None:
+        if event["frame"]["id"] == self._frame and event["frame"]["url"] != "about:blank":
+            self._commits += 1
+            if self._commits > 1:  # the last document's open requests never report their end
+                self._settling = Settling(time.monotonic())
 
     def _on_request(self, request: playwright.Request) -> None:
         self._settling.began(request, request.url, request.resource_type, time.monotonic())

@@ -9,6 +9,7 @@ from flowstone.sanitize.documents import references_for, rewrite
 from flowstone.sanitize.media import syntax_of
 from flowstone.sanitize.parse import parse_page, xml_text
 from flowstone.sanitize.references import References
+from flowstone.sanitize.reveal import reveal
 from flowstone.sanitize.slots import cut
 
 
@@ -55,6 +56,7 @@ def clean_page(document: Document, url: str) -> Clean:
     references = references_for(url)
     title, language = page.title_of(document), _language(document)
     description = _content(document, 'meta[name="description" i]', 'meta[property="og:description"]')
+    references.removed.update(reveal(document))
     page.visit(document, references, change=True)
     body, slots = cut(page.write(document), list(references.targets))
     icons = tuple(sorted(references.icons, key=references.icons.__getitem__, reverse=True))

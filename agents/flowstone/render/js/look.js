@@ -1,0 +1,73 @@
+// Watches a page make itself, and scrolls it.
+
+const LONGEST_LOOK = 100;
+const MOST_STEPS = 200;
+
+let changes = 0, steps = 0;
+new MutationObserver(() => changes++).observe(document, { subtree: true, childList: true, characterData: true });
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const nextFrame = () =>
+  Promise.race([pause(LONGEST_LOOK), new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)))]);
+
+function showsSomething() {
+  if (!document.body) return false;
+  const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  for (let node; (node = walker.nextNode()); )
+    if (!/^\s*(loading\W*)?$/i.test(node.data) && !node.parentElement.closest("script,style,noscript")) return true;
+  return !!document.querySelector("img,canvas,iframe,frame") || rootsOf(document).length > 1;
+}
+
+async function look() {
+  if (document.readyState !== "complete")
+    await Promise.race([pause(LONGEST_LOOK), new Promise((resolve) => addEventListener("load", resolve))]);
+  const docs = documents(), before = changes;
+  const hasScripts = changes > 0 || docs.some((doc) => doc.querySelector("script,[onload]"));
+  if (hasScripts) await nextFrame();
+  const any = (question) => docs.some((doc) => doc.defaultView && ask(doc, question));
+  const isLoaded = document.readyState === "complete";
+  const refresh = parseFloat(document.querySelector("meta[http-equiv=refresh i]")?.content);
+  const isUnsure = !isLoaded || changes !== before || refresh < 1 || any("unseen");
+  return {
+    changes,
+    isReady: document.readyState !== "loading" && (!hasScripts || showsSomething()),
+    work: any("timers") ? "timers" : isUnsure ? "unseen" : "none",
+    scrolls: ask(document, "scrolling") || !!document.querySelector("[onscroll]"),
+  };
+}
+
+// The window, and the largest boxes that scroll by themselves.
+function scrollers(roots = rootsOf(document)) {
+  const area = (element) => element.clientWidth * element.clientHeight;
+  const inner = within(roots, "body,div,main,section,article,ul,ol,:not(:defined),[class*=scroll]").concat(
+    roots.slice(1).map((root) => root.host),
+  ).filter((box) => box.scrollHeight > box.clientHeight + 20 && /auto|scroll/.test(styleOf(box).overflowY));
+  return [document.scrollingElement ?? document.documentElement, ...inner.sort((a, b) => area(b) - area(a)).slice(0, 3)];
+}
+
+const scrolled = new Set();
+
+// Goes down a screen a frame, for at most `ms`. False if there was nowhere left to go.
+async function scrollOn(ms) {
+  const end = performance.now() + ms, start = steps, roots = rootsOf(document);
+  removeWalls(roots);
+  for (const box of scrollers(roots)) {
+    while (steps < MOST_STEPS && performance.now() < end) {
+      const top = box.scrollTop;
+      // A very long page is crossed in longer strides, so that its end is still reached.
+      const stride = Math.max(Math.min(box.clientHeight, innerHeight) * 0.9, box.scrollHeight / 60);
+      box.scrollTo({ top: top + stride, behavior: "instant" });
+      if (box.scrollTop <= top) break;
+      scrolled.add(box);
+      steps++;
+      await nextFrame();
+    }
+  }
+  return steps > start;
+}
+
+// Headers that shrink or hide on the way down come back.
+async function scrollBack() {
+  for (const box of scrolled) box.scrollTo({ top: 0, behavior: "instant" });
+  if (scrolled.size) await nextFrame();
+}
