@@ -66,8 +66,8 @@ class Proxy:
         await reader.readexactly(1)
         assert (await counted(), await counted()) == (b"ann", b"p@ss")
         writer.write(b"\1\0")
-        assert await reader.readexactly(4) == b"\5\1\0\3"
-        self.asked.append((await counted()).decode())
+        is_name = await reader.readexactly(4) == b"\5\1\0\3"
+        self.asked.append((await counted()).decode() if is_name else socket.inet_ntoa(await reader.read(4)))
         writer.write(b"\5\0\0\1\0\0\0\0\0\0")
         return int.from_bytes(await reader.readexactly(2)), b""
 
@@ -127,13 +127,16 @@ def test_a_sessions_proxies_take_turns_and_a_dead_one_is_passed_over(lender, sit
     assert not any("Proxy-Authorization" in each.headers for each in site.requests)
 
 
-def test_the_guard_still_refuses_what_it_can_see_behind_a_proxy(lender, site):
+@pytest.mark.parametrize(("scheme", "asked"), [("http", "public.test"), ("socks5", "127.0.0.1")])
+def test_the_guard_still_refuses_what_it_can_see_behind_a_proxy(lender, site, scheme, asked):
     proxy = Proxy()
-    site.routes["/"] = f"text<img src={site.url('/inside')}><img src=http://inside.test:{site.port}/named>"
-    login = session(proxies=(lender.run(proxy.url("http")),))
+    hosts = ("127.0.0.1", "inside.test", "app.localhost")
+    site.routes["/"] = "text" + "".join(f"<img src=http://{host}:{site.port}/inside>" for host in hosts)
+    login = session(proxies=(lender.run(proxy.url(scheme)),))
     lender.html(f"http://public.test:{site.port}/", login, allow_private=False)
     proxy.server.close()
-    assert set(proxy.asked) == {"public.test"}
+    assert set(proxy.asked) == {asked}
+    assert "/inside" not in site.paths
 
 
 def test_a_remote_browser_renders_and_is_left_as_it_was(site, tmp_path):

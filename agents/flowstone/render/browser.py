@@ -169,7 +169,7 @@ class Browser:
 
 def _for_chromium(url: str) -> playwright.ProxySettings:
     proxy = urlsplit(url)
-    settings = only_through(f"{proxy.scheme.rstrip('ha')}://{proxy.netloc.rpartition('@')[2]}")
+    settings = only_through(f"{proxy.scheme.removesuffix('h')}://{proxy.netloc.rpartition('@')[2]}")
     if proxy.username:
         settings["username"], settings["password"] = login(proxy)
     return settings

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from flowstone.fetch.guard import Guard, Refusal, Unresolved
+from flowstone.fetch.transport import _NEVER_BY_PROXY
 from flowstone.render.upstream import CONNECT_SECONDS, Streams, Upstream, forward
 
 Reach = Literal["nothing", "public", "private"]
@@ -56,7 +57,7 @@ class GuardingProxy:
             addresses = await self._allowed(hostname, port)
             if addresses is not None and self._upstream:
                 writer.write(_CONNECTED)
-                await _relay((reader, writer), self._upstream, hostname, port)
+                await _relay((reader, writer), self._upstream, hostname, addresses, port)
             elif far := await _connect(addresses or (), port):
                 writer.write(_CONNECTED)
                 await asyncio.gather(_copy(reader, far[1]), _copy(far[0], writer))
@@ -70,7 +71,7 @@ class GuardingProxy:
         try:
             return await self._guard.addresses(hostname, port, self._reach == "private")
         except Unresolved:
-            return []
+            return None if _NEVER_BY_PROXY.search(hostname) else []
         except Refusal:
             return None
 
@@ -83,12 +84,12 @@ async def _connect(addresses: Sequence[str], port: int) -> Streams | None:
     return None
 
 
-async def _relay(near: Streams, upstream: Upstream, hostname: str, port: int) -> None:
+async def _relay(near: Streams, upstream: Upstream, hostname: str, addresses: list[str], port: int) -> None:
     head = await near[0].readexactly(1)
     if head.isalpha():  # an HTTP method: TLS starts with a control byte
         head += await near[0].readuntil(b"\r\n\r\n")
     is_plain = len(head) > 1 and b"\r\nupgrade: websocket" not in head.lower()
-    far, proxy = await upstream.connect(hostname, port, is_plain)
+    far, proxy = await upstream.connect(hostname, addresses, port, is_plain)
     if proxy is None:
         far[1].write(head)
         await asyncio.gather(_copy(near[0], far[1]), _copy(far[0], near[1]))

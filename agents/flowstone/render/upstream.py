@@ -19,7 +19,6 @@ MOST_TRIED = 3
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
-_TYPES = {"http": ProxyType.HTTP, "socks4": ProxyType.SOCKS4, "socks5": ProxyType.SOCKS5}
 _PORTS = {"http": 80, "https": 443}
 _LENGTH = re.compile(rb"\r\ncontent-length: *([0-9]+)", re.IGNORECASE)
 
@@ -28,22 +27,25 @@ class Upstream:
     def __init__(self, proxies: Sequence[str]) -> None:
         self._proxies = deque(map(urlsplit, proxies))
 
-    async def connect(self, hostname: str, port: int, is_plain: bool) -> tuple[Streams, SplitResult | None]:
+    async def connect(
+        self, hostname: str, addresses: list[str], port: int, is_plain: bool
+    ) -> tuple[Streams, SplitResult | None]:
         """A tunnel to the host, or else a connection to the proxy named with it, for `forward`.
 
         Most HTTP proxies tunnel only to port 443, so plain HTTP is sent to them as requests.
         """
+        checked = min(addresses, key=lambda each: ":" in each, default=hostname)  # IPv4 first
         self._proxies.rotate(-1)
         for proxy in [self._proxies[each - 1] for each in range(min(len(self._proxies), MOST_TRIED))]:
             tls = ssl.create_default_context() if proxy.scheme == "https" else None
-            kind = _TYPES[proxy.scheme.rstrip("sha")]  # https, socks5h, socks4a
+            kind = ProxyType.HTTP if proxy.scheme in _PORTS else ProxyType.SOCKS5
             address = proxy.hostname or "", proxy.port or _PORTS.get(proxy.scheme, 1080)
             try:
                 async with asyncio.timeout(CONNECT_SECONDS):
                     if is_plain and kind is ProxyType.HTTP:
                         return await asyncio.open_connection(*address, ssl=tls), proxy
                     client = Proxy(kind, *address, *login(proxy), rdns=True, proxy_ssl=tls)
-                    tunnel = await client.connect(hostname, port)
+                    tunnel = await client.connect(checked if proxy.scheme == "socks5" else hostname, port)
                     return (tunnel.reader, tunnel.writer), None
             except (OSError, ProxyError):
                 continue
