@@ -164,7 +164,8 @@ def test_frames_keep_what_scripts_put_in_them(bench, site):
 def test_an_inner_scroller_is_driven_and_every_image_candidate_stays(bench, site):
     result = bench.freeze(
         site,
-        """<body style="margin:0;height:100vh;overflow:hidden"><div id=box style="height:100%;overflow:auto">
+        """<body style="margin:0;height:100vh;overflow:hidden">
+        <div id=box style="height:100%;overflow:auto">
         <img srcset="red.png 1x, green.png 2x"><p style=height:3000px>top</p><img id=lazy width=9 height=9>
         <p style=height:3000px></p></div><script>
         new IntersectionObserver(([e]) => e.isIntersecting && (lazy.src = 'green.png')).observe(lazy);

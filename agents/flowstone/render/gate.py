@@ -85,7 +85,7 @@ class Gate:
                     navigation.document = received
                     return await self._show(event, navigation, received)
                 navigation.end(received)
-        await self._stay(event, navigation)
+        return await self._stay(event, navigation)
 
     async def _body(self, event: dict[str, Any]) -> bytes:
         taken = await self._session.send("Fetch.takeResponseBodyAsStream", {"requestId": event["requestId"]})

@@ -1,4 +1,4 @@
-"""Takes from the browser the images, fonts and stylesheets that it has, so that they are not fetched twice."""
+"""Takes from the browser the images, fonts and stylesheets that it has, so that none is fetched twice."""
 
 import asyncio
 import base64
