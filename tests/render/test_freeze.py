@@ -171,7 +171,8 @@ def test_an_inner_scroller_is_driven_and_every_image_candidate_stays(bench, site
         new IntersectionObserver(([e]) => e.isIntersecting && (lazy.src = 'green.png')).observe(lazy);
         let n = 0;
         box.onscroll = () => n < 3 && box.scrollTop + box.clientHeight > box.scrollHeight - 5 &&
-            fetch('red.png').then(() => box.insertAdjacentHTML('beforeend', `<p style=height:900px>more ${++n}`))
+            fetch('red.png').then(() =>
+                box.insertAdjacentHTML('beforeend', `<p style=height:900px>more ${++n}`))
         </script>""",
     )
     assert bench.shows("more 3")

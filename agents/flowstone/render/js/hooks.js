@@ -3,7 +3,7 @@
 (key) => {
   const LONGEST_TIMER = 2500;
   const { apply, construct } = Reflect;
-  const timers = new Set(), fired = new WeakSet(), closedRoots = [], editedSheets = new Set();
+  const timers = new Set(), polls = new Set(), fired = new WeakSet(), closedRoots = [], editedSheets = new Set();
   let hasUnseenWork = false, watchesScrolling = false;
 
   const wrap = (owner, name, trap) => {
@@ -26,17 +26,21 @@
       const level = depth + 1;
       const id = apply(target, self, [function (...args) {
         timers.delete(id);
+        if (name === "setTimeout") polls.delete(id);
         fired.add(callback);
         depth = level;
         try { return apply(callback, this, args); } finally { depth = 0; }
       }, delay, ...rest]);
       const isPoll = fired.has(callback) || level > 4;
       if (!isPoll) timers.add(id);
-      if (isPoll || name === "setInterval") hasUnseenWork = true;
+      if (isPoll || name === "setInterval") polls.add(id);
       return id;
     },
   });
-  for (const name of ["clearTimeout", "clearInterval"]) before(window, name, (_, [id]) => timers.delete(id));
+  for (const name of ["clearTimeout", "clearInterval"]) before(window, name, (_, [id]) => {
+    timers.delete(id);
+    polls.delete(id);
+  });
   for (const [owner, name] of [
     [window, "Worker"], [window, "WebSocket"], [window, "EventSource"], [window, "requestIdleCallback"],
     [IDBFactory.prototype, "open"], [WebAssembly, "instantiate"], [WebAssembly, "instantiateStreaming"],
@@ -77,7 +81,7 @@
     performance.addEventListener(key + question, (event) => isSo(event) && event.preventDefault());
   answer("script", () => hadScript);
   answer("timers", () => timers.size);
-  answer("unseen", () => hasUnseenWork);
+  answer("unseen", () => hasUnseenWork || polls.size);
   answer("scrolling", () => watchesScrolling);
   // Worlds share nodes but no objects, so the asker's probe visits each closed root.
   answer("roots", ({ relatedTarget: probe }) => {
