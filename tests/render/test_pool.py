@@ -95,7 +95,7 @@ def test_a_frozen_browser_is_killed_and_the_page_is_not_blamed(lender, monkeypat
     [chromium] = lender.chromiums()
     processes = family(chromium)
     chromium.suspend()
-    for module, name in [(pool, "GRACE"), (browser, "CLOSE_SECONDS"), (launch, "CLOSE_SECONDS")]:
+    for module, name in [(pool, "GRACE"), (browser, "TAB_SECONDS"), (launch, "CLOSE_SECONDS")]:
         monkeypatch.setattr(module, name, 0.5)
     with pytest.raises(Crashed):
         lender.html(URL, body=MADE, seconds=0.1)

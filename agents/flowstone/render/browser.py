@@ -20,7 +20,7 @@ from flowstone.storage.sessions import Session
 
 PAGES_FOR_A_TAB = 50
 PAGES_FOR_A_BROWSER = 1000
-TAB_SECONDS = 20.0
+TAB_SECONDS = 20.0  # to open or close one, which is slow on a busy machine
 
 
 class _Identity(NamedTuple):
@@ -139,7 +139,7 @@ class Browser:
         self._loans.remove(loan)
         try:
             with contextlib.suppress(Exception):
-                await asyncio.wait_for(loan.tab.close(), CLOSE_SECONDS)
+                await asyncio.wait_for(loan.tab.close(), TAB_SECONDS)
         finally:
             self.has_failed |= not loan.page.is_closed()  # closing hides that the driver has died
 
