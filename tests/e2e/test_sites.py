@@ -475,3 +475,18 @@ def test_hash_routes_are_pages_that_link_to_each_other(up, browser):
         for link, heading in ("b", "at /b/1?x=é"), ("home", "at"), ("a", "at a"), ("end", "at a"):
             tab.goto(tab.evaluate("text => [...document.links].find(a => a.text == text).href", link))
             assert tab.inner_text("h1") == heading
+
+
+def test_redirect_by_location_or_refresh_header_leads_to_its_target(up):
+    routes = {
+        "/": page("Home", "<a href=/short>a</a> <a href=/refresh>b</a>"),
+        "/short": moved("/long#part"),
+        "/refresh": Reply("", headers={"Refresh": "0; url=/other"}),
+        "/long": page("Long"),
+        "/other": page("Other"),
+    }
+    with Site(routes) as site:
+        up.crawl(site.url(), "-o", "hops.zim")
+    with kiwix_serve(up.folder / "hops.zim") as port:
+        home = follow(port, "/hops/")[1].body.decode()
+    assert 'href="long#part"' in home and 'href="other"' in home

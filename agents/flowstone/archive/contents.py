@@ -10,7 +10,7 @@ from typing import NamedTuple
 from flowstone.events.derived import Document
 from flowstone.events.facts import Failure
 from flowstone.events.seed import Options
-from flowstone.urls.identity import url_key
+from flowstone.urls.identity import route_of, url_key
 from flowstone.urls.paths import archive_path, twin_paths
 
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
@@ -52,6 +52,9 @@ class Catalog:
         self.empty = [document.url for document in documents if document.sha256 == EMPTY_SHA256]
         self.items = sorted(self._by_key.values(), key=lambda item: item.path.rpartition("/"))
         hops = sorted((source, target) for source, target in contents.redirects.items() if _key(source))
+        self._fragments = {
+            _key(s): f"#{t.partition('#')[2]}" for s, t in hops if "#" in t and not route_of(t)
+        }
         self._follow(hops)
         self._sources = [source for source, _ in hops]
         self.dead_redirects = tuple(source for source in self._sources if not self.find(source))
@@ -59,6 +62,10 @@ class Catalog:
     def find(self, url: str) -> Item | None:
         """The entry that a browser would end at."""
         return self._by_key.get(_key(url))
+
+    def fragment(self, url: str) -> str:
+        """The one that the URL's redirect adds."""
+        return self._fragments.get(_key(url), "") if self._fragments else ""
 
     def aliases(self) -> dict[str, str]:
         """The paths of redirect sources and of twins, each with the path of the entry that it opens."""

@@ -71,7 +71,7 @@ def _locator(catalog: Catalog, folder: str) -> Locate:
     @functools.lru_cache(maxsize=1 << 16)
     def locate(url: str) -> str | None:
         item = catalog.find(url)
-        return href(f"{folder}/", item.path) if item else None
+        return href(f"{folder}/", item.path) + catalog.fragment(url) if item else None
 
     return locate
 

@@ -1,10 +1,11 @@
 """Stores a whole 2xx body, and says what it is and what it refers to."""
 
 import io
+import re
 from typing import IO, NamedTuple
 
-from flowstone.events.work import Captured, Failed, Fetch, Outcome
-from flowstone.fetch.headers import recorded
+from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected
+from flowstone.fetch.headers import recorded, redirect_target
 from flowstone.fetch.media import SNIFFED_BYTES, charset_of, media_type_of
 from flowstone.render.shell import needs_browser
 from flowstone.render.template import template_of
@@ -61,6 +62,11 @@ def capture(
             while chunk := file.read(CHUNK):
                 writer.write(chunk)
             sha256 = writer.commit()
+    refresh = re.fullmatch(
+        r"0\s*[;,]\s*url\s*=\s*['\"]?([^'\"]+)['\"]?", dict(headers).get("refresh", ""), re.I
+    )
+    if page and refresh and (target := redirect_target(refresh[1], url)) and target != url:
+        return Fetched(Redirected(status=302, target=target))
     captured = Captured(
         status=status,
         headers=recorded(headers),

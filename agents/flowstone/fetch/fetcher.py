@@ -24,7 +24,7 @@ from flowstone.fetch.walls import LARGEST_WALL, wall_of
 from flowstone.sanitize.survey import needs_survey
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.sessions import Session, SessionError, SessionStore
-from flowstone.urls.identity import LONGEST_URL, resolve, without_fragment
+from flowstone.urls.identity import LONGEST_URL, resolve, route_of, without_fragment
 
 LARGEST_PAGE = 32 << 20  # pages and stylesheets are parsed in memory
 LARGEST_ROBOTS = 500 << 10
@@ -158,7 +158,8 @@ def _without_body(response: Response, url: str) -> Redirected | Failed | None:
     if status in _REDIRECTS and (location := response.header("location")):
         target = redirect_target(location, url)
         if target and len(target) <= LONGEST_URL:
-            return Redirected(status=status, target=target)
+            fragment = "#" + location.partition("#")[2][:500] if "#" in location else ""
+            return Redirected(status=status, target=target, fragment="" if route_of(fragment) else fragment)
         fault = "too long" if target else "not http or https"
         return Failed(reason=f"redirects to a URL that is {fault}", retry=False, status=status)
     if status >= 300 or status in (204, 205):

@@ -20,7 +20,7 @@ from flowstone.storage.sessions import Session
 SLOWEST = 1024  # bytes a second, averaged over SPEED_WINDOW timeouts
 SPEED_WINDOW = 4
 
-_NEVER_BY_PROXY = re.compile(r"(?:(?:^|\.)localhost|^metadata(?:\.google\.internal|\.goog)?)\.?$")
+NEVER_BY_PROXY = re.compile(r"(?:(?:^|\.)localhost|^metadata(?:\.google\.internal|\.goog)?)\.?$")
 _ERRORS: dict[int, tuple[str, bool]] = {
     CurlECode.COULDNT_CONNECT: ("connection refused", True),
     CurlECode.OPERATION_TIMEDOUT: ("timed out", True),
@@ -62,7 +62,7 @@ class Transport:
         try:
             addresses = await self._guard.addresses(hostname, port, fetch.allow_private)
         except Unresolved:
-            if not (session and session.proxies) or _NEVER_BY_PROXY.search(hostname):
+            if not (session and session.proxies) or NEVER_BY_PROXY.search(hostname):
                 raise
             addresses = []  # a name that only the proxy knows
         if not (session and session.proxies):

@@ -7,7 +7,7 @@ from flowstone.events.errors import FlowstoneError
 from flowstone.events.seed import Seed
 from flowstone.events.work import Start
 from flowstone.fetch.guard import Guard
-from flowstone.urls.identity import seed_url, site_of, split
+from flowstone.urls.identity import seed_url, site_of, split, without_fragment
 from flowstone.urls.scope import Scope
 
 PRIVATE = "a private address, which this worker refuses. Start it with --allow-private"
@@ -16,6 +16,8 @@ PRIVATE = "a private address, which this worker refuses. Start it with --allow-p
 def checked_urls(seed: Seed) -> tuple[str, ...]:
     """Raises InputError for a seed that no worker could accept."""
     urls = tuple(dict.fromkeys(map(seed_url, seed.all_urls)))
+    if seed.render == "never":  # With no browser, every route is the same page.
+        urls = tuple(dict.fromkeys(map(without_fragment, urls)))
     Scope.of(urls[0], seed.options)
     return urls
 

@@ -119,7 +119,7 @@ def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) 
                     at=visit.at,
                     url=entry.url,
                     status=redirected.status,
-                    target=target,
+                    target=target + redirected.fragment,
                 )
             )
         if key == entry.key:

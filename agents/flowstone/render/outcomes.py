@@ -9,6 +9,7 @@ from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Render
 from flowstone.fetch.capture import capture
 from flowstone.fetch.headers import retry_after
+from flowstone.fetch.login import Answer, demand_of
 from flowstone.fetch.sitemap import read_sitemap
 from flowstone.fetch.walls import wall_of
 from flowstone.render.compare import scripts_matter
@@ -16,7 +17,6 @@ from flowstone.render.results import Received, Rendered
 from flowstone.sanitize.parse import parse_page
 from flowstone.sanitize.survey import Survey, survey_page
 from flowstone.storage.bodies import BodyStore
-from flowstone.urls.identity import without_fragment
 
 _HTML = [("content-type", "text/html; charset=utf-8")]
 
@@ -32,9 +32,9 @@ def outcome_of(job: Render, result: Rendered | Received, bodies: BodyStore) -> O
     # A shell says nothing of itself until its scripts have drawn the wall.
     if wall := wall_of(200, _HTML, result.html):
         return wall
-    url = without_fragment(job.fetch.url)
+    url = job.fetch.url
     document = parse_page(result.html, "utf-8", served.media_type)
-    found = survey_page(document, url)
+    found = survey_page(document, url, rendered=True)
     drawn = replace(
         served, rendered_sha256=bodies.put(result.html), loaded=_files(job, result, found, bodies)
     )
@@ -49,6 +49,10 @@ def _as_fetched(fetch: Fetch, received: Received, bodies: BodyStore) -> Outcome:
     status, headers, body = received.status, received.headers, received.body
     if wall := wall_of(status, headers, body):
         return wall
+    if fetch.options.session and fetch.purpose == "page" and demand_of(Answer(fetch.url, status, None, body)):
+        return Failed(
+            reason=f"the session {fetch.options.session!r} does not open it", retry=True, status=status
+        )
     if status in (408, 425, 429) or status >= 500:
         named = dict(headers)
         wait = retry_after(named.get("retry-after", ""), named.get("date", ""), time.time())

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from flowstone.fetch.guard import Guard, Refusal, Unresolved
-from flowstone.fetch.transport import _NEVER_BY_PROXY
+from flowstone.fetch.transport import NEVER_BY_PROXY
 from flowstone.render.upstream import CONNECT_SECONDS, Streams, Upstream, forward
 
 Reach = Literal["nothing", "public", "private"]
@@ -71,7 +71,7 @@ class GuardingProxy:
         try:
             return await self._guard.addresses(hostname, port, self._reach == "private")
         except Unresolved:
-            return None if _NEVER_BY_PROXY.search(hostname) else []
+            return None if NEVER_BY_PROXY.search(hostname) else []
         except Refusal:
             return None
 

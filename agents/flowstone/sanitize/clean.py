@@ -41,7 +41,7 @@ def clean(
         document = parse_page(body, charset, media_type)
         if rendered:
             noscript.drop_notices(document)
-        return clean_page(document, url)
+        return clean_page(document, url, rendered=rendered)
     references = references_for(url, sealed=syntax == "xml")
     marked = rewrite(body, media_type, charset, references)
     if marked is None:
@@ -51,13 +51,13 @@ def clean(
     return Clean(body, media_type, slots, links=_links(references), removed=dict(references.removed))
 
 
-def clean_page(document: Document, url: str) -> Clean:
+def clean_page(document: Document, url: str, *, rendered: bool = False) -> Clean:
     """Takes a tree from `parse_page`, and uses it up."""
     references = references_for(url)
     title, language = page.title_of(document), _language(document)
     description = _content(document, 'meta[name="description" i]', 'meta[property="og:description"]')
     references.removed.update(reveal(document))
-    page.visit(document, references, change=True)
+    page.visit(document, references, change=True, rendered=rendered)
     body, slots = cut(page.write(document), list(references.targets))
     icons = tuple(sorted(references.icons, key=references.icons.__getitem__, reverse=True))
     removed = dict(references.removed)

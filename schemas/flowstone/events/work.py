@@ -54,6 +54,7 @@ class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", t
 class Redirected(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag="redirected"):
     status: int
     target: str
+    fragment: str = ""  # with its "#"
 
 
 class Listed(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag="listed"):

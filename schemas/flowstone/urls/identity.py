@@ -90,7 +90,7 @@ def page_url(url: str) -> str:
 def seed_url(text: str) -> str:
     """Reads a URL as a person types it."""
     text = text.strip()
-    shown = re.sub(r"(?<=//)[^/]*@", "", text)[:200]
+    shown = re.sub(r"(?s)^(\w+://)?.*@", r"\1", text)[:200]
     scheme = re.match(r"([A-Za-z][A-Za-z0-9+.-]*):(?!\d+(?:[/?#]|$))", text)
     if scheme and scheme[1].lower() not in ("http", "https"):
         raise InputError(f"{shown!r} cannot be crawled: only http and https URLs can.")
