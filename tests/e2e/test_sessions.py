@@ -5,7 +5,7 @@ import subprocess
 
 import libzim
 import pytest
-from tests.support.command import eventually
+from tests.support.command import eventually, members
 from tests.support.site import Reply, Site
 
 from flowstone.storage.bodies import BodyStore
@@ -13,7 +13,7 @@ from flowstone.storage.files import Storage
 
 COOKIE, RENEWED, ISSUED, KEY, PASSWORD = "c00kie-1", "c00kie-2", "issu3d-by-site", "k3y-of-ann", "pa55-of-ann"
 BASIC = base64.b64encode(f"ann:{PASSWORD}".encode()).decode()
-PAGES = [f"/p{number}" for number in range(24)]
+PAGES = [f"/p{number}" for number in range(40)]
 FORM = "<title>Sign in</title><form><input name=user><input type=password></form>"
 
 
@@ -55,7 +55,7 @@ def kcat(settings, *arguments, stdin=None):
 
 
 @pytest.fixture
-def two_workers(attached):
+def two_workers(attached, settings):
     """Their logs."""
     logs = [attached.folder / f"worker-{number}.log" for number in range(2)]
     with contextlib.ExitStack() as stack:
@@ -65,6 +65,7 @@ def two_workers(attached):
             stack.enter_context(worker)
             stack.callback(worker.terminate)
         eventually(lambda: all("Running" in log.read_text() for log in logs), 120)
+        eventually(lambda: members(settings, "fetch") == 2)
         yield logs
 
 

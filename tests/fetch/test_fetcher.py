@@ -48,7 +48,8 @@ def test_a_url_is_requested_as_it_is_spelled(get, site, path):
     [("b#c", "/b"), ("/中 +".encode(), "/%E4%B8%AD%20+"), ("/中?中".encode("big5"), "/%A4%A4?%A4%A4")],
 )
 def test_a_redirect_is_resolved_and_not_followed(get, site, location, path):
-    assert get(moved(location, 301)) == Redirected(status=301, target=site.url(path))
+    fragment = "#c" if location == "b#c" else ""
+    assert get(moved(location, 301)) == Redirected(status=301, target=site.url(path), fragment=fragment)
     assert site.paths == ["/x"]
 
 

@@ -1,5 +1,6 @@
 """Runs the installed `flowstone` command in a home of its own, as a user would."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import duckdb
 import psutil
+
+from flowstone.streams.cluster import Cluster
 
 EXECUTABLE = str(Path(sys.executable).with_name("flowstone"))
 KEPT = ("FLOWSTONE_CACHE", "FLOWSTONE_CHROMIUM", "FLOWSTONE_KAFKA_MIRROR", "FLOWSTONE_KAFKA_HOME")
@@ -52,6 +55,19 @@ class Flowstone:
         """Those that name this home on their command line."""
         found = psutil.process_iter(["cmdline"])
         return [p for p in found if any(str(self.home) in word for word in p.info["cmdline"] or ())]
+
+
+def members(settings, role):
+    """How many workers share the role's partitions. 0 while they rebalance."""
+
+    async def ask():
+        cluster = Cluster(settings)
+        async with cluster.admin() as admin:
+            [answer] = await admin.describe_consumer_groups([cluster.name(role)])
+        _, _, state, _, _, found, *_ = answer.groups[0]
+        return len(found) if state == "Stable" else 0
+
+    return asyncio.run(ask())
 
 
 def eventually(check, seconds=60):
