@@ -1,1 +1,54 @@
-"""Asks a site for one URL, and stores what it answers."""
+"""Asks a site for one URL, and stores what it answers. `fetch` and `Visitor` do so with no broker.
+
+Light to import: the HTTP client, the parser and the browser are loaded on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from flowstone.fetch.page import Page, Selection
+    from flowstone.fetch.visitor import FetchError, Visitor
+
+__all__ = ["FetchError", "Page", "Selection", "Visitor", "fetch"]
+
+TierChoice = Literal["auto", "http", "browser", "stealth"]
+
+_MODULES = {"FetchError": "visitor", "Visitor": "visitor", "Page": "page", "Selection": "page"}
+
+
+def fetch(
+    url: str,
+    tier: TierChoice = "auto",
+    *,
+    session: str | None = None,
+    timeout: float = 30,
+    allow_private: bool | None = None,
+    robots: bool = True,
+) -> "Page":
+    """One page, or FetchError. It blocks, in a running event loop too. `Visitor` explains the arguments."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    from flowstone.fetch.visitor import Visitor
+
+    async def once() -> "Page":
+        async with Visitor(
+            tier, session=session, timeout=timeout, allow_private=allow_private, robots=robots
+        ) as visitor:
+            return await visitor.visit(url)
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # a notebook, say: its loop cannot be entered twice
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(lambda: asyncio.run(once())).result()
+    return asyncio.run(once())
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,217 @@
+"""A page to look into, and its elements. No I/O."""
+
+import functools
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import turbohtml
+import webencodings
+from turbohtml import Document, Element
+
+from flowstone.events.errors import InputError
+from flowstone.events.facts import Tier
+from flowstone.sanitize.parse import parse_page
+from flowstone.sanitize.survey import is_page
+from flowstone.urls.identity import resolve
+
+_UNSEEN = frozenset({"head", "script", "style", "template"})
+
+
+class _Searchable:
+    @property
+    def _root(self) -> Document | Element:
+        raise NotImplementedError
+
+    def css(self, selector: str) -> "list[Selection]":
+        try:
+            return [Selection(element) for element in self._root.select(selector)]
+        except turbohtml.SelectorSyntaxError as error:
+            raise InputError(f"{selector!r} is not a CSS selector: {error}.") from None
+
+    def css_first(self, selector: str) -> "Selection | None":
+        return next(iter(self.css(selector)), None)
+
+    def xpath(self, expression: str) -> list[Any]:
+        """Elements, or strings for text and attributes. A number or a boolean comes as a list of one."""
+        try:
+            found: object = self._root.xpath(expression)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{expression!r} is not an XPath expression: {error}.") from None
+        values = found if isinstance(found, list) else [found]
+        return [Selection(value) if isinstance(value, Element) else value for value in values]
+
+    def find_by_text(self, text: str | re.Pattern[str], exact: bool = False) -> "list[Selection]":
+        """The innermost elements that show the text. Case and spacing count only in a pattern."""
+
+        def holds(element: Element) -> bool:
+            shown = _spaced(element.text)
+            return bool(text.search(shown)) if isinstance(text, re.Pattern) else wanted in shown.casefold()
+
+        wanted = _spaced(text).casefold() if isinstance(text, str) else ""
+        found: list[Element] = []
+        waiting = [self._root]
+        while waiting:
+            node = waiting.pop()
+            children = list(_elements(node))
+            # A pattern with anchors can match a child and not its parent, so every branch is walked.
+            inner = [child for child in children if holds(child)]
+            if not inner and isinstance(node, Element) and holds(node):
+                found.append(node)
+            deeper = children if isinstance(text, re.Pattern) else inner
+            waiting += [child for child in reversed(deeper) if child.tag not in _UNSEEN]
+        if isinstance(text, re.Pattern):
+            outer = {ancestor for element in found for ancestor in element.ancestors}
+            found = [element for element in found if element not in outer]
+        elif exact:
+            found = [element for element in found if _spaced(element.text).casefold() == wanted]
+        return [Selection(element) for element in found]
+
+
+@dataclass(frozen=True, repr=False)
+class Selection(_Searchable):
+    """One element. `element` is turbohtml's own, for all that is not here."""
+
+    element: Element
+
+    @property
+    def _root(self) -> Element:
+        return self.element
+
+    @property
+    def tag(self) -> str:
+        return self.element.tag
+
+    @property
+    def text(self) -> str:
+        return _spaced(self.element.text)
+
+    @property
+    def html(self) -> str:
+        return self.element.html
+
+    @property
+    def attrs(self) -> dict[str, str]:
+        return {name: self.element.attr(name) or "" for name in self.element.attrs}
+
+    @property
+    def selector(self) -> str:
+        """CSS that selects this element alone."""
+        return self.element.css_path()
+
+    @property
+    def parent(self) -> "Selection | None":
+        parent = self.element.parent
+        return Selection(parent) if isinstance(parent, Element) else None
+
+    def find_similar(self) -> "list[Selection]":
+        """The elements that play the same part on the page, such as the other cards of a listing."""
+        from flowstone.extract.similar import find_similar
+
+        return [Selection(element) for element in find_similar(self.element)]
+
+    def __getitem__(self, attribute: str) -> str:
+        return self.attrs[attribute]
+
+    def __repr__(self) -> str:
+        return f"<Selection {self.tag} {self.text[:60]!r}>"
+
+
+class Headers(Mapping[str, str]):
+    """Names are in any case. The values of a repeated header are joined by commas."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
+        self._values: dict[str, list[str]] = {}
+        for name, value in pairs:
+            self._values.setdefault(name.lower(), []).append(value)
+
+    def __getitem__(self, name: str) -> str:
+        return ", ".join(self._values[name.lower()])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+@dataclass(repr=False, eq=False)
+class Page(_Searchable):
+    """`body` is as served. `html`, `text` and every search see the rendered page, where there is one."""
+
+    url: str  # after redirects
+    body: bytes
+    media_type: str = "text/html"
+    charset: str | None = None
+    status: int = 200
+    headers: Headers = field(default_factory=Headers)
+    rendered: bytes | None = None  # UTF-8
+    tier: Tier = "http"
+    fetched_at: float = field(default_factory=time.time)
+    private: bool = False  # whether its links may lead to private addresses
+
+    @property
+    def is_html(self) -> bool:
+        return is_page(self.media_type)
+
+    @property
+    def content(self) -> tuple[bytes, str | None]:
+        """The bytes that searches see, and their charset."""
+        return (self.body, self.charset) if self.rendered is None else (self.rendered, "utf-8")
+
+    @functools.cached_property
+    def document(self) -> Document:
+        return parse_page(*self.content, self.media_type)
+
+    @property
+    def _root(self) -> Document:
+        return self.document
+
+    @functools.cached_property
+    def html(self) -> str:
+        """The source, decoded: of a page, or of any other text."""
+        body, charset = self.content
+        label = self.document.encoding if self.is_html else charset
+        return str(webencodings.decode(body, webencodings.lookup(label or "") or "utf-8")[0])
+
+    @property
+    def text(self) -> str:
+        """What a page reads as, with no markup. Any other file, decoded."""
+        return self.document.to_text() if self.is_html else self.html
+
+    @property
+    def title(self) -> str:
+        return title.text if (title := self.css_first("title")) else ""
+
+    def json(self) -> Any:
+        try:
+            return json.loads(self.html)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{self.url} ({self.media_type}) is not JSON: {error}.") from None
+
+    def urljoin(self, href: str) -> str | None:
+        """The absolute URL of a link on this page. None unless it is http or https."""
+        base = self.css_first("base[href]") if self.is_html else None
+        return resolve(href, (base and resolve(base["href"], self.url)) or self.url)
+
+    def find_similar(self, example: Selection | str) -> list[Selection]:
+        """Those like an element, or like the first match of a CSS selector."""
+        element = self.css_first(example) if isinstance(example, str) else example
+        return element.find_similar() if element else []
+
+    def __repr__(self) -> str:
+        return f"<Page {self.status} {self.url}>"
+
+
+def _elements(node: Document | Element) -> Iterator[Element]:
+    return (child for child in node.children if isinstance(child, Element))
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.split())
