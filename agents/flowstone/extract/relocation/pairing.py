@@ -1,0 +1,99 @@
+"""How likely a new element is to be an old one, given every other old element that could claim it."""
+
+import math
+from collections.abc import Collection, Mapping
+
+from flowstone.extract.relocation.clues import BAGS, KEYS, Page
+from flowstone.extract.relocation.weights import WEIGHTS
+
+_CANDIDATES = 12
+_RIVALS = 8
+_TELLING = ("text", "shape", "id", "link", "name")
+_TELLING_CHANNELS = [KEYS.index(key) for key in _TELLING]
+
+FEATURES = (
+    *(f"same {key}" for key in KEYS),
+    *(f"other {key}" for key in _TELLING),
+    *(f"similar {bag}" for bag in BAGS),
+    *(
+        "same tag",
+        "other role",
+        "other depth of text",
+        "other length",
+        "moved",
+        "other text and link",
+        "bias",
+    ),
+)
+_ROLES = frozenset(
+    {"a", "img", "input", "select", "textarea", "form", "script", "meta", "link", "body", "html"}
+)
+
+
+class Pairing:
+    """Scores pairs from two pages. With `by_kind`, a clue is rare when few kinds of element hold it, as suits lists."""
+
+    def __init__(self, old: Page, new: Page, by_kind: bool, weights: Mapping[str, float] = WEIGHTS) -> None:
+        self.old, self.new, self.by_kind = old, new, by_kind
+        self._weights = [weights[name] for name in FEATURES]
+        self._odds: dict[tuple[int, int], float] = {}
+        self._rarities: dict[tuple[int, str], float] = {}
+        self._rivals: dict[int, list[int]] = {}
+
+    def _rarity(self, channel: int, value: str) -> float:
+        clue = channel, value
+        if clue not in self._rarities:
+            holders = max(self.old.count(clue, self.by_kind), self.new.count(clue, self.by_kind))
+            self._rarities[clue] = 1 / math.sqrt(holders)
+        return self._rarities[clue]
+
+    def features(self, old: int, new: int) -> list[float]:
+        """One value for each of FEATURES."""
+        was, now = self.old.keys[old], self.new.keys[new]
+        values = [self._rarity(c, key) if key and key == now[c] else 0.0 for c, key in enumerate(was)]
+        values += [float(bool(was[c]) and was[c] != now[c]) for c in _TELLING_CHANNELS]
+        for channel, (ours, theirs) in enumerate(
+            zip(self.old.bags[old], self.new.bags[new], strict=True), len(KEYS)
+        ):
+            if shared := ours & theirs:
+                overlap = math.fsum(self._rarity(channel, word) for word in shared)
+                values.append(overlap / math.fsum(self._rarity(channel, word) for word in ours | theirs))
+            else:
+                values.append(0.0)
+        a, b = self.old.rows[old], self.new.rows[new]
+        return [
+            *values,
+            a.tag == b.tag,
+            a.tag != b.tag and (a.tag in _ROLES or b.tag in _ROLES),
+            a.own_text != b.own_text,
+            min(3.0, abs(math.log((a.length + 2) / (b.length + 2)))) / 3,
+            abs(old / len(self.old.rows) - new / len(self.new.rows)),
+            bool(a.link) and a.link != b.link and a.text != b.text,
+            1.0,
+        ]
+
+    def odds(self, old: int, new: int) -> float:
+        if (old, new) not in self._odds:
+            score = sum(
+                weight * value for weight, value in zip(self._weights, self.features(old, new), strict=True)
+            )
+            self._odds[old, new] = math.exp(score)
+        return self._odds[old, new]
+
+    def candidates(self, old: int) -> list[int]:
+        return self.new.shortlist(self.old.clues(old), _CANDIDATES, self.by_kind)
+
+    def rivals(self, new: int, targets: Collection[int]) -> list[int]:
+        """The old elements, other than the targets, that a new one might be."""
+        if new not in self._rivals:
+            self._rivals[new] = self.old.shortlist(self.new.clues(new), _RIVALS, self.by_kind)
+        return [old for old in self._rivals[new] if old not in targets]
+
+    def chances(self, old: int, targets: Collection[int]) -> dict[int, float]:
+        """Each candidate's probability of being `old`. What is missing from 1 is the chance that it is gone."""
+        odds = {
+            new: self.odds(old, new) / (1 + sum(self.odds(rival, new) for rival in self.rivals(new, targets)))
+            for new in self.candidates(old)
+        }
+        total = 1 + sum(odds.values())
+        return {new: value / total for new, value in odds.items()}
