@@ -1,0 +1,52 @@
+"""What a rule reads: one page or one JSON response. Nothing in this package changes its tree."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+import webencodings
+from turbohtml import Document
+
+from flowstone.sanitize.parse import parse_page
+
+
+@dataclass(frozen=True)
+class Source:
+    url: str
+    captured_at: datetime
+    document: Document | None = None
+    json: Any = None
+
+    @property
+    def root(self) -> Any:
+        return self.json if self.document is None else self.document
+
+    @cached_property
+    def base_url(self) -> str:
+        return self.url if self.document is None else self.document.base_url(self.url)
+
+
+def source_of(
+    body: bytes, url: str, media_type: str, charset: str | None, captured_at: datetime | float
+) -> Source:
+    """JSON that cannot be read gives a source with nothing in it, which the report shows as no rows."""
+    if not isinstance(captured_at, datetime):
+        captured_at = datetime.fromtimestamp(captured_at, UTC)
+    if is_json(media_type):
+        text = webencodings.decode(body, webencodings.lookup(charset or "") or "utf-8")[0]
+        return Source(url, captured_at, json=read_json(text))
+    return Source(url, captured_at, parse_page(body, charset, media_type))
+
+
+def is_json(media_type: str) -> bool:
+    return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
+
+
+def read_json(text: str) -> Any:
+    try:
+        # Sites leave raw line breaks inside the strings of their JSON-LD.
+        return json.loads(text, strict=False, parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        return None
