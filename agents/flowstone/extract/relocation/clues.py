@@ -3,9 +3,8 @@
 import heapq
 import math
 import re
-from collections import defaultdict
-from functools import cached_property
-from itertools import islice
+from collections import Counter, defaultdict
+from functools import cache
 
 from flowstone.extract.relocation.outline import Row
 
@@ -44,114 +43,131 @@ KEYS = (
 )
 BAGS = ("text", "link", "attributes", "names", "ancestors", "context", "inside")
 Clue = tuple[int, str]
+Bag = frozenset[str]
+_EMPTY: Bag = frozenset()
 
 
-def _words(text: str) -> frozenset[str]:
+def _words(text: str) -> Bag:
     return frozenset(_WORD.findall(text))
+
+
+def _names(text: str) -> Bag:
+    return _words(_CAMEL.sub(" ", text).lower())
+
+
+def _mask(text: str) -> str:
+    return _NUMBER.sub("0", text)
+
+
+def _shape(text: str) -> str:
+    return _LETTERS.sub("a", _mask(text))[:12]
+
+
+def _kinds(rows: list[Row]) -> list[int]:
+    counts = Counter((row.tag, name) for row in rows for name in row.classes.split())
+
+    @cache
+    def usual(tag: str, classes: str) -> str:
+        # The class shared most widely, so that `odd` and `post-17` do not split a list.
+        return max(classes.split(), key=lambda name: counts[tag, name], default="")
+
+    numbers: dict[tuple[int, str, str], int] = {}
+    kinds: list[int] = []
+    for row in rows:
+        kind = (kinds[row.parent] if row.parent >= 0 else -1, row.tag, usual(row.tag, row.classes))
+        kinds.append(numbers.setdefault(kind, len(numbers)))
+    return kinds
+
+
+def _keys(rows: list[Row]) -> list[tuple[str, ...]]:
+    mask, shape = cache(_mask), cache(_shape)
+    places: list[str] = []
+    keys: list[tuple[str, ...]] = []
+    for row in rows:
+        parent = rows[max(row.parent, 0)]
+        places.append(f"{places[row.parent][-200:] if row.parent >= 0 else ''}/{row.tag}{row.nth}")
+        before, after = row.before[0] if row.before else "", row.after[0] if row.after else ""
+        naming = [pair for pair in row.attributes if pair.startswith(_NAMING) and pair[-1] != "="]
+        keys.append(
+            (
+                row.text,
+                mask(row.text),
+                shape(row.text),
+                row.id,
+                row.link,
+                min(naming) if naming else "",
+                row.classes or row.tag,
+                mask(before) or "^",
+                mask(after) or "$",
+                f"{before}|{after}",
+                places[-1],
+                f"{parent.id or parent.link or parent.classes or parent.tag}>{row.tag}",
+                f"{shape(before)}|{shape(row.text)}|{shape(after)}",
+            )
+        )
+    return keys
+
+
+def _bags(rows: list[Row]) -> list[tuple[Bag, ...]]:
+    words, names_in = cache(_words), cache(_names)
+    merged = cache(lambda bags: frozenset().union(*bags))
+    inside: dict[int, list[str]] = defaultdict(list)
+    for row in rows:
+        inside[row.parent] += (row.tag, row.id, row.classes, row.link)
+    lineage: list[tuple[Bag, ...]] = []
+    bags: list[tuple[Bag, ...]] = []
+    for index, row in enumerate(rows):
+        names = names_in(f"{row.id} {row.classes}")
+        above = lineage[row.parent] if row.parent >= 0 else ()
+        lineage.append((names, *above[:4]) if names else above)
+        bags.append(
+            (
+                words(row.text),
+                words(row.link.lower()),
+                frozenset(row.attributes) if row.attributes else _EMPTY,
+                names,
+                merged(above),
+                frozenset(row.before + row.after),
+                frozenset(filter(None, inside[index][:48])) if index in inside else _EMPTY,
+            )
+        )
+    return bags
 
 
 class Page:
     """`keys` are clues that agree or do not; `bags` are sets of words that overlap more or less.
 
-    Elements of one `kind` come from the same line of a template, as the prices of a listing do.
+    Channels number the KEYS and then the BAGS. Elements of one kind come from the same line of a
+    template, as the prices of a listing do.
     """
 
     def __init__(self, rows: list[Row]) -> None:
         self.rows = rows
-        self.kinds: list[int] = []
-        self.keys: list[tuple[str, ...]] = []
-        self.bags: list[tuple[frozenset[str], ...]] = []
-        self.children: dict[int, list[int]] = defaultdict(list)
-        self.holders: dict[Clue, list[int]] = defaultdict(list)
+        self.kinds, self.keys, self.bags = _kinds(rows), _keys(rows), _bags(rows)
+        self.kin: dict[int, list[int]] = defaultdict(list)
+        for index, kind in enumerate(self.kinds):
+            self.kin[kind].append(index)
+        self._holders: list[dict[str, list[int]]] = [defaultdict(list) for _ in KEYS + BAGS]
+        for holders, keys in zip(self._holders, zip(*self.keys, strict=True), strict=False):
+            for index, key in enumerate(keys):
+                holders[key].append(index)
+        for holders, bags in zip(self._holders[len(KEYS) :], zip(*self.bags, strict=True), strict=False):
+            for index, bag in enumerate(bags):
+                for word in bag:
+                    holders[word].append(index)
         self._kind_counts: dict[Clue, int] = {}
-        for index, row in enumerate(rows):
-            self.children[row.parent].append(index)
-        kinds: dict[tuple[int, str, str], int] = {}
-        places: list[str] = []
-        lineage: list[tuple[frozenset[str], ...]] = []
-        shapes: dict[str, str] = {}
-
-        def shape(text: str) -> str:
-            if text not in shapes:
-                shapes[text] = _LETTERS.sub("a", _NUMBER.sub("0", text))[:12]
-            return shapes[text]
-
-        for index, row in enumerate(rows):
-            top = row.parent < 0
-            parent = row if top else rows[row.parent]
-            kind = (-1 if top else self.kinds[row.parent], row.tag, self._usual_class(row))
-            self.kinds.append(kinds.setdefault(kind, len(kinds)))
-            places.append(f"{'' if top else places[row.parent][-200:]}/{row.tag}{row.nth}")
-            names = _words(_CAMEL.sub(" ", f"{row.id} {row.classes}").lower())
-            above = () if top else lineage[row.parent]
-            lineage.append((names, *above[:4]) if names else above)
-            before, after = "".join(row.before[:1]), "".join(row.after[:1])
-            keys = (
-                row.text,
-                _NUMBER.sub("0", row.text),
-                shape(row.text),
-                row.id,
-                row.link,
-                min(
-                    (pair for pair in row.attributes if pair.startswith(_NAMING) and pair[-1] != "="),
-                    default="",
-                ),
-                row.classes or row.tag,
-                _NUMBER.sub("0", before) or "^",
-                _NUMBER.sub("0", after) or "$",
-                f"{before}|{after}",
-                places[index],
-                f"{parent.id or parent.link or parent.classes or parent.tag}>{row.tag}",
-                f"{shape(before)}|{shape(row.text)}|{shape(after)}",
-            )
-            inside = [rows[child] for child in self.children.get(index, ())[:12]]
-            bags = (
-                _words(row.text),
-                _words(row.link.lower()),
-                frozenset(row.attributes),
-                names,
-                frozenset[str]().union(*above),
-                frozenset(row.before + row.after),
-                frozenset(
-                    clue
-                    for child in inside
-                    for clue in (child.tag, child.id, child.classes, child.link)
-                    if clue
-                ),
-            )
-            self.keys.append(keys)
-            self.bags.append(bags)
-            for clue in self.clues(index):
-                self.holders[clue].append(index)
-
-    def _usual_class(self, row: Row) -> str:
-        """The class that an element shares most widely, so that `odd` and `post-17` do not split a list."""
-        counts = self._class_counts
-        return (
-            max(row.classes.split(), key=lambda name: counts[row.tag, name], default="")
-            if row.classes
-            else ""
-        )
-
-    @cached_property
-    def _class_counts(self) -> dict[tuple[str, str], int]:
-        counts: dict[tuple[str, str], int] = defaultdict(int)
-        for row in self.rows:
-            for name in row.classes.split():
-                counts[row.tag, name] += 1
-        return counts
 
     def clues(self, index: int) -> list[Clue]:
         found = [(channel, key) for channel, key in enumerate(self.keys[index]) if key]
-        found += [(channel, word) for channel, bag in enumerate(self.bags[index], len(KEYS)) for word in bag]
-        return found
+        return found + [(c, word) for c, bag in enumerate(self.bags[index], len(KEYS)) for word in bag]
 
     def count(self, clue: Clue, by_kind: bool) -> int:
         """How many elements, or kinds of element, hold a clue."""
+        holders = self._holders[clue[0]].get(clue[1], ())
         if not by_kind:
-            return len(self.holders.get(clue, ()))
+            return len(holders)
         if clue not in self._kind_counts:
-            self._kind_counts[clue] = len({self.kinds[index] for index in self.holders.get(clue, ())})
+            self._kind_counts[clue] = len({self.kinds[index] for index in holders})
         return self._kind_counts[clue]
 
     def shortlist(self, clues: list[Clue], size: int, by_kind: bool) -> list[int]:
@@ -162,7 +178,7 @@ class Page:
             if 0 < count <= _COMMON:
                 # Whole numbers, so that the order of a set cannot change a sum.
                 weight = int((3000 if clue[0] < len(KEYS) else 1000) / math.sqrt(count))
-                for index in islice(self.holders[clue], 3 * _COMMON):
+                for index in self._holders[clue[0]][clue[1]][: 3 * _COMMON]:
                     votes[index] += weight
         if not by_kind:
             return heapq.nlargest(size, sorted(votes), key=votes.__getitem__)

@@ -44,9 +44,8 @@ def by_markup(old: Page, new: Page, members: list[int]) -> list[int]:
             # Bare tags say too little: after a redesign, `div > span` is anything.
             named |= trait[1][0] in ".#[" and (trait[0] == 0 or len(narrowed) < len(was))
             was, now = narrowed, holders
-        elif trait[0] == 0 and trait[1][0] == ".":
-            if not named:
-                return []
+        elif trait[0] == 0 and trait[1][0] == "." and not named:
+            return []
     return list(now) if named and len(was) == len(members) else []
 
 
@@ -74,7 +73,7 @@ def by_vote(pairing: Pairing, members: list[int], threshold: float) -> dict[int,
         families[old.kinds[member]].append(member)
     found: dict[int, float] = {}
     for kind, family in sorted(families.items(), key=lambda item: -len(item[1]))[:_VOTERS]:
-        outsiders = [index for index, other in enumerate(old.kinds) if other == kind and index not in targets]
+        outsiders = [index for index in old.kin[kind] if index not in targets]
         # A table's column shares its kind with the other columns, and differs by its seat in the row.
         level = next((level for level in range(4) if _is_column(old, family, outsiders, level)), None)
         groups = [
@@ -89,7 +88,7 @@ def by_vote(pairing: Pairing, members: list[int], threshold: float) -> dict[int,
             if votes.get(group, 0) > threshold:
                 found[index] = max(found.get(index, 0), min(1.0, votes[group]))
         if outsiders and level is None:
-            # The members were picked from among their like, so each candidate must not be one of those left out.
+            # The members were picked from among their like: drop those that were left out.
             found = {
                 index: chance for index, chance in found.items() if not _is_outsider(pairing, index, targets)
             }

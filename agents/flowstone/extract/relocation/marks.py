@@ -21,7 +21,7 @@ _MARKUP_CONFIDENCE = 0.95
 
 
 class Mark(TypedDict):
-    """Plain data. It outlines the whole page, since a candidate may be better explained by some other element."""
+    """Plain data. It outlines the whole page, since another element may explain a candidate better."""
 
     format: int
     page: str
@@ -71,10 +71,7 @@ def _parse(html: str | bytes) -> Document:
 
 @lru_cache(maxsize=4)
 def _old_page(packed: str) -> Page:
-    try:
-        return Page(unpack(packed))
-    except (ValueError, TypeError, IndexError, zlib.error) as error:
-        raise ValueError(f"The mark is damaged ({error}). Remember the element again.") from error
+    return Page(unpack(packed))
 
 
 def remember(html: str | bytes, selector: str) -> Mark:
@@ -106,14 +103,20 @@ def relocate_in(document: Document, mark: Mark) -> list[Match]:
     """Like `relocate`, on a parsed page. Matches of equal confidence are in document order."""
     if not isinstance(mark, dict) or mark.get("format") != _FORMAT:
         raise ValueError("This is not a mark made by this version of remember(). Remember the element again.")
-    if not mark["targets"]:
+    try:
+        targets, old = mark["targets"], _old_page(mark["page"])
+        for target in targets:
+            old.rows[target]
+    except (ValueError, TypeError, LookupError, zlib.error) as error:
+        raise ValueError(f"The mark is damaged ({error}). Remember the element again.") from error
+    if not targets:
         return []
     survey = _survey(document, document.html)
-    found = locate(Pairing(_old_page(mark["page"]), survey.page, len(mark["targets"]) > 1), mark["targets"])
+    found = _locate(Pairing(old, survey.page, by_kind=len(targets) > 1), targets)
     return [Match(survey.elements[index], confidence) for index, confidence in found]
 
 
-def locate(pairing: Pairing, targets: list[int]) -> list[tuple[int, float]]:
+def _locate(pairing: Pairing, targets: list[int]) -> list[tuple[int, float]]:
     """The rows of the new page that the targets became, each with its confidence."""
     if len(targets) == 1:
         found = {

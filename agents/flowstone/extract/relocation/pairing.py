@@ -1,15 +1,17 @@
-"""How likely a new element is to be an old one, given every other old element that could claim it."""
+"""How likely a new element is to be an old one, given the other old elements that could claim it."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from functools import cached_property
 
 from flowstone.extract.relocation.clues import BAGS, KEYS, Page
 from flowstone.extract.relocation.weights import WEIGHTS
 
 _CANDIDATES = 12
 _RIVALS = 8
-_TELLING = ("text", "shape", "id", "link", "name")
+_TELLING = ("masked", "shape", "id", "link", "name")
 _TELLING_CHANNELS = [KEYS.index(key) for key in _TELLING]
+_MASKED, _CLASS, _NAMES = KEYS.index("masked"), KEYS.index("class"), BAGS.index("names")
 
 FEATURES = (
     *(f"same {key}" for key in KEYS),
@@ -22,6 +24,10 @@ FEATURES = (
         "other length",
         "moved",
         "other text and link",
+        "reworded among steady kin",
+        "renamed among steady names",
+        "other number of kin",
+        "other length of list",
         "bias",
     ),
 )
@@ -31,11 +37,11 @@ _ROLES = frozenset(
 
 
 class Pairing:
-    """Scores pairs from two pages. With `by_kind`, a clue is rare when few kinds of element hold it, as suits lists."""
+    """Scores pairs from two pages. For lists, `by_kind` makes a clue rare when few kinds hold it."""
 
-    def __init__(self, old: Page, new: Page, by_kind: bool, weights: Mapping[str, float] = WEIGHTS) -> None:
+    def __init__(self, old: Page, new: Page, by_kind: bool) -> None:
         self.old, self.new, self.by_kind = old, new, by_kind
-        self._weights = [weights[name] for name in FEATURES]
+        self._weights = [WEIGHTS[name] for name in FEATURES]
         self._odds: dict[tuple[int, int], float] = {}
         self._rarities: dict[tuple[int, str], float] = {}
         self._rivals: dict[int, list[int]] = {}
@@ -46,6 +52,20 @@ class Pairing:
             holders = max(self.old.count(clue, self.by_kind), self.new.count(clue, self.by_kind))
             self._rarities[clue] = 1 / math.sqrt(holders)
         return self._rarities[clue]
+
+    def _steadiness(self, old: int) -> float:
+        """The share of an element's kin whose words survive: labels keep theirs, and values do not."""
+        kin = self.old.kin[self.old.kinds[old]]
+        others = [self.old.keys[other][_MASKED] for other in kin[:12] if other != old]
+        return sum(bool(text and self.new.count((_MASKED, text), False)) for text in others) / (
+            len(others) + 1
+        )
+
+    @cached_property
+    def _names_kept(self) -> float:
+        """The share of class names that survive. Where most do, a different class is a different element."""
+        names = {row.classes for row in self.old.rows}
+        return sum(self.new.count((_CLASS, name), False) > 0 for name in names) / len(names)
 
     def features(self, old: int, new: int) -> list[float]:
         """One value for each of FEATURES."""
@@ -61,6 +81,8 @@ class Pairing:
             else:
                 values.append(0.0)
         a, b = self.old.rows[old], self.new.rows[new]
+        kin = len(self.old.kin[self.old.kinds[old]]) / len(self.new.kin[self.new.kinds[new]])
+        growth = min(3.0, abs(math.log(kin))) / 3
         return [
             *values,
             a.tag == b.tag,
@@ -69,6 +91,12 @@ class Pairing:
             min(3.0, abs(math.log((a.length + 2) / (b.length + 2)))) / 3,
             abs(old / len(self.old.rows) - new / len(self.new.rows)),
             bool(a.link) and a.link != b.link and a.text != b.text,
+            self._steadiness(old) if was[_MASKED] != now[_MASKED] else 0.0,
+            self._names_kept
+            if a.classes and not self.old.bags[old][_NAMES] & self.new.bags[new][_NAMES]
+            else 0.0,
+            growth,
+            growth * self.by_kind,
             1.0,
         ]
 
@@ -90,7 +118,7 @@ class Pairing:
         return [old for old in self._rivals[new] if old not in targets]
 
     def chances(self, old: int, targets: Collection[int]) -> dict[int, float]:
-        """Each candidate's probability of being `old`. What is missing from 1 is the chance that it is gone."""
+        """Each candidate's probability of being `old`. The rest of 1 is the chance that it is gone."""
         odds = {
             new: self.odds(old, new) / (1 + sum(self.odds(rival, new) for rival in self.rivals(new, targets)))
             for new in self.candidates(old)
