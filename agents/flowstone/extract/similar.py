@@ -99,9 +99,7 @@ class Likeness:
                 return [
                     cell
                     for parent in parents
-                    for cell in [c for c in children_of(parent) if c.tag == model.tag][
-                        place : place + 1
-                    ]
+                    for cell in [c for c in children_of(parent) if c.tag == model.tag][place : place + 1]
                 ]
         return [child for row in rows.values() for child in row]
 
