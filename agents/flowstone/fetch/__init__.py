@@ -7,14 +7,14 @@ import importlib
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from flowstone.fetch.page import Page, Selection
-    from flowstone.fetch.visitor import FetchError, Visitor
+    from flowstone.fetch.page import FetchError, Page, Selection
+    from flowstone.fetch.visitor import Visitor
 
 __all__ = ["FetchError", "Page", "Selection", "Visitor", "fetch"]
 
 TierChoice = Literal["auto", "http", "browser", "stealth"]
 
-_MODULES = {"FetchError": "visitor", "Visitor": "visitor", "Page": "page", "Selection": "page"}
+_MODULES = {"FetchError": "page", "Visitor": "visitor", "Page": "page", "Selection": "page"}
 
 
 def fetch(

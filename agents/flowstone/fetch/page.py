@@ -12,13 +12,24 @@ import turbohtml
 import webencodings
 from turbohtml import Document, Element
 
-from flowstone.events.errors import InputError
+from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Tier
 from flowstone.sanitize.parse import parse_page
 from flowstone.sanitize.survey import is_page
 from flowstone.urls.identity import resolve
 
 _UNSEEN = frozenset({"head", "script", "style", "template"})
+
+
+class FetchError(FlowstoneError):
+    """`status` is None where no answer came. `is_curable`: a later try may succeed."""
+
+    def __init__(self, url: str, reason: str, status: int | None = None, is_curable: bool = False) -> None:
+        super().__init__(url, reason, status)
+        self.url, self.reason, self.status, self.is_curable = url, reason, status, is_curable
+
+    def __str__(self) -> str:
+        return f"Cannot fetch {self.url}: {self.reason.rstrip('.')}."
 
 
 class _Searchable:

@@ -11,14 +11,14 @@ from typing import Self, get_args
 import msgspec
 from msgspec.structs import replace
 
-from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.events.errors import InputError
 from flowstone.events.facts import Tier
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected, Render
 from flowstone.fetch import TierChoice
 from flowstone.fetch.fetcher import Fetcher
 from flowstone.fetch.guard import Guard, Refusal, endpoint, kind_of
-from flowstone.fetch.page import Headers, Page
+from flowstone.fetch.page import FetchError, Headers, Page
 from flowstone.frontier.pace import LONGEST_BACKOFF, Pace, retry_delay
 from flowstone.frontier.robots import Robots
 from flowstone.frontier.tiers import TIERS
@@ -32,17 +32,6 @@ from flowstone.urls.identity import is_logout, page_url, seed_url, split
 MOST_REDIRECTS = 20
 LARGEST_BODY = 256 << 20  # it is held in memory
 ROBOTS_SECONDS = 3600
-
-
-class FetchError(FlowstoneError):
-    """`status` is None where no answer came."""
-
-    def __init__(self, url: str, reason: str, status: int | None = None) -> None:
-        super().__init__(url, reason, status)
-        self.url, self.reason, self.status = url, reason, status
-
-    def __str__(self) -> str:
-        return f"Cannot fetch {self.url}: {self.reason.rstrip('.')}."
 
 
 class Visitor:
@@ -148,7 +137,9 @@ class Visitor:
                 raise FetchError(lease.url, "robots.txt forbids it")
             outcome, lease = await self._persist(lease)
             if isinstance(outcome, Failed):
-                raise FetchError(lease.url, outcome.reason, outcome.status)
+                raise FetchError(
+                    lease.url, outcome.reason, outcome.status, outcome.retry or bool(outcome.wall)
+                )
             if isinstance(outcome, Captured):
                 return await asyncio.to_thread(self._page, lease, outcome)
             assert isinstance(outcome, Redirected)
@@ -163,7 +154,7 @@ class Visitor:
         outcome, _ = await self._persist(replace(lease, url=f"{origin}/robots.txt", purpose="robots"))
         if isinstance(outcome, Failed) and not (outcome.wall and (outcome.status or 0) < 500):
             cause = f"its robots.txt cannot be read ({outcome.reason})" if outcome.status else outcome.reason
-            raise FetchError(lease.url, cause, outcome.status)
+            raise FetchError(lease.url, cause, outcome.status, is_curable=True)
         robots = Robots(outcome.text if isinstance(outcome, Listed) else "", lease.options.user_agent)
         self._robots[origin] = time.monotonic() + ROBOTS_SECONDS, robots
         return robots

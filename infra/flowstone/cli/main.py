@@ -4,10 +4,11 @@ import sys
 
 import typer
 
-from flowstone.cli import services, session
+from flowstone.cli import rules, services, session
 from flowstone.cli.crawl import crawl, publish
 from flowstone.cli.open import open_archive
 from flowstone.cli.query import query
+from flowstone.cli.shell import shell
 from flowstone.cli.status import status
 from flowstone.cli.tail import tail
 from flowstone.cli.text import say
@@ -33,6 +34,8 @@ def build() -> typer.Typer:
     app.command("open")(open_archive)
     app.command()(verify)
     app.add_typer(session.commands(), name="session")
+    app.add_typer(rules.commands(), name="rules")
+    app.command()(shell)
     return app
 
 
