@@ -148,7 +148,7 @@ def typed(values: Sequence[str]) -> Field:
 
 def _are_dates(values: Sequence[str], layout: str) -> bool:
     try:
-        return all([datetime.strptime(value, layout) for value in values])
+        return all(datetime.strptime(value, layout) for value in values)
     except ValueError:
         return False
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from turbohtml import Element
 
-from flowstone.extract.similar import Likeness, lineage
+from flowstone.extract.similar import Likeness, children_of, lineage
 from flowstone.extract.suggest_examples import Spot
 
 _ITEM_TAGS = ("li", "tr", "article")
@@ -68,9 +68,11 @@ def _items_around(element: Element, likeness: Likeness) -> tuple[Element, list[E
     held = Counter(node for peer in peers for node in lineage(peer))
     path = lineage(element)
     if len(peers) == 1:
-        # The example may be a badge that only one item has.
+        # The example may be a badge that only one item has, or in a lead item that stands apart.
         for node in path[1:4]:
-            if node.tag in _ITEM_TAGS and len(group := likeness.group(node)) > 2:
+            group = likeness.group(node)
+            card = len(children_of(node)) > 2 and all(m.find(element.tag) for m in group)
+            if len(group) > 2 and (card or node.tag in _ITEM_TAGS):
                 return node, group
         return element, peers
     best = element, peers
@@ -80,8 +82,8 @@ def _items_around(element: Element, likeness: Likeness) -> tuple[Element, list[E
         group = likeness.group(node)
         if sum(held[member] == 1 for member in group) >= len(peers):
             best = node, group
-    item, items = best
-    if item.tag in ("a", "span"):
+    item = best[0]
+    if item.tag in ("a", "span") and not children_of(item):
         # A tag or one of two dates is a small part of an item, and no item itself.
         for node in lineage(item)[1:5]:
             group = likeness.group(node)

@@ -62,6 +62,9 @@ def _candidates(element: Element, scope: Element | None) -> Iterator[tuple[float
         inner = [n for child in children_of(element)[:4] for n in (child, *children_of(child)[:2])]
         marks = dict.fromkeys(_steps(node)[0][1] for node in inner)
         own += [(own[0][0] + 2.2, f"{own[0][1]}:has({m})") for m in marks if m[0] != "#"]
+        if element.tag == "tr":
+            # Header and total rows have other cells, or fewer.
+            own.append((4.5, f"tr:has(> td:nth-child({len(children_of(element))}))"))
     yield from own
     above = lineage(element)[1:]
     between = " > "
