@@ -1,6 +1,6 @@
 """Finds every member of a list, though its content and its length have changed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from flowstone.extract.relocation.clues import Page
@@ -8,6 +8,7 @@ from flowstone.extract.relocation.pairing import Pairing
 
 _LEVELS = 8
 _VOTERS = 6
+_FIELDS = 4
 _Trait = tuple[int, str]  # how many levels up, or _LEVELS for any; and a tag, class, id or attribute there
 
 
@@ -106,3 +107,42 @@ def _is_column(page: Page, family: list[int], outsiders: list[int], level: int) 
 
 def _is_outsider(pairing: Pairing, new: int, targets: set[int]) -> bool:
     return max(pairing.rivals(new, ()), key=lambda old: pairing.odds(old, new), default=-1) not in targets
+
+
+def by_fields(pairing: Pairing, members: list[int], threshold: float) -> dict[int, float]:
+    """Items whose own markup is unrecognisable: the elements around the fields that they held."""
+    old, targets = pairing.old, set(members)
+    if set(_items(old, members)) != targets:
+        return {}
+    owner: dict[int, int] = {}
+    fields: dict[int, list[int]] = defaultdict(list)
+    for index, row in enumerate(old.rows):
+        if index in targets:
+            owner[index] = index
+        elif row.parent in owner:
+            owner[index] = owner[row.parent]
+            if row.own_text:
+                fields[old.kinds[index]].append(index)
+    usable = [field for field in fields.values() if len({owner[index] for index in field}) == len(field) > 1]
+    support: dict[int, list[float]] = defaultdict(list)
+    for field in sorted(usable, key=len, reverse=True)[:_FIELDS]:
+        found = by_vote(pairing, field, threshold)
+        for item, chance in zip(_items(pairing.new, list(found)), found.values(), strict=False):
+            support[item].append(chance)
+    # One field alone may be a lookalike; two that lead to the same element are not.
+    return {item: sorted(chances)[-2] for item, chances in support.items() if len(chances) > 1}
+
+
+def _items(page: Page, members: list[int]) -> list[int]:
+    """For each member, the outermost element that holds no other member."""
+    if len(members) < 2:
+        return []
+    held = Counter(members)
+    for index in range(len(page.rows) - 1, 0, -1):
+        held[page.rows[index].parent] += held[index]
+    items = []
+    for index in members:
+        while index > 0 and held[page.rows[index].parent] == 1:
+            index = page.rows[index].parent
+        items.append(index)
+    return items

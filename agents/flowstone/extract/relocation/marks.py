@@ -125,7 +125,7 @@ def _locate(pairing: Pairing, targets: list[int]) -> list[tuple[int, float]]:
     elif members := lists.by_markup(pairing.old, pairing.new, targets):
         found = dict.fromkeys(members, _MARKUP_CONFIDENCE)
     else:
-        found = lists.by_vote(pairing, targets, THRESHOLD)
+        found = lists.by_vote(pairing, targets, THRESHOLD) or lists.by_fields(pairing, targets, THRESHOLD)
     return sorted(
         ((new, round(chance, 4)) for new, chance in found.items()), key=lambda item: (-item[1], item[0])
     )
