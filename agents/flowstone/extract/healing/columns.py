@@ -1,0 +1,132 @@
+"""Finds fields within rows. A candidate is what one selector gives in every row, so a repair is verified."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from turbohtml import Element, Node
+
+from flowstone.extract.healing import cells
+from flowstone.extract.healing.evidence import ENOUGH, Cell, Rows, Wanted, weigh
+from flowstone.extract.healing.selectors import ITSELF, proposals
+
+MARGIN = 1.25  # over the next column that would give other values
+MOST_ELEMENTS = 5000  # looked at in one row
+MOST_SEEDS = 60  # elements from which selectors are proposed, for one field
+
+
+@dataclass
+class Candidate:
+    css: str
+    cells: list[Cell]
+    points: float
+
+
+def select(scope: Node, css: str) -> list[Element]:
+    return [scope] if css == ITSELF and isinstance(scope, Element) else list(scope.select(css))
+
+
+def cells_of(wanted: Wanted, column: Sequence[Sequence[Element]]) -> list[Cell]:
+    return [
+        Cell(row, element, value)
+        for row, elements in enumerate(column)
+        for element in (elements if wanted.many else elements[:1])
+        if (value := wanted.read(element))
+    ]
+
+
+def promise(wanted: Wanted, element: Element) -> int:
+    """A quick look at one element: 0 if it cannot be the field, more the likelier it is."""
+    if not (value := wanted.read(element)) or len(value) > 200 + 20 * max(map(len, wanted.mark.values)) ** 2:
+        return 0
+    fits = cells.shape(value) in wanted.mark.shapes
+    if not (fits or wanted.address or (wanted.numeric and len(value) < 40)) or wanted.convert(value) is None:
+        return 0
+    return (
+        1
+        + fits
+        + bool(wanted.constants & cells.tokens(value))
+        + 2 * (value[: cells.LONGEST] in wanted.mark.values)
+        + 2 * bool(wanted.hints & cells.hints(element))
+        + (element.tag in wanted.mark.tags)
+    )
+
+
+def candidates(wanted: Wanted, rows: Rows) -> list[Candidate]:
+    """Best first."""
+    found: dict[tuple[Element, ...], Candidate] = {}
+    for css in dict.fromkeys(_selectors(wanted, rows)):
+        column = [select(scope, css) for scope in rows.scopes]
+        if not wanted.many and any(len({wanted.read(e) for e in elements[:9]}) > 1 for elements in column):
+            continue
+        filled = cells_of(wanted, column)
+        key = tuple(cell.element for cell in filled)
+        if filled and key not in found and _of_one_kind(css, key):
+            found[key] = Candidate(css, filled, weigh(wanted, filled, rows))
+    return sorted(found.values(), key=lambda candidate: -candidate.points)
+
+
+def _selectors(wanted: Wanted, rows: Rows) -> Iterator[str]:
+    seeds: dict[object, tuple[int, Element, Node]] = {}
+    for scope in rows.scopes[:: len(rows.scopes) // 12 + 1]:
+        itself = [scope] if isinstance(scope, Element) else []
+        below = scope.select(f"[{wanted.attr}]") if wanted.attr == "content" else cells.within(scope)
+        for at, element in enumerate([*islice(below, MOST_ELEMENTS), *itself]):
+            kind = at, element.tag, element.attr("class")
+            if kind not in seeds and (worth := promise(wanted, element)):
+                labelled = wanted.mark.label and cells.label(element, scope) == wanted.mark.label
+                seeds[kind] = worth + 3 * bool(labelled), element, scope
+    for _, element, scope in sorted(seeds.values(), key=lambda seed: -seed[0])[:MOST_SEEDS]:
+        yield from proposals(element, scope)
+
+
+def _of_one_kind(css: str, elements: Sequence[Element]) -> bool:
+    """A bare tag or a place can hit one thing in this row and another in the next."""
+    last = css.rpartition(" ")[2]
+    return "." in last or "[" in last or len({tuple(cells.classes(element)[:1]) for element in elements}) == 1
+
+
+def assign(
+    wanted: Sequence[Wanted], rows: Rows, held: Sequence[tuple[Wanted, list[Cell]]] = ()
+) -> dict[str, Candidate]:
+    """The surest field chooses first. `held` has the cells of the fields that still match."""
+    taken, chosen = list(held), {}
+    waiting = {field.path: field for field in wanted}
+    options = {field.path: candidates(field, rows) for field in wanted}
+    while True:
+        for path, field in waiting.items():
+            options[path] = [c for c in options[path] if not any(_clash(field, c.cells, *t) for t in taken)]
+        clear = {path: best for path in waiting if (best := _clear(waiting[path], options[path]))}
+        clear = {path: best for path, best in clear.items() if not _contested(path, clear, waiting)}
+        if not clear:
+            return chosen
+        path = max(clear, key=lambda path: clear[path].points)
+        chosen[path] = clear[path]
+        taken.append((waiting.pop(path), clear[path].cells))
+
+
+def _clear(wanted: Wanted, options: Sequence[Candidate]) -> Candidate | None:
+    if not options or options[0].points < ENOUGH:
+        return None
+    close = [option for option in options if option.points > options[0].points - MARGIN]
+    results = [{(cell.row, repr(wanted.convert(cell.value))) for cell in option.cells} for option in close]
+    fullest = max(range(len(close)), key=lambda at: len(results[at]))
+    return close[fullest] if all(result <= results[fullest] for result in results) else None
+
+
+def _contested(path: str, clear: Mapping[str, Candidate], fields: Mapping[str, Wanted]) -> bool:
+    return any(
+        other != path
+        and rival.points > clear[path].points - MARGIN
+        and _clash(fields[path], clear[path].cells, fields[other], rival.cells)
+        for other, rival in clear.items()
+    )
+
+
+def _clash(one: Wanted, ours: Sequence[Cell], other: Wanted, theirs: Sequence[Cell]) -> bool:
+    """Whether two fields would share cells. Those that did so before, as a price and its currency do, may."""
+    if one.attr != other.attr or len(set(one.mark.values) & set(other.mark.values)) > 0.8 * len(one.mark.values):
+        return False
+    used = {(cell.row, cell.value) for cell in theirs}
+    elements = {cell.element for cell in theirs}
+    return any(cell.element in elements for cell in ours) or all((c.row, c.value) in used for c in ours)

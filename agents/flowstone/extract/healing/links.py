@@ -1,0 +1,85 @@
+"""Finds the links of a `follow` selector again."""
+
+from collections.abc import Mapping, Sequence
+
+from turbohtml import Element, Node
+
+from flowstone.extract.healing import cells
+from flowstone.extract.healing.marks import Column
+from flowstone.extract.healing.selectors import proposals
+
+_FORWARD = {"next", "older", "weiter", "nächste", "suivant", "suivante", "siguiente", "volgende", "次へ", "下一页"}
+_BACK = {"prev", "previous", "back", "last", "first"}
+_ARROWS = ("›", "→", ">", "»")  # noqa: RUF001  Beside a single arrow, a double one leads to the last page.
+
+
+def wording(link: Element) -> set[str]:
+    names = (link.attr(name) or "" for name in ("rel", "class", "aria-label", "title"))
+    return set(cells.words(" ".join([link.text, *names])))
+
+
+def leads_on(link: Element) -> bool:
+    said = wording(link)
+    return not said & _BACK and bool(said & _FORWARD or link.text.strip() in _ARROWS)
+
+
+def remember(spec: str, found: Mapping[str, Sequence[Element]]) -> Column | None:
+    """`found` has the hits of each page. `count` is the most links that one page had."""
+    pages = {url: links for url, hits in found.items() if (links := _links(hits))}
+    if not pages:
+        return None
+    every = [link for links in pages.values() for link in links]
+    texts = {cells.squeeze(link.text).casefold()[: cells.LONGEST] for link in every}
+    return Column(
+        spec,
+        cells.sample([link.attr("href") or "" for link in every], 20),
+        count=max(len({link.attr("href") for link in links}) for links in pages.values()),
+        known=dict.fromkeys(pages, ""),
+        label=texts.pop() if len(texts) == 1 else "",
+        traits={"forward": float(all(leads_on(link) or "next" in cells.hints(cells.lineage(link, 2)[-1]) for link in every))},
+    )
+
+
+def fit(mark: Column, hits: Sequence[object]) -> bool:
+    """Whether a selector that matches still leads where it used to."""
+    folders = {cells.address_shape(value) for value in mark.values}
+    links = _links([hit for hit in hits[:8] if isinstance(hit, Element)])
+    return mark.count == 1 or not links or any(cells.address_shape(a.attr("href") or "") in folders for a in links)
+
+
+def _links(hits: Sequence[Element]) -> list[Element]:
+    links = (hit if hit.attr("href") else hit.select_one("a[href]") or hit.closest("a[href]") for hit in hits)
+    return [link for link in links if link is not None]
+
+
+def find_single(root: Node, mark: Column, url: str) -> tuple[str, list[Element]] | None:
+    """A link such as "next", by what it says. Its place or address would also fit "previous"."""
+    links = [a for a in root.select("a[href]") if not (a.attr("href") or "#").startswith(("#", "javascript:"))]
+    folders = {cells.address_shape(value) for value in [*mark.values, url]} | {""}
+    found = [a for a in links if mark.label and cells.squeeze(a.text).casefold() == mark.label]
+    if not found and mark.traits.get("forward"):
+        links = [a for a in links if len(a.text.strip()) < 25 and leads_on(a)]
+        links = [a for a in links if cells.address_shape(a.attr("href") or "") in folders]
+        found = [a for a in links if a.text.strip() != "»" or wording(a) & _FORWARD] or links
+    if len({a.attr("href") for a in found}) != 1:
+        return None
+    # Pages differ in how many links come before "next", so a place is counted from the end.
+    for css in sorted(proposals(found[0], root), key=lambda css: (":nth-of" in css, ":nth" in css)):
+        if (matched := root.select(css)) and set(matched) <= set(found):
+            return css, list(matched)
+    return None
+
+
+def find_several(root: Node, mark: Column, items: Sequence[Element]) -> tuple[str, list[Element]] | None:
+    """Links such as those to each product, by the folder that they lead to. The items' own come first."""
+    folders = {cells.address_shape(value) for value in mark.values}
+    links = [a for scope in items or [root] for a in [scope, *scope.select("a[href]")] if isinstance(a, Element)]
+    found = [a for a in links if (href := a.attr("href")) and cells.address_shape(href) in folders]
+    if not items:
+        found = [a for a in found if a.closest("header, footer") is None]
+    targets = {a.attr("href") for a in found}
+    for link in found[:3]:
+        for css in proposals(link, root):
+            if {a.attr("href") for a in root.select(css)} == targets:
+                return css, list(root.select(css))
+    return None
