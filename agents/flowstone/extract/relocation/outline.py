@@ -84,7 +84,7 @@ def excerpt(rows: list[Row], targets: list[int], limit: int) -> tuple[list[Row],
     start = max(0, min(targets[0] - limit // 2, len(rows) - limit))
     kept = list(range(start, min(len(rows), start + limit)))
     # In document order, any ancestor that precedes the window is an ancestor of its first row.
-    above = []
+    above: list[int] = []
     parent = rows[start].parent
     while parent >= 0 and len(above) < limit:
         above.append(parent)

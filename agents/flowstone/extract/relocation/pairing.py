@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Collection
-from functools import cached_property
 
 from flowstone.extract.relocation.clues import BAGS, KEYS, Page
 from flowstone.extract.relocation.weights import WEIGHTS
 
 _CANDIDATES = 12
 _RIVALS = 8
+_MANY = 4
 _TELLING = ("masked", "shape", "id", "link", "name")
 _TELLING_CHANNELS = [KEYS.index(key) for key in _TELLING]
-_MASKED, _CLASS, _NAMES = KEYS.index("masked"), KEYS.index("class"), BAGS.index("names")
+_MASKED = KEYS.index("masked")
 
 FEATURES = (
     *(f"same {key}" for key in KEYS),
@@ -25,7 +25,6 @@ FEATURES = (
         "moved",
         "other text and link",
         "reworded among steady kin",
-        "renamed among steady names",
         "other number of kin",
         "other length of list",
         "bias",
@@ -61,12 +60,6 @@ class Pairing:
             len(others) + 1
         )
 
-    @cached_property
-    def _names_kept(self) -> float:
-        """The share of class names that survive. Where most do, a different class is a different element."""
-        names = {row.classes for row in self.old.rows}
-        return sum(self.new.count((_CLASS, name), False) > 0 for name in names) / len(names)
-
     def features(self, old: int, new: int) -> list[float]:
         """One value for each of FEATURES."""
         was, now = self.old.keys[old], self.new.keys[new]
@@ -81,8 +74,7 @@ class Pairing:
             else:
                 values.append(0.0)
         a, b = self.old.rows[old], self.new.rows[new]
-        kin = len(self.old.kin[self.old.kinds[old]]) / len(self.new.kin[self.new.kinds[new]])
-        growth = min(3.0, abs(math.log(kin))) / 3
+        kin, new_kin = len(self.old.kin[self.old.kinds[old]]), len(self.new.kin[self.new.kinds[new]])
         return [
             *values,
             a.tag == b.tag,
@@ -92,11 +84,9 @@ class Pairing:
             abs(old / len(self.old.rows) - new / len(self.new.rows)),
             bool(a.link) and a.link != b.link and a.text != b.text,
             self._steadiness(old) if was[_MASKED] != now[_MASKED] else 0.0,
-            self._names_kept
-            if a.classes and not self.old.bags[old][_NAMES] & self.new.bags[new][_NAMES]
-            else 0.0,
-            growth,
-            growth * self.by_kind,
+            # Lists grow and shrink freely, but a one-off seldom becomes a list.
+            abs(math.log(min(kin, _MANY) / min(new_kin, _MANY))),
+            min(3.0, abs(math.log(kin / new_kin))) / 3 * self.by_kind,
             1.0,
         ]
 
