@@ -65,11 +65,14 @@ def test_a_redesigned_page_is_healed_from_the_run_before(flowstone):
 
 
 def test_follow_walks_each_allowed_page_once(flowstone):
-    links = "".join(f"<a class=next href={to}>more</a>" for to in ("1", "2", "secret", "gone", "old"))
+    links = "".join(
+        f"<a class=next href={to}>more</a>" for to in ("1", "2", "secret", "gone", "old", "cut.json")
+    )
     routes = {
         "/robots.txt": "User-agent: *\nDisallow: /shop/secret",
         "/shop/1": listing([0, 1], more=links),
         "/shop/2": listing([1, 2, 3], more=links),
+        "/shop/cut.json": "[1,",
         "/shop/old": Reply(status=301, headers={"Location": "/shop/2"}),
     }
     with Site(routes) as site:
@@ -79,7 +82,7 @@ def test_follow_walks_each_allowed_page_once(flowstone):
         assert "5 rows from 2 pages" in result.stderr and "HTTP 404" in result.stderr
         assert "/shop/secret" not in site.paths and site.paths.count("/shop/1") == 1
         limited = flowstone.run(*command, site.url("/shop/gone"), "--max-pages", 1, "-o", "a.csv", status=3)
-    assert "4 links not followed" in limited.stderr
+    assert "5 links not followed" in limited.stderr
     with (flowstone.folder / "a.csv").open() as file:
         assert [row["price"] for row in csv.DictReader(file)] == ["12.5", "8.25"]
 

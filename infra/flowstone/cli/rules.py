@@ -61,6 +61,7 @@ def run(
     delay: Annotated[float, typer.Option(metavar="S", help="Between requests to a host. Default: 0.")] = 0,
 ) -> None:
     """Extract rows from pages, and report how well each field was filled."""
+    from flowstone.cli.rules_healing import Fingerprints
     from flowstone.cli.rules_run import Run
     from flowstone.cli.rules_sources import Sources, check_sources
     from flowstone.extract.load import load_rules
@@ -70,11 +71,7 @@ def run(
     check_sources(sources, base_url, follow, output)
     columns = [*dict.fromkeys(field.name for rule in loaded for field in rule.fields), "_rule", "_url"]
     target = Target(output, columns, {rule.name: rule.key for rule in loaded})
-    fingerprints = None
-    if not no_heal:
-        from flowstone.cli.rules_healing import Fingerprints
-
-        fingerprints = Fingerprints(rules)
+    fingerprints = None if no_heal else Fingerprints(rules)
     with Sources(base_url, render, session, not no_robots, timeout, delay) as opener:
         job = Run(loaded, opener, fingerprints, strict)
         try:

@@ -2,11 +2,11 @@
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from flowstone.cli.rules_healing import Fingerprints
 from flowstone.cli.rules_sources import Sources, is_url, source_from
 from flowstone.cli.text import counted, say
-from flowstone.events.errors import FlowstoneError
+from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.extract import report
 from flowstone.extract.engine import extract, follow_links
 from flowstone.extract.finder import Finder
@@ -17,15 +17,12 @@ from flowstone.extract.tally import Tally
 from flowstone.fetch.page import FetchError, Page
 from flowstone.urls.identity import seed_url, site_of, split, url_key
 
-if TYPE_CHECKING:
-    from flowstone.cli.rules_healing import Fingerprints
-
 SAVED = "saved files"  # the site of all that have no address
 
 
 class Run:
     def __init__(
-        self, rules: Sequence[Rule], sources: Sources, fingerprints: "Fingerprints | None", strict: bool
+        self, rules: Sequence[Rule], sources: Sources, fingerprints: Fingerprints | None, strict: bool
     ) -> None:
         self.missing = 0
         self._rules, self._sources, self._fingerprints, self._strict = rules, sources, fingerprints, strict
@@ -52,7 +49,7 @@ class Run:
         for warning in self._warnings():
             say(f"warning: {warning}")
         if self._fingerprints:
-            self._fingerprints.finish()
+            self._fingerprints.finish(self._tallies)
 
     def _warnings(self) -> list[str]:
         unused = [] if self._tallies else ['no rule applies to these pages. Check "match".']
@@ -67,17 +64,16 @@ class Run:
             address, referrer = waiting.popleft()
             try:
                 page = self._sources.open(address, referrer)
-            except FetchError as error:
-                if is_alone and not referrer:
+                source = source_from(page)
+            except (FetchError, InputError) as error:
+                if (is_alone and not referrer) or not is_url(address):
                     raise
                 say(f"warning: {error}")
-                self.missing += error.is_curable or not referrer
+                self.missing += not referrer or (isinstance(error, FetchError) and error.is_curable)
                 continue
             if referrer and url_key(page.url) in self._visited:  # a redirect to a page that was read
                 continue
-            if referrer and not page.is_html and "json" not in page.media_type:
-                continue
-            links = yield from self._read(page, follows=bool(max_pages))
+            links = yield from self._read(source, follows=bool(max_pages))
             if max_pages:
                 self._visited.add(url_key(page.url))
                 trail = Page(page.url, b"", private=page.private)  # the queue holds no body
@@ -91,24 +87,27 @@ class Run:
             left = counted(len(waiting), "link")
             self._notes[f"{start}: stopped at --max-pages {max_pages}, with {left} not followed."] = None
 
-    def _read(self, page: Page, follows: bool) -> Generator[Row, None, list[str]]:
+    def _read(self, source: Source, follows: bool) -> Generator[Row, None, list[str]]:
         """Yields the page's rows, and returns the links to follow."""
-        source, has_address = source_from(page), not page.url.startswith("file:")
-        site = split(page.url).host.removeprefix("www.") if has_address else SAVED
+        has_address = not source.url.startswith("file:")
+        site = split(source.url).host.removeprefix("www.") if has_address else SAVED
         self._pages += 1
         links: list[str] = []
         for rule in self._rules:
-            finder = None
-            if not has_address or rule.applies_to(page.url):
-                finder = self._fingerprints.finder(site, rule) if self._fingerprints else None
-                yield from self._extract(rule, source, site, finder)
-            if follows and rule.applies_to_host(page.url):
+            finder, rows = None, 0
+            if not has_address or rule.applies_to(source.url):
+                finder = self._fingerprints.healer(site, rule) if self._fingerprints else None
+                rows = yield from self._extract(rule, source, site, finder)
+            if follows and rule.applies_to_host(source.url):
                 links += follow_links(rule, source, finder)
             if self._fingerprints and finder:
-                self._fingerprints.note(site, rule, source, finder)
+                self._fingerprints.note(site, rule, source, finder, is_sample=bool(rows or not rule.fields))
         return links
 
-    def _extract(self, rule: Rule, source: Source, site: str, finder: Finder | None) -> Iterator[Row]:
+    def _extract(
+        self, rule: Rule, source: Source, site: str, finder: Finder | None
+    ) -> Generator[Row, None, int]:
+        """Returns how many rows the page had."""
         found = extract(rule, source, finder)
         if self._strict and found.problems:
             raise FlowstoneError(report.strict_message(source.url, rule.name, found.problems[0]))
@@ -123,3 +122,4 @@ class Run:
                 self._notes["links were joined to the saved file's own path. Give --base-url."] = None
             healed = {"_healed": list(row.healed)} if row.healed else {}
             yield {**row.data, "_rule": rule.name, "_url": source.url, **healed}
+        return found.tally.rows
