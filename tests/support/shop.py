@@ -51,8 +51,33 @@ OLD_DESIGNS = ("classic", "table")  # "table" is read with TABLE_RULE
 REDESIGNS = ("cards", "hashed", "utility", "grid")
 REMOVED = "stock"
 
-_KINDS = ["Kettle", "Lantern", "Blanket", "Satchel", "Teapot", "Compass", "Stool", "Apron", "Trowel", "Hammock", "Skillet", "Easel"]
-_STYLES = ["Copper", "Alpine", "Woven", "Harbour", "Folding", "Enamel", "Rustic", "Pocket", "Walnut", "Linen", "Granite"]
+_KINDS = [
+    "Kettle",
+    "Lantern",
+    "Blanket",
+    "Satchel",
+    "Teapot",
+    "Compass",
+    "Stool",
+    "Apron",
+    "Trowel",
+    "Hammock",
+    "Skillet",
+    "Easel",
+]
+_STYLES = [
+    "Copper",
+    "Alpine",
+    "Woven",
+    "Harbour",
+    "Folding",
+    "Enamel",
+    "Rustic",
+    "Pocket",
+    "Walnut",
+    "Linen",
+    "Granite",
+]
 _MAKERS = ["Holt & Daughters", "Brightwater", "Okafor Works", "Nordvik", "Maison Perrin"]
 _TAGS = ["kitchen", "outdoor", "gift", "handmade", "recycled", "garden"]
 
@@ -152,7 +177,8 @@ class Shop:
 
     def about(self):
         people = "".join(
-            f'<li><img src="/staff/{name}.jpg"><h4><a href="/staff/{name}">{name} Holt</a></h4><p>{job}</p></li>'
+            f'<li><img src="/staff/{name}.jpg"><h4><a href="/staff/{name}">{name} Holt</a></h4>'
+            f"<p>{job}</p></li>"
             for name, job in [("Ada", "Founder"), ("Ben", "Buyer"), ("Cleo", "Packer"), ("Dev", "Driver")]
         )
         story = "<p>We opened in 1987 with $500.00 and a van, and still pack every parcel ourselves.</p>"
@@ -233,8 +259,10 @@ _LISTINGS = {
     "hashed": (
         '<div class="css-1x9k2">{}</div>',
         '<div class="css-q81zd"><div class="css-7hh2a"><img src="/icons/heart.svg"><img class="css-p0o3m" '
-        'src="{p.image}"></div><div class="css-k2j9s"><div class="css-w77ab">{was}<div class="css-e5r1t">{price}'
-        '</div></div><div class="css-z4x8c">{p.rating}</div><a class="css-m3n6b" href="{p.link}">{p.title}</a>'
+        'src="{p.image}"></div><div class="css-k2j9s"><div class="css-w77ab">'
+        '{was}<div class="css-e5r1t">{price}'
+        '</div></div><div class="css-z4x8c">{p.rating}</div>'
+        '<a class="css-m3n6b" href="{p.link}">{p.title}</a>'
         '<div class="css-u1i0o">{tags}</div><div class="css-g6f5d">{maker}</div>'
         '<a class="css-b2v7n" href="/basket/add/{p.number}">Add to basket</a></div></div>',
         '<div class="css-t9y4u">{}</div>',
@@ -244,7 +272,8 @@ _LISTINGS = {
         '<div class="grid gap-4 md:grid-cols-4">{}</div>',
         '<a class="flex flex-col p-4 hover:shadow" href="{p.link}"><div class="flex gap-1">{tags}</div>'
         '<img class="w-full" src="{p.image}"><p class="text-sm text-gray-500">{maker}</p>'
-        '<p class="text-lg font-bold">{p.title}</p><div class="flex"><p class="font-bold">{price}</p>{was}</div>'
+        '<p class="text-lg font-bold">{p.title}</p>'
+        '<div class="flex"><p class="font-bold">{price}</p>{was}</div>'
         '<p class="text-sm">Ships in {reviews} days</p></a>',
         '<span class="text-sm rounded">{}</span>',
         '<p class="text-sm line-through">{}</p>',
@@ -291,7 +320,8 @@ _HASHED_DETAIL = (
     '<div class="css-c7v2b"><span>Weight:</span> <span>{p.weight} g</span></div>'
     '<div class="css-c7v2b"><span>Code:</span> <span>{p.sku}</span></div>'
     '<div class="css-n8m4q"><div class="css-e5r1t">{price}</div>{was}</div><div>{sizes}</div></div>',
-    '<div class="css-y6t1r"><div class="css-i2u8y">{name}</div><div class="css-d3f9g">{left} left</div></div>',
+    '<div class="css-y6t1r"><div class="css-i2u8y">{name}</div>'
+    '<div class="css-d3f9g">{left} left</div></div>',
     '<s class="css-a8s3d">{}</s>',
 )
 _DETAILS = dict.fromkeys(OLD_DESIGNS, _OLD_DETAIL) | {

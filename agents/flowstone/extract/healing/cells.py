@@ -111,7 +111,11 @@ def hints(element: Element) -> set[str]:
 
 
 def name_words(names: str) -> set[str]:
-    return {word.removesuffix("s") for word in words(_CAMEL.sub(" ", names)) if len(word) > 2 and word not in _GENERIC}
+    return {
+        word.removesuffix("s")
+        for word in words(_CAMEL.sub(" ", names))
+        if len(word) > 2 and word not in _GENERIC
+    }
 
 
 def struck(element: Element) -> bool:
@@ -128,6 +132,10 @@ def traits(element: Element, value: str, scope: Node, title: str) -> set[str]:
     found = {"heading"} if any(node.tag in HEADINGS for node in line) else set()
     if any(node.tag == "h1" for node in line):
         found.add("h1")
+    if any(node.tag == "a" for node in line) and shape(value) != "/":
+        found.add("link")
+    if len(list(islice(element.stripped_strings, 4))) > 3:
+        found.add("compound")
     if struck(element):
         found.add("struck")
     if not isinstance(scope, Element) and _listed(element):
@@ -149,10 +157,11 @@ def _listed(element: Element) -> bool:
             tile
             for tile in near
             if isinstance(tile, Element)
-            and (tile.tag, classes(tile), len(children(tile))) == (node.tag, classes(node), len(children(node)))
+            and (tile.tag, classes(tile), len(children(tile)))
+            == (node.tag, classes(node), len(children(node)))
             and (tile.tag == "a" or tile.select_one("a[href]") is not None)
         ]
-        if len(tiles) > 2 and node in tiles:
+        if len(tiles) > 2 and node in tiles and node.select_one("h1") is None:
             return True
     return False
 
@@ -166,6 +175,10 @@ def label(element: Element, scope: Node, firm: bool = False) -> str:
             return header
         for before in islice(node.previous_siblings, 3):
             if isinstance(before, Element | Text) and (text := before.text.strip()):
+                if isinstance(before, Element) and (
+                    before.matches("a, button") or before.select_one("a, button")
+                ):
+                    return ""
                 marked = isinstance(before, Element) and before.tag in ("dt", "th", "label")
                 if firm and not marked and not text.endswith(":"):
                     return ""

@@ -90,7 +90,8 @@ def assign(
     wanted: Sequence[Wanted], rows: Rows, held: Sequence[tuple[Wanted, list[Cell]]] = ()
 ) -> dict[str, Candidate]:
     """The surest field chooses first. `held` has the cells of the fields that still match."""
-    taken, chosen = list(held), {}
+    taken = list(held)
+    chosen: dict[str, Candidate] = {}
     waiting = {field.path: field for field in wanted}
     options = {field.path: candidates(field, rows) for field in wanted}
     while True:
@@ -125,7 +126,9 @@ def _contested(path: str, clear: Mapping[str, Candidate], fields: Mapping[str, W
 
 def _clash(one: Wanted, ours: Sequence[Cell], other: Wanted, theirs: Sequence[Cell]) -> bool:
     """Whether two fields would share cells. Those that did so before, as a price and its currency do, may."""
-    if one.attr != other.attr or len(set(one.mark.values) & set(other.mark.values)) > 0.8 * len(one.mark.values):
+    if one.attr != other.attr or len(set(one.mark.values) & set(other.mark.values)) > 0.8 * len(
+        one.mark.values
+    ):
         return False
     used = {(cell.row, cell.value) for cell in theirs}
     elements = {cell.element for cell in theirs}

@@ -1,5 +1,6 @@
 """Weighs the evidence that a column of the page is a remembered field. The unit is a point."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from flowstone.extract.healing.marks import Column
 
 ENOUGH = 3.0
 NEVER = -99.0
-_TRAITS = {"heading": 1.5, "h1": 1.0, "slug": 2.0, "title": 2.0}
+_TRAITS = {"heading": 1.5, "h1": 1.0, "link": 1.0, "slug": 2.0, "title": 2.0}
 
 
 @dataclass(eq=False)
@@ -77,12 +78,14 @@ def weigh(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     if len(mark.values) > 1 and all(value in rows.furniture and value not in mark.values for value in values):
         return NEVER
     form = _address(wanted, values) if wanted.address else _form(wanted, values)
-    return form + _spread(wanted, found, rows) + _recalled(wanted, found, rows) + _setting(wanted, found, rows)
+    return (
+        form + _spread(wanted, found, rows) + _recalled(wanted, found, rows) + _setting(wanted, found, rows)
+    )
 
 
 def confidence(points: float) -> float:
     """Orders answers from 0.5, for barely enough, towards 1. It is not a probability."""
-    return round(1 - 0.5 ** (1 + max(0, points - ENOUGH) / 2), 3)
+    return round(1 - math.pow(0.5, 1 + max(0, points - ENOUGH) / 2), 3)
 
 
 def suspect(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> bool:
@@ -110,7 +113,9 @@ def stable_label(found: Sequence[Cell], rows: Rows) -> str:
 
 def trait_shares(found: Sequence[Cell], rows: Rows) -> dict[str, float]:
     some = found[:8]
-    counts = Counter(t for c in some for t in cells.traits(c.element, c.value, rows.scopes[c.row], rows.title))
+    counts = Counter(
+        t for c in some for t in cells.traits(c.element, c.value, rows.scopes[c.row], rows.title)
+    )
     return {trait: counts[trait] / len(some) for trait in sorted(counts)}
 
 
@@ -127,14 +132,20 @@ def _form(wanted: Wanted, values: list[str]) -> float:
     fitting = fmean(cells.shape(value) in mark.shapes for value in values)
     points = (1.0 if wanted.numeric else 0.0) if fitting >= 0.85 else -1.5 if fitting >= 0.6 else -2.5
     if wanted.constants and (len(mark.values) > 1 or wanted.numeric):
-        having = fmean(len(wanted.constants & cells.tokens(value)) / len(wanted.constants) for value in values)
+        having = fmean(
+            len(wanted.constants & cells.tokens(value)) / len(wanted.constants) for value in values
+        )
         points += 2 if having >= 0.6 else -1.5
     if len(set(values)) > 2 and cells.constants(values) - wanted.vocabulary - wanted.constants:
         points -= 1.5
     if wanted.numeric:
-        return points + _size(mark, values)
+        # A date or a code is told by its form alone. A bare count is not.
+        telling = fitting >= 0.85 and not wanted.constants and mark.shapes[0] != "9"
+        return points + 1.5 * telling + _size(mark, values)
     ratio = median(map(len, values)) / median(map(len, mark.values))
     points += 1 if 0.6 < ratio < 1.6 else 0 if 0.35 < ratio < 3 else -3
+    if min(median(map(len, values)), median(map(len, mark.values))) > 60:
+        points += 2
     if mark.variety < 0.6 and mark.count >= 5:
         familiar = fmean(value.casefold() in map(str.casefold, mark.values) for value in values)
         return points + (4 if familiar >= 0.5 else 1 if familiar else -1.5)
@@ -171,6 +182,8 @@ def _spread(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
         points -= 4
     elif len(found) >= 5 and mark.variety > 0.9 and variety < 0.7:
         points -= 2
+    elif len(found) >= 8 and min(mark.variety, variety) > 0.95 and mark.shapes[0] == "a":
+        points += 1
     if wanted.many and len(found) > filled and mark.count > 1:
         points += 0.5
     return points
@@ -180,7 +193,11 @@ def _recalled(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     """What the same rows held before, and what their neighbours held."""
     mark = wanted.mark
     firsts = {cell.row: cell.value[: cells.LONGEST] for cell in reversed(found)}
-    pairs = [(mark.known[key], value) for row, value in firsts.items() if (key := rows.keys[row]) in mark.known and key]
+    pairs = [
+        (mark.known[key], value)
+        for row, value in firsts.items()
+        if (key := rows.keys[row]) in mark.known and key
+    ]
     points = 0.0
     if pairs and wanted.numeric:
         sizes = [(cells.magnitude(old) or 0, cells.magnitude(new) or 0) for old, new in pairs]
@@ -214,11 +231,20 @@ def _setting(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
         points += 3 if shares.get("struck", 0) > 0.7 else -2
     if shares.get("listed") and not mark.traits.get("listed") and not wanted.many:
         points -= 6
+    if shares.get("compound") and not mark.traits.get("compound") and wanted.attr == "text":
+        points -= 2.5
     if shares.get("heading", 0) > 0.7 and not mark.traits.get("heading") and not wanted.numeric:
         points -= 1
     if all(wanted.hints & cells.hints(cell.element) for cell in found[:8]):
         points += 2.5
-    if found[0].element.tag in mark.tags and found[0].element.tag not in ("div", "span", "p", "td", "dd", "li"):
+    if found[0].element.tag in mark.tags and found[0].element.tag not in (
+        "div",
+        "span",
+        "p",
+        "td",
+        "dd",
+        "li",
+    ):
         points += 0.5
     if label := stable_label(found, rows):
         named = cells.name_words(label)

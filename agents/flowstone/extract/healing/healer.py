@@ -30,7 +30,7 @@ CONSTANT = 0.99  # a field that was filled less often is optional
 
 
 class Healer(Finder):
-    """Serves one rule on one page. Afterwards `repairs` has the new selectors, and `lost` what was not found."""
+    """Serves one rule on one page. `repairs` gets the new selectors, and `lost` what was not found."""
 
     def __init__(self, marks: Marks | None) -> None:
         self.repairs: dict[str, str] = {}
@@ -88,7 +88,10 @@ class Healer(Finder):
         # The selector matches nothing, or what it matches may no longer be the list.
         usual = self._usual_address
         group = find_items(
-            [document], self._wanted(rule.fields, ""), self._rows, lambda items: is_the_list(items, mark, usual)
+            [document],
+            self._wanted(rule.fields, ""),
+            self._rows,
+            lambda items: is_the_list(items, mark, usual),
         )
         if group is None or (sound and len(group.items) <= len(scopes)):
             if not sound and usual and not self._usual_design and rule.fields:
@@ -110,7 +113,8 @@ class Healer(Finder):
         shaky = [
             field
             for field in wanted
-            if field not in empty and (self._redesigned or suspect(field, self._own(field, named, scopes[:4]), plain))
+            if field not in empty
+            and (self._redesigned or suspect(field, self._own(field, named, scopes[:4]), plain))
         ]
         sought = shaky + [field for field in empty if self._redesigned or self._renamed(field, scopes)]
         if sought and not self._seek(wanted, sought, named, scopes, whole=not prefix):
@@ -144,8 +148,7 @@ class Healer(Finder):
         gone = [
             field
             for field in open_
-            if field.path not in found
-            and not self._keeps(field, own[field.path], points[field.path], taken)
+            if field.path not in found and not self._keeps(field, own[field.path], points[field.path], taken)
         ]
         usual = [field for field in wanted if field.mark.fill > 0.5]
         present = sum(field not in gone for field in usual)
@@ -225,7 +228,8 @@ class Healer(Finder):
         return [
             wanted_for(field, prefix + field.name, mark, self._source)
             for field in fields
-            if not field.fields and (mark := mark_of(self._marks, prefix + field.name, field.selector, field.attr))
+            if not field.fields
+            and (mark := mark_of(self._marks, prefix + field.name, field.selector, field.attr))
         ]
 
     def _rows(self, scopes: Sequence[Node]) -> Rows:

@@ -34,7 +34,7 @@ def is_the_list(items: Sequence[Element], mark: Column, usual_address: bool) -> 
         return False
     if heading and heading != mark.label and (few or not usual_address):
         return False
-    if len(items) == 1 and mark.count > 1 and items[0].select_one("h1") is not None:
+    if few and any(item.select_one("h1") is not None for item in items):
         return False
     return usual_address or not few or len(items) > 2
 
@@ -88,7 +88,9 @@ def find_items(
 def _without_strays(group: Group, scopes: Sequence[Node]) -> Group:
     """Leaves out a header row or an advertisement among the items."""
     columns = [column.css for column in group.fields.values() if column.css != ":scope"]
-    full = [i for i in group.items if 2 * sum(i.select_one(css) is not None for css in columns) >= len(columns)]
+    full = [
+        i for i in group.items if 2 * sum(i.select_one(css) is not None for css in columns) >= len(columns)
+    ]
     if len(full) < len(group.items):
         for css in (f"{group.css}:has({inner.removeprefix(':scope ')})" for inner in columns):
             if [item for scope in scopes for item in scope.select(css)] == full:

@@ -7,7 +7,7 @@ from itertools import islice
 from statistics import median_high
 
 import msgspec
-from turbohtml import Element, Node
+from turbohtml import Node
 
 from flowstone.extract.finder import Finder
 from flowstone.extract.healing import cells, links
@@ -89,7 +89,10 @@ def _marks(rule: Rule, pages: Sequence[_Page], tally: Tally) -> Iterator[tuple[s
             traits = {"aside": float(aside(first))}
             yield "item", Column(spec(rule.item), count=count, label=heading_over(first), traits=traits)
     for index, selector in enumerate(rule.follow):
-        found = {page.source.url: only_elements(Finder().links(rule, index, page.source).elements) for page in pages}
+        found = {
+            page.source.url: only_elements(Finder().links(rule, index, page.source).elements)
+            for page in pages
+        }
         if spec(selector) and (mark := links.remember(spec(selector), found)):
             yield f"follow.{index}", mark
     cut = [_Page(p.source, p.document, p.scopes[:MOST_ROWS], p.keys[:MOST_ROWS]) for p in pages]
@@ -154,7 +157,9 @@ def _neighbours(mark: Column, seen: Sequence[tuple[list[Cell], Rows]]) -> None:
             value = cells.squeeze(element.text)[: cells.LONGEST]
             if value and value not in mark.values and cells.shape(value) in mark.shapes:
                 rivals[element.tag, element.attr("class")].append(value)
-                if len(cells.classes(element)) > 1 and element.attr("class") != found[0].element.attr("class"):
+                if len(cells.classes(element)) > 1 and element.attr("class") != found[0].element.attr(
+                    "class"
+                ):
                     names -= cells.hints(element)
     mark.hints = sorted(name[:30] for name in names)[:8]
     mark.rivals = [cells.sample(values, 20) for values in sorted(rivals.values(), key=len, reverse=True)[:4]]

@@ -8,9 +8,20 @@ from flowstone.extract.healing import cells
 from flowstone.extract.healing.marks import Column
 from flowstone.extract.healing.selectors import proposals
 
-_FORWARD = {"next", "older", "weiter", "nächste", "suivant", "suivante", "siguiente", "volgende", "次へ", "下一页"}
+_FORWARD = {
+    "next",
+    "older",
+    "weiter",
+    "nächste",
+    "suivant",
+    "suivante",
+    "siguiente",
+    "volgende",
+    "次へ",
+    "下一页",
+}
 _BACK = {"prev", "previous", "back", "last", "first"}
-_ARROWS = ("›", "→", ">", "»")  # noqa: RUF001  Beside a single arrow, a double one leads to the last page.
+_ARROWS = ("›", "→", ">", "»")
 
 
 def wording(link: Element) -> set[str]:
@@ -36,7 +47,11 @@ def remember(spec: str, found: Mapping[str, Sequence[Element]]) -> Column | None
         count=max(len({link.attr("href") for link in links}) for links in pages.values()),
         known=dict.fromkeys(pages, ""),
         label=texts.pop() if len(texts) == 1 else "",
-        traits={"forward": float(all(leads_on(link) or "next" in cells.hints(cells.lineage(link, 2)[-1]) for link in every))},
+        traits={
+            "forward": float(
+                all(leads_on(link) or "next" in cells.hints(cells.lineage(link, 2)[-1]) for link in every)
+            )
+        },
     )
 
 
@@ -44,7 +59,11 @@ def fit(mark: Column, hits: Sequence[object]) -> bool:
     """Whether a selector that matches still leads where it used to."""
     folders = {cells.address_shape(value) for value in mark.values}
     links = _links([hit for hit in hits[:8] if isinstance(hit, Element)])
-    return mark.count == 1 or not links or any(cells.address_shape(a.attr("href") or "") in folders for a in links)
+    return (
+        mark.count == 1
+        or not links
+        or any(cells.address_shape(a.attr("href") or "") in folders for a in links)
+    )
 
 
 def _links(hits: Sequence[Element]) -> list[Element]:
@@ -54,7 +73,9 @@ def _links(hits: Sequence[Element]) -> list[Element]:
 
 def find_single(root: Node, mark: Column, url: str) -> tuple[str, list[Element]] | None:
     """A link such as "next", by what it says. Its place or address would also fit "previous"."""
-    links = [a for a in root.select("a[href]") if not (a.attr("href") or "#").startswith(("#", "javascript:"))]
+    links = [
+        a for a in root.select("a[href]") if not (a.attr("href") or "#").startswith(("#", "javascript:"))
+    ]
     folders = {cells.address_shape(value) for value in [*mark.values, url]} | {""}
     found = [a for a in links if mark.label and cells.squeeze(a.text).casefold() == mark.label]
     if not found and mark.traits.get("forward"):
@@ -63,17 +84,22 @@ def find_single(root: Node, mark: Column, url: str) -> tuple[str, list[Element]]
         found = [a for a in links if a.text.strip() != "»" or wording(a) & _FORWARD] or links
     if len({a.attr("href") for a in found}) != 1:
         return None
-    # Pages differ in how many links come before "next", so a place is counted from the end.
-    for css in sorted(proposals(found[0], root), key=lambda css: (":nth-of" in css, ":nth" in css)):
+    for css in sorted(proposals(found[0], root), key=_weakness):
         if (matched := root.select(css)) and set(matched) <= set(found):
             return css, list(matched)
     return None
 
 
+def _weakness(css: str) -> tuple[bool, bool, bool]:
+    """On page 1 a class that "previous" shares looks unique, and pages differ in how many links come first."""
+    return ":nth-of" in css, _FORWARD.isdisjoint(cells.words(css)), ":nth" not in css
+
+
 def find_several(root: Node, mark: Column, items: Sequence[Element]) -> tuple[str, list[Element]] | None:
-    """Links such as those to each product, by the folder that they lead to. The items' own come first."""
+    """Links such as those to each product, by the folder that they lead to: the items' own, if any."""
     folders = {cells.address_shape(value) for value in mark.values}
-    links = [a for scope in items or [root] for a in [scope, *scope.select("a[href]")] if isinstance(a, Element)]
+    scopes: Sequence[Node] = items or [root]
+    links = [a for scope in scopes for a in [scope, *scope.select("a[href]")] if isinstance(a, Element)]
     found = [a for a in links if (href := a.attr("href")) and cells.address_shape(href) in folders]
     if not items:
         found = [a for a in found if a.closest("header, footer") is None]

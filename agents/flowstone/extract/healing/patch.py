@@ -16,12 +16,16 @@ Edit = tuple[int, int, str]
 def repaired(rule_text: str, name: str, repairs: Mapping[str, str]) -> str:
     """A unified diff of the file called `name`. It is empty if nothing changes."""
     lines = difflib.unified_diff(_lines(rule_text), _lines(rewritten(rule_text, repairs)), name, name)
-    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )
 
 
 def rewritten(rule_text: str, repairs: Mapping[str, str]) -> str:
     # JSON may be indented with tabs, which YAML refuses. A space keeps every offset.
     root = yaml.compose(rule_text.replace("\t", " "), yaml.SafeLoader)
+    if root is None:
+        return rule_text
     edits = {edit[0]: edit for path, css in repairs.items() for edit in _edits(rule_text, root, path, css)}
     for start, end, text in sorted(edits.values(), reverse=True):
         rule_text = rule_text[:start] + text + rule_text[end:]
