@@ -42,6 +42,9 @@ PUBLIC = [
     facts.Failure(**BASE, url=None, stage="fetch", reason="gone", status=410),
     derived.Document(**DERIVED, capture_id="p", url=URL, kind="page", media_type="text/html", sha256=None),
     derived.Links(**DERIVED, source=URL, targets=(URL,)),
+    derived.RuleUsed(**DERIVED, name="r", definition={"item": "li"}, columns=(("a", "VARCHAR"),)),
+    derived.Record(**DERIVED, url=URL, site="s", rule="r", position=0, data={"a": [1.5, None]}),
+    derived.Extraction(**DERIVED, capture_id="p", url=URL, site="s", rule="r", rows=1, tally={"rows": 1}),
     derived.Archive(**DERIVED, url=URL, path="a.zim", sha256=SHA, bytes=1, entries=1),
 ]
 EVENTS = [

@@ -1,7 +1,7 @@
 """Events with plausible defaults, and a way to query what was written."""
 
 from flowstone.events.base import event_id
-from flowstone.events.derived import Archive, Document, Links
+from flowstone.events.derived import Archive, Document, Extraction, Links, Record, RuleUsed
 from flowstone.events.facts import (
     Asset,
     CrawlFetched,
@@ -44,6 +44,9 @@ _DEFAULTS = {
     Failure: {"stage": "fetch", "reason": "HTTP 500"},
     Document: {"capture_id": "", "kind": "page", "media_type": "text/html", "sha256": None, "icons": ("i",)},
     Links: {"source": SEED, "targets": (SEED + "a", SEED + "b")},
+    RuleUsed: {"name": "Shop 1", "definition": {}, "columns": (("price", "DOUBLE"), ("tags", "VARCHAR[]"))},
+    Record: {"site": "example.org", "rule": "Shop 1", "position": 0, "data": {"price": 2.5, "tags": ["a"]}},
+    Extraction: {"capture_id": "", "site": "example.org", "rule": "Shop 1", "rows": 1, "tally": {}},
     Archive: {"path": "/a.zim", "sha256": "1" * 64, "bytes": 2**40, "entries": 3},
 }
 
@@ -51,7 +54,7 @@ _DEFAULTS = {
 def make(kind, key="", crawl="c", /, **fields):
     """Events of one kind, key and crawl are duplicates of each other."""
     common = {"id": event_id(kind.__name__, crawl, key), "crawl_id": crawl, "at": 1000.5}
-    common |= {"url": SEED + key, "derivation": crawl}
+    common |= {"url": SEED + key, "derivation": None if kind is Failure else crawl}
     known = {name: value for name, value in common.items() if name in kind.__struct_fields__}
     return kind(**(known | _DEFAULTS[kind] | fields))
 

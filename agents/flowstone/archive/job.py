@@ -37,7 +37,8 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
     try:
         documents = reader.events(Document, fetched.crawl_id)
         captured = {document.url for document in documents if document.sha256}
-        failures = [failure for failure in reader.events(Failure) if failure.url not in captured]
+        failures = reader.events(Failure, fetched.crawl_id)
+        failures = [failure for failure in failures if failure.derivation or failure.url not in captured]
         ending = replace(
             ending,
             failures=len(failures),
@@ -46,6 +47,10 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
         )
         if not captured and not fetched.abandoned:
             raise FlowstoneError(_why_nothing(fetched, failures))
+        if fetched.options.rulebook and not fetched.abandoned:
+            from flowstone.extract.closing import closed
+
+            ending = closed(ending, fetched, reader, bodies)
         if not (fetched.options.no_archive or fetched.abandoned):
             archive, packed = _archive(fetched, documents, failures, reader, bodies)
             events.append(archive)

@@ -21,7 +21,7 @@ _KEYS = ("name", "description", "match", "item", "key", "follow", "decimal", "fi
 def load_rules(paths: Sequence[Path]) -> list[Rule]:
     rules: list[Rule] = []
     homes: dict[str, Path] = {}
-    for file in {file.resolve(): file for path in paths for file in _files(path)}.values():
+    for file in {file.resolve(): file for path in paths for file in rule_files(path)}.values():
         rule = _load(file)
         # A rule names a view and a table, and SQL ignores case.
         if (home := homes.setdefault(rule.name.lower(), file)) != file:
@@ -36,7 +36,7 @@ def parse_rule(data: object, origin: str, trusted: bool) -> Rule:
     return _build(Place(plain_copy(data, origin), origin, lines), trusted)
 
 
-def _files(path: Path) -> list[Path]:
+def rule_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     files = sorted(

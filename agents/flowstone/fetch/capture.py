@@ -79,4 +79,8 @@ def capture(
         refs=tuple(found.refs) if found else (),
         template=template,
     )
+    if fetch.options.rulebook and fetch.purpose == "page":
+        from flowstone.extract.guide import guided
+
+        captured = guided(captured, fetch, bodies, document if page else None)
     return Fetched(captured, browser)

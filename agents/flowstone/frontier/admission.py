@@ -23,20 +23,22 @@ def robots_key(url: str) -> str:
     return key_for(f"{split(url).origin}/robots.txt", "robots")
 
 
-def wanted(crawl: Crawl, url: str, purpose: Purpose, seed: int) -> bool:
+def wanted(crawl: Crawl, url: str, purpose: Purpose, seed: int, followed: bool = False) -> bool:
     if is_excluded(url, crawl.options.exclude) or ("#" in url and crawl.options.render == "never"):
         return False
     if crawl.options.no_assets and (purpose in ("style", "asset") or _names_a_file(url)):
         return False
+    if followed and crawl.options.scope_prefix is None and split(url).host in crawl.scopes[seed].hosts:
+        return True
     return purpose != "page" or crawl.scopes[seed].holds(url)
 
 
-def owner(crawl: Crawl, source: Entry, url: str, purpose: Purpose) -> int | None:
+def owner(crawl: Crawl, source: Entry, url: str, purpose: Purpose, followed: bool) -> int | None:
     """The seed that takes a URL which `source` led to, if any does.
 
     A page or a sitemap is fetched for one seed, but serves every seed that would have fetched it.
     """
-    if wanted(crawl, url, purpose, source.seed):
+    if wanted(crawl, url, purpose, source.seed, followed):
         return source.seed
     for seed in crawl.seeds_over(url) if len(crawl.scopes) > 1 else ():
         shares = source.purpose == "sitemap" or crawl.scopes[seed].holds(source.url)
@@ -72,12 +74,13 @@ def follow(crawl: Crawl, source: Entry, refs: Sequence[Ref], at: float) -> None:
         known = crawl.entries.get(key)
         if known and (known.state in ("page", "asset") or _says_nothing_new(known, ref, depth)):
             continue
-        seed = owner(crawl, source, ref.url, ref.use) if deepest is None or depth <= deepest else None
+        is_near = deepest is None or depth <= deepest
+        seed = owner(crawl, source, ref.url, ref.use, ref.followed) if is_near else None
         if seed is None:
             continue
         new = Entry(key=key, url=ref.url, purpose=ref.use, seed=seed, depth=depth, referrer=source.url)
-        new.nesting = 0 if is_link else source.nesting + 1
-        if is_link and not known and source.purpose != "sitemap":
+        new.nesting, new.followed = 0 if is_link else source.nesting + 1, ref.followed
+        if is_link and not (known or ref.followed) and source.purpose != "sitemap":
             shape = shape or traps.lineage(
                 source.url, (r.url for r in refs if r.use == "page"), source.lineage
             )
@@ -86,14 +89,14 @@ def follow(crawl: Crawl, source: Entry, refs: Sequence[Ref], at: float) -> None:
         admit(crawl, new, at)
 
 
-def explore(crawl: Crawl, seed: Entry, at: float) -> None:
+def explore(crawl: Crawl, seed: Entry, at: float, sitemaps: bool) -> None:
     """Looks for what a site has without linking to it. The seed's redirects have settled the scope."""
     origin, options = split(seed.url).origin, crawl.options
     guesses: list[tuple[str, Purpose, bool]] = []
     if not options.no_archive:
         guesses.append((f"{origin}/favicon.ico", "asset", True))
     # A sitemap says nothing of depth, so it would defeat a depth limit.
-    if not options.no_sitemaps and options.max_depth is None:
+    if sitemaps and not options.no_sitemaps and options.max_depth is None:
         robots = crawl.entries.get(robots_key(seed.url))
         named = crawl.robots(robots).sitemaps if robots and robots.state == "done" else ()
         urls = [url for name in named if (url := resolve(name, origin))]
@@ -111,7 +114,7 @@ def reconsider(crawl: Crawl) -> None:
         if entry.state != "open" or entry.deadline or entry.is_seed or entry.purpose == "robots":
             continue
         if (deepest is not None and entry.depth > deepest) or not wanted(
-            crawl, entry.url, entry.purpose, entry.seed
+            crawl, entry.url, entry.purpose, entry.seed, entry.followed
         ):
             with crawl.changing(entry):
                 entry.state = "done"

@@ -35,6 +35,11 @@ class IntakeAgent(Stage[Seed]):
         for seed in inputs:
             crawl_id = seed.value.crawl_id or crawl_id_for(seed.at, seed.place, seed.at)
             start = await intake.start(seed.value, crawl_id, seed.at, self._guard, self.context.allow_private)
+            if seed.value.rules:
+                from flowstone.extract.rulebook import pinned
+
+                start, rules = await asyncio.to_thread(pinned, start, seed.value.rules, self.context.bodies)
+                effects.outputs += rules
             effects.outputs.append(start)
         return effects
 

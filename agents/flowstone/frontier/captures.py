@@ -16,7 +16,7 @@ from flowstone.frontier.records import Entry
 def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> None:
     is_counted = entry.purpose == "page" and not entry.served
     over_budget = is_counted and crawl.budgets[entry.seed].out_of_pages(crawl.options)
-    unwanted = not captured.is_page and crawl.options.no_assets and not entry.is_seed
+    unwanted = not captured.is_page and crawl.options.no_assets and not (entry.is_seed or entry.followed)
     if over_budget or unwanted:
         with crawl.changing(entry):
             entry.answer(visit.attempt)
@@ -25,7 +25,7 @@ def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Non
     admission.follow(crawl, entry, captured.refs, visit.at)
     _hold_files(crawl, captured.loaded, visit.at)
     if entry.is_seed and captured.is_page:
-        admission.explore(crawl, entry, visit.at)
+        admission.explore(crawl, entry, visit.at, sitemaps=not captured.guided)
     is_unseen = visit.stage == "fetch" and bool(captured.template)
     is_held = is_unseen and sampling.choose(crawl.templates[captured.template]) != "accept"
     with crawl.changing(entry):
@@ -74,6 +74,7 @@ def _publish(crawl: Crawl, entry: Entry) -> None:
     fields = {name: getattr(captured, name) for name in names}
     fields |= {"id": event_id(crawl.id, "capture", entry.key), "crawl_id": crawl.id, "at": entry.served_at}
     fields |= {"url": entry.url, "referrer": entry.referrer, "depth": entry.depth, "tier": entry.tier}
+    fields["rulebook"] = crawl.options.rulebook
     if captured.is_page:
         drawn = {name: getattr(captured, name) for name in ("title", "rendered_sha256", "static")}
         crawl.journal.events.append(Page(**fields, **drawn))

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from flowstone.events.base import event_id
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.seed import Seed
@@ -36,7 +38,7 @@ async def start(seed: Seed, crawl_id: str, at: float, guard: Guard, allow_privat
         urls=urls,
         private=private if allow_private else (),
         refused={} if allow_private else dict.fromkeys(private, PRIVATE),
-        options=seed.options,
+        options=replace(seed.options, rulebook=None),
     )
 
 

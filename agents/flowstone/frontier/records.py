@@ -30,6 +30,7 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     referrer: str | None = None
     is_seed: bool = False
     guessed: bool = False  # nothing links to it, so its absence is no failure
+    followed: bool = False  # by a rule, which frees it from the seed's folder and the trap limits
     hops: int = 0  # redirects that led here
     nesting: int = 0  # frames, sheets or sitemaps that led here
 

@@ -105,7 +105,9 @@ def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) 
         return
     if entry.is_seed:
         _move_scope(crawl, entry, target)
-    seed = entry.seed if entry.is_seed else admission.owner(crawl, entry, target, entry.purpose)
+    seed = (
+        entry.seed if entry.is_seed else admission.owner(crawl, entry, target, entry.purpose, entry.followed)
+    )
     if key != entry.key and seed is not None:
         _admit_target(crawl, entry, key, target, seed, visit.at)
     with crawl.changing(entry):
@@ -152,7 +154,17 @@ def _admit_target(crawl: Crawl, entry: Entry, key: str, target: str, seed: int, 
         with crawl.changing(start := crawl.entries[key]):
             start.state, start.url, start.reopened = "open", target, True
         return
-    inherited = ("purpose", "depth", "referrer", "is_seed", "guessed", "nesting", "lineage", "run")
+    inherited = (
+        "purpose",
+        "depth",
+        "referrer",
+        "is_seed",
+        "guessed",
+        "followed",
+        "nesting",
+        "lineage",
+        "run",
+    )
     fields = {name: getattr(entry, name) for name in inherited}
     admission.admit(crawl, Entry(key=key, url=target, seed=seed, hops=entry.hops + 1, **fields), at)
 

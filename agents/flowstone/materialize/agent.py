@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from flowstone.events.base import Event
 from flowstone.events.codec import PUBLIC_EVENTS
+from flowstone.events.derived import RuleUsed
 from flowstone.materialize import catalog
 from flowstone.materialize.writer import TableWriter
 from flowstone.streams.stage import Effects, Input, Stage
@@ -21,6 +22,8 @@ class MaterializeAgent(Stage[Event]):
     async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:
         writer = TableWriter(self.context.bodies.storage)
         await asyncio.to_thread(writer.write, [each.value for each in inputs])
+        if any(isinstance(each.value, RuleUsed) for each in inputs):
+            await self.run()
         return Effects()
 
     async def run(self) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from flowstone.events.errors import OutageError
 from flowstone.materialize.parts import ROOT
+from flowstone.materialize.rule_views import rule_views
 from flowstone.materialize.tables import TABLES
 from flowstone.materialize.views import can_scan, create_view, scan_folder
 from flowstone.storage.files import Storage
@@ -24,7 +25,8 @@ def publish(storage: Storage) -> None:
     """Does nothing where DuckDB cannot reach the parts, as on S3, or when the file is current."""
     if not can_scan(storage):
         return
-    script = ";\n".join(create_view(table, functools.partial(scan_folder, storage)) for table in TABLES)
+    views = [create_view(table, functools.partial(scan_folder, storage)) for table in TABLES]
+    script = ";\n".join([*views, *rule_views(storage)])
     with contextlib.suppress(FileNotFoundError):
         if storage.read(_STAMP) == _stamp(script, storage.read(NAME)):
             return

@@ -12,6 +12,7 @@ from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError
 from flowstone.materialize.columns import schema_of, tag_of
 from flowstone.materialize.parts import crawl_id_of, list_parts, type_folder
+from flowstone.materialize.rule_views import PREFIX, rule_views
 from flowstone.materialize.tables import TABLES, Table
 from flowstone.materialize.views import can_scan, create_view, scan_folder
 from flowstone.storage.files import Storage
@@ -41,6 +42,9 @@ def connect(storage: Storage, sql: str | None = None) -> duckdb.DuckDBPyConnecti
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         for table in _needed(sql):
             connection.execute(create_view(table, scan))
+        if sql is None or PREFIX in sql.lower() or _ABOUT_THE_CATALOG.search(sql):
+            for view in rule_views(storage):
+                connection.execute(view)
     except duckdb.Error as error:
         connection.close()
         raise FlowstoneError(f"Cannot read the tables in {storage.location}: {error}") from None
@@ -50,7 +54,7 @@ def connect(storage: Storage, sql: str | None = None) -> duckdb.DuckDBPyConnecti
 def _needed(sql: str | None) -> tuple[Table, ...]:
     if sql is None or _ABOUT_THE_CATALOG.search(sql):
         return TABLES
-    words = set(re.findall(r"\w+", sql.lower()))
+    words = set(re.findall(r"\w+", sql.lower())) | ({"records"} if PREFIX in sql.lower() else set())
     return tuple(table for table in TABLES if table.name in words)
 
 

@@ -38,7 +38,7 @@ class CrawlReader:
         """Sorted by id, with the duplicates that the tables keep. With no derivation, those of all."""
         kept: dict[str, tuple[tuple[float, int], E]] = {}
         for row in self._rows(tag_of(kind), None, set()):
-            if derivation is not None and row.get("derivation", derivation) != derivation:
+            if derivation is not None and row.get("derivation") not in (None, derivation):
                 continue
             rank = (row["at"], row.pop(TIEBREAK))
             if row["id"] not in kept or rank < kept[row["id"]][0]:
@@ -69,8 +69,8 @@ class CrawlReader:
                 "Run the same version of Flowstone on every worker."
             )
         is_failure = tag == tag_of(Failure)
-        for row in self._rows(tag, ["id", "stage" if is_failure else "derivation"], self._polled):
-            if not is_failure or row["stage"] in VISIT_STAGES:
+        for row in self._rows(tag, ["id", "derivation", *(["stage"] if is_failure else [])], self._polled):
+            if not is_failure or row["stage"] in VISIT_STAGES or row.get("derivation"):
                 self._ids[tag, row.get("derivation")].add(row["id"])
         return len(self._ids[tag, derivation]) >= count
 

@@ -10,7 +10,7 @@ A view must let a filter on crawl_id through: join, group and partition by it.
 from dataclasses import dataclass
 
 from flowstone.events.base import Event
-from flowstone.events.derived import Archive, Document, Links
+from flowstone.events.derived import Archive, Document, Extraction, Links, Record, RuleUsed
 from flowstone.events.facts import (
     Asset,
     CrawlFetched,
@@ -23,7 +23,7 @@ from flowstone.events.facts import (
 )
 
 # Which derivation of a crawl the tables show. A crawl's first derivation has the crawl's own id.
-SHOWN_DERIVATION = "derivation = crawl_id"
+SHOWN_DERIVATION = "coalesce(derivation, crawl_id) = crawl_id"
 
 # The stages whose failure is the outcome of a URL, as a capture or a redirect is.
 VISIT_STAGES = ("fetch", "render")
@@ -126,6 +126,27 @@ TABLES = (
         FROM {document}
         """,
     ),
+    Table(
+        "records",
+        (Record,),
+        # Of the rows that share a key, one that needed no healing is shown.
+        """
+        SELECT crawl_id, url, rule, data, healed, confidence, site, "key", position,
+               happened_at AS captured_at, derivation
+        FROM {record}
+        QUALIFY row_number() OVER (
+            PARTITION BY crawl_id, site, rule, coalesce('key ' || "key", id) ORDER BY healed, url, position
+        ) = 1
+        """,
+    ),
+    Table(
+        "extractions",
+        (Extraction,),
+        """
+        SELECT crawl_id, url, site, rule, "rows", tally, problems, repairs, lost, derivation FROM {extraction}
+        """,
+    ),
+    Table("rules", (RuleUsed,), "SELECT crawl_id, name, definition, derivation FROM {rule}"),
     Table(
         "archives",
         (Archive,),

@@ -39,13 +39,13 @@ def scan_folder(storage: Storage, kind: type[Event]) -> str:
         f"'{name}': {{name: '{name}', type: '{sql}', default_value: NULL}}" for name, sql in types.items()
     )
     options = f"schema = MAP {{{schema}}}, filename = true, hive_partitioning = false, allow_empty = true"
-    named, other = (_literal(f"{folder}/{pattern}") for pattern in (NAMED_PARTS, OTHER_PARTS))
+    named, other = (literal(f"{folder}/{pattern}") for pattern in (NAMED_PARTS, OTHER_PARTS))
     # With no parts a scan has none of the columns, so a branch without rows supplies them.
     nulls = ", ".join(f'NULL::{sql} AS "{name}"' for name, sql in (types | {"filename": "VARCHAR"}).items())
     # With crawl_id taken from the path, a filter on it drops files before any is opened. That holds
     # only while the expression cannot raise, which rules out url_decode and unhex.
     return f"""(
-        SELECT * REPLACE (regexp_extract(filename, {_literal(CRAWL_ID_IN_PATH)}, 1) AS crawl_id)
+        SELECT * REPLACE (regexp_extract(filename, {literal(CRAWL_ID_IN_PATH)}, 1) AS crawl_id)
         FROM (
             FROM read_parquet({named}, {options})
             UNION ALL BY NAME SELECT {nulls} WHERE false
@@ -73,11 +73,11 @@ def _distinct(rows: str) -> str:
 def _field(column: Column) -> str:
     value = f'"{column.name}"'
     if column.default is not None:
-        value = f"coalesce({value}, {_literal(column.default)})"
+        value = f"coalesce({value}, {literal(column.default)})"
     return f'CAST({value} AS {column.sql}) AS "{column.name}"'
 
 
-def _literal(value: object) -> str:
+def literal(value: object) -> str:
     if isinstance(value, tuple | list):
-        return f"[{', '.join(map(_literal, value))}]"
+        return f"[{', '.join(map(literal, value))}]"
     return "'" + str(value).replace("'", "''") + "'"

@@ -38,11 +38,16 @@ def outcome_of(job: Render, result: Rendered | Received, bodies: BodyStore) -> O
     drawn = replace(
         served, rendered_sha256=bodies.put(result.html), loaded=_files(job, result, found, bodies)
     )
+    shown = replace(drawn, title=found.title, refs=found.refs, template=served.template if job.served else "")
+    if job.fetch.options.rulebook and job.fetch.purpose == "page":
+        from flowstone.extract.guide import guided
+
+        shown = guided(shown, job.fetch, bodies, document)
     if job.served and served.template and not result.mended:
         original = parse_page(bodies.get(served.sha256), served.charset, served.media_type)
         if not scripts_matter(original, survey_page(original, url), document, found):
             return replace(drawn, static=True)
-    return replace(drawn, title=found.title, refs=found.refs, template=served.template if job.served else "")
+    return shown
 
 
 def _as_fetched(fetch: Fetch, received: Received, bodies: BodyStore) -> Outcome:

@@ -38,10 +38,7 @@ def clean(
     if syntax is None:
         return None
     if syntax in ("html", "xhtml"):
-        document = parse_page(body, charset, media_type)
-        if rendered:
-            noscript.drop_notices(document)
-        return clean_page(document, url, rendered=rendered)
+        return clean_page(parse_page(body, charset, media_type), url, rendered=rendered)
     references = references_for(url, sealed=syntax == "xml")
     marked = rewrite(body, media_type, charset, references)
     if marked is None:
@@ -53,6 +50,8 @@ def clean(
 
 def clean_page(document: Document, url: str, *, rendered: bool = False) -> Clean:
     """Takes a tree from `parse_page`, and uses it up."""
+    if rendered:
+        noscript.drop_notices(document)
     references = references_for(url)
     title, language = page.title_of(document), _language(document)
     description = _content(document, 'meta[name="description" i]', 'meta[property="og:description"]')

@@ -25,6 +25,7 @@ MOST_SCOPES_SHOWN = 5
 @takes_seed
 def crawl(
     seed: "Seed",
+    context: typer.Context,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.zim", help="Default: HOST.zim.")
     ] = None,
@@ -83,6 +84,7 @@ def crawl(
         print(
             msgspec.json.encode(msgspec.to_builtins(finished) | {"output": output and str(output)}).decode()
         )
+    summary.report_rules(finished, [Path(path) for path in context.params["rules"] or ()])
     if finished.state != "finished":
         raise FlowstoneError(finished.reason or f"The crawl was {finished.state}.")
     output = output if finished.archive_path else None

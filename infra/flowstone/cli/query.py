@@ -1,16 +1,14 @@
 """`flowstone query`: SQL over the tables, with no broker."""
 
-import contextlib
 import os
-import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, BinaryIO, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import typer
 
 from flowstone.cli import options
 from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.storage.whole import whole_file
 
 Format = Literal["table", "json", "jsonl", "csv", "parquet"]
 
@@ -38,7 +36,7 @@ def query(
     extension = output.suffix.lower().removeprefix(".") if output else None
     chosen = format or (extension if extension and extension in get_args(Format) else "table")
     try:
-        with _opened(output) as out:
+        with whole_file(output) as out:
             if chosen == "parquet" and out.isatty():
                 raise InputError("Parquet is binary and would garble the terminal. Add -o FILE, or a pipe.")
             write_result(files, sql, chosen, out)
@@ -46,33 +44,3 @@ def query(
         pass  # the reader, such as `head`, has all that it wants
     except OSError as error:
         raise FlowstoneError(f"Cannot write {output or 'the result'}: {error.strerror}.") from None
-
-
-@contextlib.contextmanager
-def _opened(output: Path | None) -> Iterator[BinaryIO]:
-    """A file is replaced only by a whole result."""
-    out: BinaryIO
-    if output is None:
-        # A buffer of our own leaves Python nothing to flush into a closed pipe at exit.
-        with open(sys.stdout.fileno(), "wb", closefd=False) as out:
-            yield out
-    elif output.exists() and not output.is_file():
-        with _created(output, output) as out:
-            yield out
-    else:
-        target = output.resolve()
-        partial = target.with_name(f".flowstone-{os.getpid()}.tmp")
-        out = _created(partial, output)
-        try:
-            with out:
-                yield out
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-def _created(path: Path, output: Path) -> BinaryIO:
-    try:
-        return path.open("wb")
-    except OSError as error:
-        raise InputError(f"Cannot write {output}: {error.strerror}.") from None

@@ -68,6 +68,8 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "no_sitemaps": _switch("--no-sitemaps", "Do not read sitemaps."),
         "session": _value(str, "NAME", "A login or proxies from `flowstone session add`."),
         "render": _value(str, "auto|always|never", "When to use a browser. Default: auto."),
+        "rules": _value(list[Path], "FILE_OR_FOLDER", "Extract rows by these rule files. Repeats."),
+        "strict": _switch("--strict", "Fail if a rule cannot convert a value."),
         "no_archive": _switch("--no-archive", "Fill the tables only."),
         "no_assets": _switch("--no-assets", "Fetch pages only."),
     }
@@ -101,6 +103,10 @@ def _seed(values: dict[str, Any]) -> "Seed":
         urls += _read_seeds(listing)
     if not urls:
         raise InputError("Give a URL to start from, such as https://example.org/.")
+    if paths := values.pop("rules"):
+        from flowstone.extract.load import load_rules
+
+        values["rules"] = [rule.data for rule in load_rules(paths)]
     first, *others = dict.fromkeys(urls)
     try:
         seed = msgspec.convert(

@@ -33,10 +33,20 @@ def deliver(address: str, storage: Storage, output: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
+def report_rules(finished: CrawlFinished, rule_paths: list[Path]) -> None:
+    for line in (*finished.report, *(f"warning: {warning}" for warning in finished.warnings)):
+        say(line)
+    for name, repairs in finished.repairs.items():
+        from flowstone.cli.repairs import offer
+
+        offer(rule_paths, name, repairs)
+
+
 def report(finished: CrawlFinished, storage: Storage, output: Path | None, elapsed: float) -> None:
     counts = [
         counted(finished.pages, "page"),
         counted(finished.assets, "asset"),
+        *([counted(finished.records, "row")] if finished.report else []),
         counted(finished.failures, "failure"),
     ]
     say(f"Crawl {finished.crawl_id}: {', '.join(counts)} in {elapsed:.1f} s.")
@@ -60,6 +70,8 @@ def report(finished: CrawlFinished, storage: Storage, output: Path | None, elaps
         say(f"  flowstone open {shlex.quote(str(output))}")
     where = f"where crawl_id = '{finished.crawl_id}'"
     say(f'  flowstone query "select url, title from pages {where}"')
+    if finished.records:
+        say(f'  flowstone query "select url, data from records {where}"')
     if finished.failures:
         say(f'  flowstone query "select url, reason from failures {where}"')
 

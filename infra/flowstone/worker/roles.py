@@ -54,9 +54,9 @@ class Cast:
         return [RenderAgent(context, renderer)]
 
     def _derive(self) -> Sequence["Stage[Any]"]:
-        from flowstone.sanitize.agent import SanitizeAgent
+        from flowstone.derive.agent import DeriveAgent
 
-        return [SanitizeAgent(self.context)]
+        return [DeriveAgent(self.context)]
 
     def _sink(self) -> Sequence["Stage[Any]"]:
         from flowstone.archive.agent import ArchiveAgent

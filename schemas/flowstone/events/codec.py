@@ -20,6 +20,9 @@ PublicEvent = (
     | facts.Failure
     | derived.Document
     | derived.Links
+    | derived.RuleUsed
+    | derived.Record
+    | derived.Extraction
     | derived.Archive
 )
 WorkEvent = (

@@ -1,6 +1,6 @@
 """Derivations: events that can be made again from the facts, with no request to the site."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from flowstone.events.base import Event
 
@@ -35,6 +35,44 @@ class Links(Event, frozen=True, kw_only=True, tag="links"):
     derivation: str
     source: str
     targets: tuple[str, ...]
+
+
+class RuleUsed(Event, frozen=True, kw_only=True, tag="rule"):
+    """A rule in force. `columns` gives each field's DuckDB type."""
+
+    derivation: str
+    name: str
+    definition: dict[str, Any]
+    columns: tuple[tuple[str, str], ...]
+
+
+class Record(Event, frozen=True, kw_only=True, tag="record"):
+    """One extracted row. Rows of one site and rule that share a `key` are the same thing."""
+
+    derivation: str
+    url: str
+    site: str
+    rule: str
+    position: int  # on its page
+    data: dict[str, Any]
+    key: str | None = None
+    healed: bool = False
+    confidence: dict[str, float] = {}  # of each field that was relocated
+
+
+class Extraction(Event, frozen=True, kw_only=True, tag="extraction"):
+    """How one rule fared on one capture."""
+
+    derivation: str
+    capture_id: str
+    url: str
+    site: str
+    rule: str
+    rows: int
+    tally: dict[str, Any]
+    problems: tuple[dict[str, Any], ...] = ()
+    repairs: dict[str, str] = {}
+    lost: tuple[str, ...] = ()  # fields that stopped matching and were not found again
 
 
 class Archive(Event, frozen=True, kw_only=True, tag="archive"):

@@ -50,6 +50,10 @@ class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
     skipped: int = 0
     missing_assets: int = 0
     removed: dict[str, int] = {}
+    records: int = 0
+    report: tuple[str, ...] = ()  # each field's fill rate, by site and rule
+    warnings: tuple[str, ...] = ()
+    repairs: dict[str, dict[str, str]] = {}  # by rule and field: the selector that healing found
 
 
 class Capture(Event, frozen=True, kw_only=True):
@@ -65,6 +69,7 @@ class Capture(Event, frozen=True, kw_only=True):
     sha256: str
     bytes: int
     tier: Tier = "http"
+    rulebook: str | None = None  # as in the crawl's options when it was captured
 
 
 class Page(Capture, frozen=True, kw_only=True, tag="page"):
@@ -98,3 +103,4 @@ class Failure(Event, frozen=True, kw_only=True, tag="failure"):
     referrer: str | None = None
     use: Use | None = None
     curable: bool = False  # a later run may succeed; false for what is broken on the site itself
+    derivation: str | None = None  # set where deriving failed, and not fetching

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -42,6 +42,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     no_archive: bool = False
     no_assets: bool = False
+    strict: bool = False
+    # Set when the crawl starts: the SHA-256 of the rules and fingerprints in force.
+    rulebook: str | None = None
 
 
 class Seed(Options, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -50,6 +53,7 @@ class Seed(Options, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     url: str | None = None
     urls: tuple[str, ...] = ()
     crawl_id: CrawlId | None = None
+    rules: tuple[dict[str, Any] | str, ...] = ()  # each as in a rule file, or the text of one
 
     @property
     def all_urls(self) -> tuple[str, ...]:

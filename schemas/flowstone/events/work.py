@@ -16,6 +16,7 @@ class Ref(msgspec.Struct, frozen=True, array_like=True):
 
     url: str
     use: Use | Literal["sitemap"]
+    followed: bool = False  # a rule's `follow` chose it
 
 
 class Fetch(Event, frozen=True, kw_only=True, tag="fetch"):
@@ -47,6 +48,7 @@ class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", t
     rendered_sha256: str | None = None
     refs: tuple[Ref, ...] = ()
     template: str = ""  # set where only a browser can tell whether the page's scripts matter
+    guided: bool = False  # its links are only those that a rule follows
     static: bool = False  # see facts.Page
     loaded: "dict[str, Captured]" = {}  # by URL: files of the page that the browser had already
 

@@ -76,6 +76,11 @@ def without_fragment(url: str) -> str:
     return url.partition("#")[0]
 
 
+def site_name(url: str) -> str:
+    """The name under which a site's rows and lessons are kept: its host and port, without "www."."""
+    return split(url).host.removeprefix("www.")
+
+
 def route_of(url: str) -> str:
     """The fragment, with its "#", if it is of the kind by which a script chooses the page to show."""
     fragment = url.partition("#")[2].partition("#")[0]

@@ -11,7 +11,9 @@ A_DAY = FOREVER | {"retention.ms": "86400000", "segment.ms": "86400000"}
 A_MONTH = A_DAY | {"retention.ms": "2592000000"}
 CHANGELOG = FOREVER | {"cleanup.policy": "compact,delete", "segment.bytes": str(64 << 20)}
 
-PUBLIC = ("seeds", "crawls", "pages", "assets", "redirects", "failures", "documents", "links", "archives")
+FACTS = ("crawls", "pages", "assets", "redirects", "failures")
+DERIVED = ("documents", "links", "rules", "records", "extractions", "archives")
+PUBLIC = ("seeds", *FACTS, *DERIVED)
 CONFIGS = dict.fromkeys(PUBLIC, FOREVER) | {
     "frontier": A_MONTH,
     "fetches": A_DAY,
@@ -41,6 +43,9 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     facts.Failure: ("failures", "crawl_id"),
     derived.Document: ("documents", "url"),
     derived.Links: ("links", "source"),
+    derived.RuleUsed: ("rules", "crawl_id"),
+    derived.Record: ("records", "url"),
+    derived.Extraction: ("extractions", "url"),
     derived.Archive: ("archives", "crawl_id"),
     work.Start: ("frontier", "site"),
     work.Fetch: ("fetches", "url"),

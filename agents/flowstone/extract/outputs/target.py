@@ -2,16 +2,13 @@
 
 import contextlib
 import pickle
-import shutil
-import sys
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from flowstone.events.errors import InputError
+from flowstone.storage.whole import whole_file
 
 Row = Mapping[str, Any]
 
@@ -22,34 +19,9 @@ class Target:
     columns: Sequence[str] = ()  # rows may bring more
     keys: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by rule
 
-    @contextlib.contextmanager
-    def open(self) -> Iterator[BinaryIO]:
+    def open(self) -> contextlib.AbstractContextManager[BinaryIO]:
         """A file is replaced only once the block has ended well."""
-        if self.path is None:
-            # A buffer of our own leaves Python nothing to flush into a closed pipe at exit.
-            with open(sys.stdout.fileno(), "wb", closefd=False) as out:
-                yield out
-        elif self.path.exists() and not self.path.is_file():
-            with self._create(self.path) as device:
-                yield device
-        else:
-            final = self.path.resolve()
-            partial = final.with_name(f".flowstone-{uuid.uuid4().hex[:12]}.tmp")
-            file = self._create(partial)
-            try:
-                with file:
-                    if final.exists():
-                        shutil.copymode(final, partial)
-                    yield file
-                partial.replace(final)
-            finally:
-                partial.unlink(missing_ok=True)
-
-    def _create(self, path: Path) -> BinaryIO:
-        try:
-            return path.open("wb")
-        except OSError as error:
-            raise InputError(f"Cannot write {self.path}: {error.strerror}.") from None
+        return whole_file(self.path)
 
 
 class Spool:

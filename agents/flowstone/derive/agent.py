@@ -1,15 +1,15 @@
-"""pages, assets -> documents, links."""
+"""pages, assets -> documents, links, records, extractions."""
 
 import asyncio
 from collections.abc import Sequence
 
+from flowstone.derive.answer import answer
 from flowstone.events.facts import Asset, Page
-from flowstone.sanitize.answer import answer
 from flowstone.streams.stage import Effects, Input, Stage
 
 
-class SanitizeAgent(Stage[Page | Asset]):
-    name = "sanitize"
+class DeriveAgent(Stage[Page | Asset]):
+    name = "derive"
     topics = ("pages", "assets")
     accepts = (Page, Asset)
     batch = 16
@@ -18,6 +18,5 @@ class SanitizeAgent(Stage[Page | Asset]):
         return await asyncio.to_thread(self._answer, [each.value for each in inputs])
 
     def _answer(self, captures: Sequence[Page | Asset]) -> Effects:
-        return Effects(
-            [event for each in captures for event in answer(each, each.crawl_id, self.context.bodies)]
-        )
+        bodies = self.context.bodies
+        return Effects([event for each in captures for event in answer(each, each.crawl_id, bodies)])

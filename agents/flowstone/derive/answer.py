@@ -1,0 +1,45 @@
+"""Answers a capture with exactly one document, which counts the other events that were derived from it."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from flowstone.derive.material import Material
+from flowstone.events import codec
+from flowstone.events.base import Event
+from flowstone.events.derived import Document
+from flowstone.events.errors import FlowstoneError, OutageError
+from flowstone.events.facts import Asset, Page
+from flowstone.sanitize import answer as sanitize
+from flowstone.storage.bodies import BodyStore
+
+log = logging.getLogger(__name__)
+
+
+def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Event]:
+    material = Material(capture, derivation, bodies)
+    events: list[Event] = []
+    if capture.rulebook:
+        from flowstone.extract.answer import extracted
+
+        events += _attempt("extract", extracted, material)
+    # Last, because it uses the tree up.
+    events += _attempt("sanitize", sanitize.cleaned, material)
+    siblings = [event for event in events if not isinstance(event, Document)]
+    unclean = replace(sanitize.as_captured(material), sha256=None, bytes=0)
+    document = next((event for event in events if isinstance(event, Document)), unclean)
+    return [*siblings, replace(document, siblings=dict(Counter(codec.tag(type(each)) for each in siblings)))]
+
+
+def _attempt(stage: str, step: Callable[[Material], Iterable[Event]], material: Material) -> list[Event]:
+    try:
+        return list(step(material))
+    except OutageError:
+        raise
+    except Exception as error:
+        expected = isinstance(error, FlowstoneError)
+        if not expected:
+            log.exception("Failed on %r.", material.capture.url)
+        return [material.failure(stage, f"{error if expected else repr(error)}")]

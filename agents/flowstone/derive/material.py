@@ -1,0 +1,54 @@
+"""A capture as the deriving steps see it. Its body is read, and parsed, once for all of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from turbohtml import Document
+
+from flowstone.events.base import event_id
+from flowstone.events.facts import Asset, Failure, Page
+from flowstone.sanitize.parse import parse_page
+from flowstone.storage.bodies import BodyStore
+
+LONGEST_REASON = 2000
+
+
+@dataclass(frozen=True)
+class Material:
+    capture: Page | Asset
+    derivation: str
+    bodies: BodyStore
+
+    @property
+    def is_drawn(self) -> bool:
+        return isinstance(self.capture, Page) and self.capture.is_drawn
+
+    @property
+    def charset(self) -> str | None:
+        return "utf-8" if self.is_drawn else self.capture.charset
+
+    @cached_property
+    def body(self) -> bytes:
+        capture = self.capture
+        drawn = capture.rendered_sha256 if isinstance(capture, Page) and capture.is_drawn else None
+        return self.bodies.get(drawn or capture.sha256)
+
+    @cached_property
+    def document(self) -> Document:
+        return parse_page(self.body, self.charset, self.capture.media_type)
+
+    def envelope(self, *name: object) -> dict[str, Any]:
+        """The fields that every derived event has. `name` tells it from the capture's others."""
+        capture = self.capture
+        unique = event_id(self.derivation, capture.id, *name)
+        return {"id": unique, "crawl_id": capture.crawl_id, "at": capture.at, "derivation": self.derivation}
+
+    def failure(self, stage: str, reason: str, *name: object) -> Failure:
+        return Failure(
+            **self.envelope("failure", stage, *name),
+            url=self.capture.url,
+            stage=stage,
+            reason=reason[:LONGEST_REASON],
+            referrer=self.capture.referrer,
+        )

@@ -1,0 +1,73 @@
+"""A capture's rows, and how each rule fared on it, as events."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from flowstone.derive.material import Material
+from flowstone.events.base import Event
+from flowstone.events.derived import Extraction, Record
+from flowstone.events.facts import Page
+from flowstone.extract.engine import RuleError, extract, follow_links
+from flowstone.extract.guide import is_readable_json
+from flowstone.extract.rule import Rule
+from flowstone.extract.rulebook import Rulebook, rulebook
+from flowstone.extract.source import Source, source_of
+from flowstone.urls.identity import site_name
+
+LARGEST_ROW = 800_000  # bytes; a Kafka message holds little more
+
+
+def source_for(material: Material) -> Source | None:
+    capture = material.capture
+    if isinstance(capture, Page):
+        return Source(capture.url, datetime.fromtimestamp(capture.at, UTC), material.document)
+    if capture.use == "page" and is_readable_json(capture.media_type, capture.bytes):
+        return source_of(material.body, capture.url, capture.media_type, capture.charset, capture.at)
+    return None
+
+
+def extracted(material: Material) -> Iterator[Event]:
+    book = rulebook(material.capture.rulebook, material.bodies)
+    rules = [rule for rule in book.rules if rule.applies_to(material.capture.url)]
+    if rules and (source := source_for(material)):
+        for rule in rules:
+            try:
+                yield from _by_rule(rule, book, source, material)
+            except RuleError as error:
+                yield material.failure("extract", str(error), rule.name)
+
+
+def _by_rule(rule: Rule, book: Rulebook, source: Source, material: Material) -> list[Event]:
+    healer = book.healer(rule, source.url)
+    result = extract(rule, source, healer)
+    if healer:
+        follow_links(rule, source, healer)  # for the repairs of `follow`
+    common: dict[str, Any] = {"url": source.url, "site": site_name(source.url), "rule": rule.name}
+    events: list[Event] = []
+    for position, row in enumerate(result.rows):
+        record = Record(
+            **material.envelope("record", rule.name, position) | common,
+            position=position,
+            data=row.data,
+            key=row.key,
+            healed=bool(row.healed),
+            confidence=row.healed,
+        )
+        if len(msgspec.json.encode(record)) <= LARGEST_ROW:
+            events.append(record)
+        else:
+            reason = f'rule "{rule.name}": row {position + 1} is larger than {LARGEST_ROW:,} bytes'
+            events.append(material.failure("extract", reason, rule.name, position))
+    extraction = Extraction(
+        **material.envelope("extraction", rule.name) | common,
+        capture_id=material.capture.id,
+        rows=len(result.rows),
+        tally=msgspec.to_builtins(result.tally),
+        problems=tuple(msgspec.to_builtins(result.problems)),
+        repairs=healer.repairs if healer else {},
+        lost=tuple(healer.lost) if healer else (),
+    )
+    return [*events, extraction]

@@ -1,0 +1,103 @@
+"""The end of a crawl with rules: its report, and the fingerprints that it leaves for the next."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from flowstone.derive.material import Material
+from flowstone.events.derived import Extraction
+from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Page
+from flowstone.extract import report
+from flowstone.extract.answer import source_for
+from flowstone.extract.healing import MarkStore, learn
+from flowstone.extract.rulebook import MARKS, Rulebook, rulebook
+from flowstone.extract.tally import Problem, Tally
+from flowstone.materialize import catalog
+from flowstone.materialize.reader import CrawlReader
+from flowstone.storage.bodies import BodyStore
+from flowstone.urls.identity import site_name
+
+SAMPLES = 4
+MOST_LINES = 1000  # they travel in one event
+
+Groups = dict[tuple[str, str], list[Extraction]]  # by site and rule
+
+
+def closed(
+    ending: CrawlFinished, fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore
+) -> CrawlFinished:
+    book = rulebook(fetched.options.rulebook, bodies)
+    groups: Groups = defaultdict(list)
+    extractions = sorted(reader.events(Extraction, fetched.crawl_id), key=lambda each: each.url)
+    for extraction in extractions:
+        groups[extraction.site, extraction.rule].append(extraction)
+    tallies = {key: sum(map(_tally, group), Tally()) for key, group in groups.items()}
+    _leave_marks(book, groups, tallies, reader, bodies)
+    catalog.publish(bodies.storage)  # The rules' views are there by the time that the crawl is finished.
+    warnings = [*_unused(book, fetched, groups), *_lost(groups), *report.warnings(tallies)]
+    ending = replace(
+        ending,
+        records=sum(extraction.rows for extraction in extractions),
+        report=tuple(line[:300] for line in report.report_lines(tallies)[:MOST_LINES]),
+        warnings=tuple(line[:400] for line in warnings[:MOST_LINES]),
+        repairs=_repairs(extractions),
+    )
+    if fetched.options.strict and (faulty := next((each for each in extractions if each.problems), None)):
+        problem = msgspec.convert(faulty.problems[0], Problem)
+        return replace(ending, state="failed", reason=report.strict_message(faulty.url, faulty.rule, problem))
+    return ending
+
+
+def _tally(extraction: Extraction) -> Tally:
+    return msgspec.convert(extraction.tally, Tally)
+
+
+def _unused(book: Rulebook, fetched: CrawlFetched, groups: Groups) -> list[str]:
+    sites, names = {site for site, _ in groups}, {name for _, name in groups}
+    idle = [rule.name for rule in book.rules if rule.fields and rule.name not in names]
+    bare = [site for site in dict.fromkeys(map(site_name, fetched.urls)) if site not in sites]
+    warnings = [f'{name}: no rows, as it applied to no page. Check "match".' for name in idle]
+    return warnings + [f"{site}: no rows, as no rule applied to a page of it." for site in bare]
+
+
+def _lost(groups: Groups) -> list[str]:
+    return [
+        f'{rule} on {site}: "{field}" stopped matching on {count:,} pages, and was not found again.'
+        for (site, rule), group in sorted(groups.items())
+        for field, count in Counter(field for each in group for field in each.lost).items()
+    ]
+
+
+def _repairs(extractions: Iterable[Extraction]) -> dict[str, dict[str, str]]:
+    """For each field, the selector that most pages agree on."""
+    votes = Counter((each.rule, *repair) for each in extractions for repair in each.repairs.items())
+    repairs: dict[str, dict[str, str]] = {}
+    for (rule, field, selector), _ in votes.most_common(MOST_LINES):
+        repairs.setdefault(rule, {}).setdefault(field, selector)
+    return repairs
+
+
+def _leave_marks(
+    book: Rulebook, groups: Groups, tallies: report.Tallies, reader: CrawlReader, bodies: BodyStore
+) -> None:
+    captures: dict[str, Page | Asset] = {each.id: each for each in reader.events(Page)}
+    captures |= {each.id: each for each in reader.events(Asset)}
+    rules, store = {rule.name: rule for rule in book.rules}, MarkStore(bodies.storage, MARKS)
+    for (site, name), group in groups.items():
+        if name not in rules:  # The crawl was resumed with other rules.
+            continue
+        best = sorted((each for each in group if _tally(each).rows), key=_merit)[:SAMPLES]
+        sources = [source_for(Material(captures[each.capture_id], each.derivation, bodies)) for each in best]
+        samples = [source for source in sources if source]
+        if samples and (
+            marks := learn(rules[name], samples, tallies[site, name], book.marks(rules[name], site))
+        ):
+            store.put(site, name, marks)
+
+
+def _merit(extraction: Extraction) -> tuple[int, int]:
+    """Pages on which the most fields matched by their own selectors go first, then the fullest."""
+    fields = _tally(extraction).fields.values()
+    return -sum(field.filled > field.healed for field in fields), -extraction.rows

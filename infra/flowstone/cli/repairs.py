@@ -1,0 +1,16 @@
+"""Offers what healing found as a diff of the user's rule file."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from flowstone.cli.text import read_text, say
+from flowstone.extract.healing import repaired
+from flowstone.extract.load import load_rules, rule_files
+
+
+def offer(paths: Sequence[Path], name: str, repairs: Mapping[str, str]) -> None:
+    for file in (file for path in paths for file in rule_files(path)):
+        if load_rules([file])[0].name == name and (
+            diff := repaired(read_text(file), str(file), dict(repairs))
+        ):
+            say(f"To repair {name}:\n" + diff.replace("\r\n", "\n").expandtabs(4).rstrip("\n"))
