@@ -12,6 +12,7 @@ from flowstone.extract.healing.selectors import ITSELF, proposals
 
 MARGIN = 1.25  # over the next column that would give other values
 MOST_ELEMENTS = 5000  # looked at in one row
+MOST_MEMBERS = 200  # of a `many` field in one row
 MOST_SEEDS = 60  # elements from which selectors are proposed, for one field
 
 
@@ -37,7 +38,9 @@ def cells_of(wanted: Wanted, column: Sequence[Sequence[Element]]) -> list[Cell]:
 
 def promise(wanted: Wanted, element: Element) -> int:
     """A quick look at one element: 0 if it cannot be the field, more the likelier it is."""
-    if not (value := wanted.read(element)) or len(value) > 200 + 20 * max(map(len, wanted.mark.values)) ** 2:
+    if wanted.attr == "text" and len(element.text) > wanted.longest:
+        return 0
+    if not (value := wanted.read(element)):
         return 0
     fits = cells.shape(value) in wanted.mark.shapes
     if not (fits or wanted.address or (wanted.numeric and len(value) < 40)) or wanted.convert(value) is None:
@@ -56,8 +59,13 @@ def candidates(wanted: Wanted, rows: Rows) -> list[Candidate]:
     """Best first."""
     found: dict[tuple[Element, ...], Candidate] = {}
     for css in dict.fromkeys(_selectors(wanted, rows)):
-        column = [select(scope, css) for scope in rows.scopes]
-        if not wanted.many and any(len({wanted.read(e) for e in elements[:9]}) > 1 for elements in column):
+        column = []
+        for scope in rows.scopes:
+            elements = select(scope, css)
+            if not wanted.many and any(wanted.read(e) != wanted.read(elements[0]) for e in elements[1:9]):
+                break
+            column.append(elements)
+        if len(column) < len(rows.scopes) or max(map(len, column)) > MOST_MEMBERS:
             continue
         filled = cells_of(wanted, column)
         key = tuple(cell.element for cell in filled)

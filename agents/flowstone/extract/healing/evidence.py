@@ -45,6 +45,12 @@ class Wanted:
     def vocabulary(self) -> set[str]:
         return {word for value in self.mark.values for word in cells.words(value)}
 
+    @cached_property
+    def longest(self) -> int:
+        """Of the text of an element worth reading. Remembered values are cut, so a long one sets no bound."""
+        size = max(map(len, self.mark.values))
+        return 500 + 10 * size if size < cells.LONGEST else 100_000
+
     @property
     def numeric(self) -> bool:
         return all("9" in shape for shape in self.mark.shapes[:1])

@@ -70,16 +70,21 @@ def find_items(
 ) -> Group | None:
     """The selector is relative to each of `scopes`. `fits` can refuse a group before it is weighed."""
     usual = [field for field in fields if field.mark.fill > 0.5] or fields
+    longest = 1500 + 20 * sum(max(map(len, field.mark.values)) for field in fields)  # an item's text
     best, most = None, 0.0
     for css, items in islice((g for g in _groups(scopes, usual) if fits(g[1])), MOST_GROUPS):
         if len(items) * len(fields) <= most:
             continue
         some = items[:: len(items) // MOST_WEIGHED + 1]
+        if sum(len(item.text) for item in some) > len(some) * longest:
+            continue
         found = assign(fields, rows_of(some))
         count = sum(field.path in found for field in usual)
         if count < min(2, len(usual)) or count < len(usual) / 2:
             continue
         filled = sum(len({cell.row for cell in column.cells}) for column in found.values())
+        if filled < 0.75 * len(some) * sum(field.mark.fill for field in fields if field.path in found):
+            continue  # unlike boxes, each with a field or two
         if (size := filled * len(items) / len(some)) > most:
             best, most = Group(css, items, found), size
     return best and _without_strays(best, scopes)

@@ -96,7 +96,7 @@ def _weakness(css: str) -> tuple[bool, bool, bool]:
 
 
 def find_several(root: Node, mark: Column, items: Sequence[Element]) -> tuple[str, list[Element]] | None:
-    """Links such as those to each product, by the folder that they lead to: the items' own, if any."""
+    """Links such as those to products, by the folder that they lead to: the items' own, if any."""
     folders = {cells.address_shape(value) for value in mark.values}
     scopes: Sequence[Node] = items or [root]
     links = [a for scope in scopes for a in [scope, *scope.select("a[href]")] if isinstance(a, Element)]
