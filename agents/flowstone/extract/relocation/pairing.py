@@ -26,7 +26,6 @@ FEATURES = (
         "other text and link",
         "reworded among steady kin",
         "other number of kin",
-        "other length of list",
         "bias",
     ),
 )
@@ -86,7 +85,6 @@ class Pairing:
             self._steadiness(old) if was[_MASKED] != now[_MASKED] else 0.0,
             # Lists grow and shrink freely, but a one-off seldom becomes a list.
             abs(math.log(min(kin, _MANY) / min(new_kin, _MANY))),
-            min(3.0, abs(math.log(kin / new_kin))) / 3 * self.by_kind,
             1.0,
         ]
 
