@@ -1,4 +1,4 @@
-"""Finds the elements that a rule names. Healing subclasses `Finder` to answer where selectors no longer do."""
+"""Finds the elements that a rule names. Healing subclasses `Finder` to answer where selectors fail."""
 
 import re
 from collections.abc import Sequence

@@ -75,7 +75,7 @@ def _build(place: Place, trusted: bool) -> Rule:
         raise (given or place).error('needs a "name" of 1 to 100 printable characters, with no slash.')
     options = Options().updated(place)
     fields = parse_fields(place["fields"], options, trusted) if "fields" in place.value else ()
-    names = [field.name for field in fields]
+    names = {field.name: field.type for field in fields}
     where = place.get("where")
     return Rule(
         name=name,
@@ -84,7 +84,7 @@ def _build(place: Place, trusted: bool) -> Rule:
         key=tuple(part.about('"key"').choice("field", names) for part in _members(place, "key")),
         follow=tuple(_selector(link, trusted) for link in _members(place, "follow")),
         fields=fields,
-        where=where and parse_condition(where.about('"where"'), {field.name: field.type for field in fields}),
+        where=parse_condition(where.about('"where"'), names) if where else None,
         data={"name": name} | place.value,
         trusted=trusted,
     )
