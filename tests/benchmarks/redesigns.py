@@ -223,7 +223,7 @@ def trial(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--first", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=2000)
     parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()
     counts, started = defaultdict(Counter), time.process_time()

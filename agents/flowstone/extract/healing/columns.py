@@ -69,6 +69,8 @@ def candidates(wanted: Wanted, rows: Rows) -> list[Candidate]:
             continue
         filled = cells_of(wanted, column)
         key = tuple(cell.element for cell in filled)
+        if wanted.many and not _whole_list(wanted, css, filled):
+            continue
         if filled and key not in found and _of_one_kind(css, key):
             found[key] = Candidate(css, filled, weigh(wanted, filled, rows))
     return sorted(found.values(), key=lambda candidate: -candidate.points)
@@ -86,6 +88,17 @@ def _selectors(wanted: Wanted, rows: Rows) -> Iterator[str]:
                 seeds[kind] = worth + 3 * bool(labelled), element, scope
     for _, element, scope in sorted(seeds.values(), key=lambda seed: -seed[0])[:MOST_SEEDS]:
         yield from proposals(element, scope)
+
+
+def _whole_list(wanted: Wanted, css: str, found: Sequence[Cell]) -> bool:
+    """Neither one member picked by its place, nor the members along with a label, a wrapper or prose."""
+    longest = 3 * max(map(len, wanted.mark.values))
+    depths = {(cell.row, len(cells.lineage(cell.element, 200))) for cell in found}
+    return (
+        ":nth" not in css.rpartition(" ")[2]
+        and len(depths) == len({cell.row for cell in found})
+        and not any(c.value.endswith(":") or len(c.value[: cells.LONGEST]) > longest for c in found)
+    )
 
 
 def _of_one_kind(css: str, elements: Sequence[Element]) -> bool:

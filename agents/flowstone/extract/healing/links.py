@@ -91,7 +91,7 @@ def find_single(root: Node, mark: Column, url: str) -> tuple[str, list[Element]]
 
 
 def _weakness(css: str) -> tuple[bool, bool, bool]:
-    """On page 1 a class that "previous" shares looks unique, and pages differ in how many links come first."""
+    """On page 1 a class that "previous" shares looks unique, and later pages have more links before it."""
     return ":nth-of" in css, _FORWARD.isdisjoint(cells.words(css)), ":nth" not in css
 
 
