@@ -4,6 +4,7 @@ import heapq
 import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import cache
 
 from flowstone.extract.relocation.outline import Row
@@ -134,6 +135,15 @@ def _bags(rows: list[Row]) -> list[tuple[Bag, ...]]:
     return bags
 
 
+def _index(clues: Iterable[Iterable[str]]) -> dict[str, tuple[int, ...]]:
+    holders: dict[str, list[int]] = defaultdict(list)
+    for index, words in enumerate(clues):
+        for word in words:
+            holders[word].append(index)
+    # The garbage collector stops visiting tuples of numbers, and a page has thousands of these.
+    return dict(zip(holders, map(tuple, holders.values()), strict=True))
+
+
 class Page:
     """`keys` are clues that agree or do not; `bags` are sets of words that overlap more or less.
 
@@ -147,14 +157,8 @@ class Page:
         self.kin: dict[int, list[int]] = defaultdict(list)
         for index, kind in enumerate(self.kinds):
             self.kin[kind].append(index)
-        self._holders: list[dict[str, list[int]]] = [defaultdict(list) for _ in KEYS + BAGS]
-        for holders, keys in zip(self._holders, zip(*self.keys, strict=True), strict=False):
-            for index, key in enumerate(keys):
-                holders[key].append(index)
-        for holders, bags in zip(self._holders[len(KEYS) :], zip(*self.bags, strict=True), strict=False):
-            for index, bag in enumerate(bags):
-                for word in bag:
-                    holders[word].append(index)
+        self._holders = [_index(zip(keys[c] for keys in self.keys)) for c in range(len(KEYS))]
+        self._holders += [_index(bags[c] for bags in self.bags) for c in range(len(BAGS))]
         self._kind_counts: dict[Clue, int] = {}
 
     def clues(self, index: int) -> list[Clue]:

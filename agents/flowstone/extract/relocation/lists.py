@@ -1,7 +1,7 @@
 """Finds every member of a list, though its content and its length have changed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from functools import lru_cache
 
 from flowstone.extract.relocation.clues import Page
 from flowstone.extract.relocation.pairing import Pairing
@@ -12,28 +12,27 @@ _FIELDS = 4
 _Trait = tuple[int, str]  # how many levels up, or _LEVELS for any; and a tag, class, id or attribute there
 
 
-def _marks(page: Page, index: int) -> list[str]:
-    row = page.rows[index]
-    return [row.tag, *(f".{name}" for name in row.classes.split()), *([f"#{row.id}"] if row.id else [])]
+@lru_cache(maxsize=4096)
+def _traits_at(level: int, tag: str, classes: str, id_: str) -> tuple[_Trait, ...]:
+    names = [f".{name}" for name in classes.split()] + ([f"#{id_}"] if id_ else [])
+    return (*((level, mark) for mark in (tag, *names)), *((_LEVELS, name) for name in names if level))
 
 
-def _traits(page: Page, index: int) -> Iterator[_Trait]:
-    yield from ((0, f"[{pair}") for pair in page.rows[index].attributes)
+def _traits(page: Page, index: int) -> set[_Trait]:
+    traits = {(0, f"[{pair}") for pair in page.rows[index].attributes}
     for level in range(_LEVELS):
-        if index < 0:
-            return
-        for mark in _marks(page, index):
-            yield level, mark
-            if level and mark[0] in ".#":
-                yield _LEVELS, mark
-        index = page.rows[index].parent
+        row = page.rows[index]
+        traits.update(_traits_at(level, row.tag, row.classes, row.id))
+        if (index := row.parent) < 0:
+            break
+    return traits
 
 
 def by_markup(old: Page, new: Page, members: list[int]) -> list[int]:
     """The list, if enough of its markup survives to tell its members from all else on the old page."""
     tags = {old.rows[member].tag for member in members}
     was, now = (
-        {index: set(_traits(page, index)) for index, row in enumerate(page.rows) if row.tag in tags}
+        {index: _traits(page, index) for index, row in enumerate(page.rows) if row.tag in tags}
         for page in (old, new)
     )
     named = False

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 
-from flowstone.extract.relocation.clues import BAGS, KEYS, Page
+from flowstone.extract.relocation.clues import BAGS, KEYS, Bag, Page
 from flowstone.extract.relocation.weights import WEIGHTS
 
 _CANDIDATES = 12
@@ -42,6 +42,7 @@ class Pairing:
         self._weights = [WEIGHTS[name] for name in FEATURES]
         self._odds: dict[tuple[int, int], float] = {}
         self._rarities: dict[tuple[int, str], float] = {}
+        self._masses: dict[tuple[int, Bag], float] = {}
         self._rivals: dict[int, list[int]] = {}
 
     def _rarity(self, channel: int, value: str) -> float:
@@ -50,6 +51,11 @@ class Pairing:
             holders = max(self.old.count(clue, self.by_kind), self.new.count(clue, self.by_kind))
             self._rarities[clue] = 1 / math.sqrt(holders)
         return self._rarities[clue]
+
+    def _mass(self, channel: int, bag: Bag) -> float:
+        if (channel, bag) not in self._masses:
+            self._masses[channel, bag] = math.fsum(self._rarity(channel, word) for word in bag)
+        return self._masses[channel, bag]
 
     def _steadiness(self, old: int) -> float:
         """The share of an element's kin whose words survive: labels keep theirs, and values do not."""
@@ -68,8 +74,8 @@ class Pairing:
             zip(self.old.bags[old], self.new.bags[new], strict=True), len(KEYS)
         ):
             if shared := ours & theirs:
-                overlap = math.fsum(self._rarity(channel, word) for word in shared)
-                values.append(overlap / math.fsum(self._rarity(channel, word) for word in ours | theirs))
+                overlap = self._mass(channel, shared)
+                values.append(overlap / (self._mass(channel, ours) + self._mass(channel, theirs) - overlap))
             else:
                 values.append(0.0)
         a, b = self.old.rows[old], self.new.rows[new]
