@@ -21,6 +21,7 @@ from flowstone.events.facts import (
     Page,
     Redirect,
 )
+from flowstone.events.memory import Observation
 
 # Which derivation of a crawl the tables show. A crawl's first derivation has the crawl's own id.
 SHOWN_DERIVATION = "coalesce(derivation, crawl_id) = crawl_id"
@@ -144,6 +145,14 @@ TABLES = (
         (Extraction,),
         """
         SELECT crawl_id, url, site, rule, "rows", tally, problems, repairs, lost, derivation FROM {extraction}
+        """,
+    ),
+    Table(
+        "observations",
+        (Observation,),
+        """
+        SELECT crawl_id, room, site, subject, outcome, "value", lesson, "count", url, happened_at AS observed_at
+        FROM {observation}
         """,
     ),
     Table("rules", (RuleUsed,), "SELECT crawl_id, name, definition, derivation FROM {rule}"),

@@ -4,7 +4,7 @@ from typing import Union, get_args
 
 import msgspec
 
-from flowstone.events import derived, facts, work
+from flowstone.events import derived, facts, memory, work
 from flowstone.events.base import VERSION, Event
 from flowstone.events.errors import InputError
 from flowstone.events.seed import Seed
@@ -18,6 +18,7 @@ PublicEvent = (
     | facts.Asset
     | facts.Redirect
     | facts.Failure
+    | memory.Observation
     | derived.Document
     | derived.Links
     | derived.RuleUsed

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flowstone.events import derived, facts, work
+from flowstone.events import derived, facts, memory, work
 from flowstone.events.base import Event
 
 FOREVER = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
@@ -11,7 +11,7 @@ A_DAY = FOREVER | {"retention.ms": "86400000", "segment.ms": "86400000"}
 A_MONTH = A_DAY | {"retention.ms": "2592000000"}
 CHANGELOG = FOREVER | {"cleanup.policy": "compact,delete", "segment.bytes": str(64 << 20)}
 
-FACTS = ("crawls", "pages", "assets", "redirects", "failures")
+FACTS = ("crawls", "pages", "assets", "redirects", "failures", "memory")
 DERIVED = ("documents", "links", "rules", "records", "extractions", "archives")
 PUBLIC = ("seeds", *FACTS, *DERIVED)
 CONFIGS = dict.fromkeys(PUBLIC, FOREVER) | {
@@ -41,6 +41,7 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     facts.Asset: ("assets", "url"),
     facts.Redirect: ("redirects", "url"),
     facts.Failure: ("failures", "crawl_id"),
+    memory.Observation: ("memory", "site"),
     derived.Document: ("documents", "url"),
     derived.Links: ("links", "source"),
     derived.RuleUsed: ("rules", "crawl_id"),
