@@ -31,7 +31,16 @@ class Pace:
         # Retry-After binds the whole host: its other URLs would only earn more refusals.
         self.not_before = max(self.not_before, now + min(wait, LONGEST_PAUSE))
 
-    def served(self) -> None:
+    def requested(self, now: float) -> None:
+        self.last_request = now
+
+    def start_at(self, gap: float) -> None:
+        self.backoff = gap
+
+    def learned(self) -> float | None:
+        return self.backoff or None
+
+    def served(self, released_at: float = 0, now: float = 0) -> None:
         self.refusals = 0
         self.backoff = self.backoff * RECOVERY if self.backoff > FIRST_BACKOFF / 10 else 0
 
