@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowstone.events import codec, derived, facts, work
+from flowstone.events import codec, derived, facts, memory, work
 from flowstone.events.errors import InputError
 from flowstone.events.publish import json_schemas
 from flowstone.events.seed import Options, Seed
@@ -31,6 +31,7 @@ OUTCOMES = [
     work.Listed(text="User-agent: *\n"),
     work.Failed(reason="busy", retry=True, retry_after=2.0),
 ]
+ABOUT = BASE | {"room": "requests", "site": "example.org", "subject": "pace"}
 PUBLIC = [
     facts.CrawlStarted(**BASE, url=URL, urls=(URL,), options=OPTIONS),
     facts.CrawlPaused(**BASE),
@@ -40,6 +41,9 @@ PUBLIC = [
     facts.Asset(**CAPTURE, use="style"),
     facts.Redirect(**BASE, url=URL, status=301, target=URL),
     facts.Failure(**BASE, url=None, stage="fetch", reason="gone", status=410),
+    memory.Observation(**ABOUT, outcome="learned", value={"delay": 0.5}, tags=("a",)),
+    memory.Lesson(**ABOUT, lesson_id="l", cause="o", value={"delay": 0.5}, score=0.6, expires=2.5),
+    memory.Alert(**ABOUT, lesson_id="l", cause="o", failures=3, retry=2.5),
     derived.Document(**DERIVED, capture_id="p", url=URL, kind="page", media_type="text/html", sha256=None),
     derived.Links(**DERIVED, source=URL, targets=(URL,)),
     derived.RuleUsed(**DERIVED, name="r", definition={"item": "li"}, columns=(("a", "VARCHAR"),)),

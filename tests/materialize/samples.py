@@ -12,6 +12,7 @@ from flowstone.events.facts import (
     Page,
     Redirect,
 )
+from flowstone.events.memory import Alert, Lesson, Observation
 from flowstone.events.seed import Options
 from flowstone.materialize.database import connect
 
@@ -26,6 +27,7 @@ _CAPTURE = {
     "sha256": "0" * 64,
     "bytes": 7,
 }
+_ABOUT = {"room": "requests", "site": "example.org", "subject": "pace"}
 _DEFAULTS = {
     CrawlStarted: {"urls": (SEED,), "options": OPTIONS},
     CrawlPaused: {},
@@ -42,6 +44,9 @@ _DEFAULTS = {
     Asset: _CAPTURE | {"media_type": "image/png"},
     Redirect: {"status": 301, "target": SEED},
     Failure: {"stage": "fetch", "reason": "HTTP 500"},
+    Observation: _ABOUT | {"outcome": "learned", "value": {"delay": 0.5}},
+    Lesson: _ABOUT | {"lesson_id": "l", "cause": "o", "value": {"delay": 0.5}, "tags": ("a",)},
+    Alert: _ABOUT | {"lesson_id": "l", "cause": "o", "failures": 3, "retry": 2000.5},
     Document: {"capture_id": "", "kind": "page", "media_type": "text/html", "sha256": None, "icons": ("i",)},
     Links: {"source": SEED, "targets": (SEED + "a", SEED + "b")},
     RuleUsed: {"name": "Shop 1", "definition": {}, "columns": (("price", "DOUBLE"), ("tags", "VARCHAR[]"))},

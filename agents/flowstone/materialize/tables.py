@@ -21,7 +21,7 @@ from flowstone.events.facts import (
     Page,
     Redirect,
 )
-from flowstone.events.memory import Observation
+from flowstone.events.memory import Alert, Lesson, Observation
 
 # Which derivation of a crawl the tables show. A crawl's first derivation has the crawl's own id.
 SHOWN_DERIVATION = "coalesce(derivation, crawl_id) = crawl_id"
@@ -153,6 +153,39 @@ TABLES = (
         """
         SELECT crawl_id, room, site, subject, outcome, "value", lesson, "count", url, happened_at AS observed_at
         FROM {observation}
+        """,
+    ),
+    Table(
+        "memories",
+        (Lesson,),
+        """
+        SELECT lesson_id AS id, room, site, score, subject, "value", state, origin, uses, failures, "count",
+               replaces, tags, url, make_timestamp(CAST(created * 1e6 AS BIGINT)) AS created_at,
+               make_timestamp(CAST(updated * 1e6 AS BIGINT)) AS updated_at,
+               make_timestamp(CAST(retry * 1e6 AS BIGINT)) AS retry_at,
+               make_timestamp(CAST(expires * 1e6 AS BIGINT)) AS expires_at
+        FROM (
+            FROM {every_lesson} WHERE state != 'replaced'
+            QUALIFY row_number() OVER (PARTITION BY room, site, subject ORDER BY revision DESC, id) = 1
+        )
+        WHERE state != 'forgotten'
+        """,
+    ),
+    Table(
+        "lessons",
+        (Lesson,),
+        """
+        SELECT crawl_id, lesson_id AS id, room, site, subject, "value", state, origin, score, uses, replaces,
+               cause, revision, happened_at AS changed_at
+        FROM {lesson}
+        """,
+    ),
+    Table(
+        "alerts",
+        (Alert,),
+        """
+        SELECT crawl_id, lesson_id AS lesson, room, site, subject, failures, url, happened_at AS raised_at
+        FROM {alert}
         """,
     ),
     Table("rules", (RuleUsed,), "SELECT crawl_id, name, definition, derivation FROM {rule}"),

@@ -21,7 +21,7 @@ from flowstone.broker.server import START_TIMEOUT, LocalBroker
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.settings import Settings
 
-ROLES = ("frontier,fetch,render", "derive,sink")  # one process each
+ROLES = ("frontier,memory,fetch,render", "derive,sink")  # one process each
 WORKER = (sys.executable, "-P", "-m", "flowstone.cli", "worker")
 STOP_GRACE = 10
 QUICK_DEATH = 60  # seconds after the one before

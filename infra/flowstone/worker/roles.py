@@ -40,6 +40,11 @@ class Cast:
 
         return IntakeAgent(self.context), FrontierAgent(self.context)
 
+    def _memory(self) -> Sequence["Stage[Any]"]:
+        from flowstone.memory.agent import MemoryAgent
+
+        return [MemoryAgent(self.context)]
+
     def _fetch(self) -> Sequence["Stage[Any]"]:
         from flowstone.fetch.agent import FetchAgent
 

@@ -19,6 +19,8 @@ PublicEvent = (
     | facts.Redirect
     | facts.Failure
     | memory.Observation
+    | memory.Lesson
+    | memory.Alert
     | derived.Document
     | derived.Links
     | derived.RuleUsed

@@ -23,13 +23,14 @@ CONFIGS = dict.fromkeys(PUBLIC, FOREVER) | {
 # The topics that each role's agents read.
 READS = {
     "frontier": ("seeds", "frontier"),
+    "memory": ("memory",),
     "fetch": ("fetches",),
     "render": ("renders",),
     "derive": ("pages", "assets"),
     "sink": tuple(topic for topic in PUBLIC if topic != "seeds"),
 }
 # A table's changelog, and the topic whose partitions it follows.
-TABLES = {"frontier-table": "frontier", "archive-table": "crawls"}
+TABLES = {"frontier-table": "frontier", "archive-table": "crawls", "memory-table": "memory"}
 
 # An event type's topic, and the field that is its key.
 _ROUTES: dict[type[Event], tuple[str, str]] = {
@@ -42,6 +43,8 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     facts.Redirect: ("redirects", "url"),
     facts.Failure: ("failures", "crawl_id"),
     memory.Observation: ("memory", "site"),
+    memory.Lesson: ("memory", "site"),
+    memory.Alert: ("memory", "site"),
     derived.Document: ("documents", "url"),
     derived.Links: ("links", "source"),
     derived.RuleUsed: ("rules", "crawl_id"),

@@ -1,0 +1,1 @@
+"""What crawls have learned about sites: a fold of the `memory` topic."""
