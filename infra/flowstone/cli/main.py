@@ -6,6 +6,7 @@ import typer
 
 from flowstone.cli import rules, services, session
 from flowstone.cli.crawl import crawl, publish
+from flowstone.cli.dashboard import dashboard
 from flowstone.cli.open import open_archive
 from flowstone.cli.query import query
 from flowstone.cli.shell import shell
@@ -36,6 +37,7 @@ def build() -> typer.Typer:
     app.add_typer(session.commands(), name="session")
     app.add_typer(rules.commands(), name="rules")
     app.command()(shell)
+    app.command()(dashboard)
     return app
 
 

@@ -1,0 +1,1 @@
+"""A web page on loopback that shows crawls, memory and healing, and takes seeds."""

@@ -1,0 +1,40 @@
+"""Keeps other sites in the same browser from reading, driving or framing the dashboard."""
+
+import secrets
+
+from aiohttp import web
+
+from flowstone.viewer.server import _LOCAL_HOST
+
+TOKEN_HEADER = "X-Flowstone-Token"
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def refusal(request: web.Request, token: str) -> str | None:
+    """Why the request may not be answered, if it may not."""
+    host = request.headers.get("Host", "")
+    if not _LOCAL_HOST.fullmatch(host):
+        return "The dashboard answers only to 127.0.0.1 and localhost."
+    writes = request.method not in ("GET", "HEAD")
+    # Another port of this machine is "same-site", and is as foreign as any. It may link to the page.
+    foreign = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+    origin = request.headers.get("Origin")
+    if (foreign and request.path != "/") or ((origin or writes) and origin != f"http://{host}"):
+        return "The dashboard takes no request from another site."
+    given = request.headers.get(TOKEN_HEADER, "")
+    if writes and not (given.isascii() and secrets.compare_digest(given, token)):
+        return "The token is missing, or is from an earlier run of the dashboard. Reload the page."
+    return None

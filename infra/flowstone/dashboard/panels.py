@@ -1,0 +1,138 @@
+"""What the tables hold, cut to the size of a page. Blocking: call it in a thread."""
+
+import threading
+from typing import Any
+
+import duckdb
+
+from flowstone.events.errors import FlowstoneError
+from flowstone.materialize import tables
+from flowstone.materialize.database import connect
+from flowstone.storage.files import Storage
+
+MOST_CRAWLS = 20
+LONGEST_TEXT = 300
+MOST_SECONDS = 10.0  # for one query
+
+Row = dict[str, Any]
+
+_CRAWLS = f"""
+    SELECT crawl_id, url, state, reason, epoch(started_at) AS started, epoch(finished_at) AS finished,
+           archive_path IS NOT NULL AS archived
+    FROM crawls ORDER BY started_at DESC, crawl_id LIMIT {MOST_CRAWLS}"""
+
+# A panel's table and query. $crawls are the crawls that are shown.
+_PANELS = {
+    "pages": (
+        "pages",
+        """SELECT crawl_id, count(*) AS pages, first(title ORDER BY depth, url) AS title
+           FROM pages WHERE crawl_id IN $crawls GROUP BY ALL""",
+    ),
+    "assets": (
+        "assets",
+        "SELECT crawl_id, count(*) AS assets FROM assets WHERE crawl_id IN $crawls GROUP BY ALL",
+    ),
+    "failed": (
+        "failures",
+        "SELECT crawl_id, count(*) AS failures FROM failures WHERE crawl_id IN $crawls GROUP BY ALL",
+    ),
+    "failures": (
+        "failures",
+        """SELECT reason, stage, count(*) AS count, min(url) AS example FROM failures
+           WHERE crawl_id IN $crawls OR crawl_id = '' GROUP BY ALL ORDER BY count DESC, reason LIMIT 8""",
+    ),
+    "records": (
+        "records",
+        """SELECT count(*) AS total, count(*) FILTER (healed) AS healed
+           FROM records WHERE crawl_id IN $crawls""",
+    ),
+    "repairs": (
+        "extractions",
+        """SELECT site, rule, field, last(selector ORDER BY crawl_id, url) AS selector, count(*) AS pages
+           FROM (
+               SELECT crawl_id, url, site, rule, unnest(json_keys(repairs)) AS field,
+                      unnest(json_extract_string(repairs, '$.*')) AS selector
+               FROM extractions WHERE crawl_id IN $crawls
+               UNION ALL
+               SELECT crawl_id, url, site, rule, unnest(lost), NULL
+               FROM extractions WHERE crawl_id IN $crawls
+           )
+           GROUP BY site, rule, field, selector IS NULL
+           ORDER BY site, rule, 4 NULLS FIRST, field LIMIT 100""",
+    ),
+    "tokens": (
+        "digests",
+        """SELECT count(*) AS pages, coalesce(sum(tokens_before), 0) AS "before",
+                  coalesce(sum(tokens_after), 0) AS "after"
+           FROM digests WHERE crawl_id IN $crawls""",
+    ),
+    "lessons": (
+        "memories",
+        """SELECT id, room, site, subject, "value"::VARCHAR AS "value", state, score::DOUBLE AS score, uses,
+                  replaces, count(*) OVER (PARTITION BY room) AS in_room
+           FROM memories
+           QUALIFY row_number() OVER (PARTITION BY room ORDER BY score DESC, uses DESC, id) <= 25
+           ORDER BY score DESC, uses DESC, id LIMIT 100""",
+    ),
+    "entities": (
+        "relations",
+        """SELECT entity, "value"::VARCHAR AS "value", list(DISTINCT site ORDER BY site)[:6] AS sites,
+                  count(DISTINCT site) AS site_count, count(DISTINCT url) AS pages, count(*) OVER () AS total
+           FROM relations WHERE crawl_id IN $crawls
+           GROUP BY 1, 2 ORDER BY site_count DESC, pages DESC, 1, 2 LIMIT 25""",
+    ),
+}
+
+
+def read_panels(storage: Storage) -> dict[str, Any]:
+    """A panel whose table is absent or unreadable is empty, and `problems` tells of the unreadable."""
+    present = {table.name for table in tables.TABLES}
+    found: dict[str, list[Row]] = {name: [] for name in ("crawls", *_PANELS)}
+    problems = []
+    try:
+        with connect(storage, " ".join([_CRAWLS, *(sql for _, sql in _PANELS.values())])) as database:
+            database.execute("SET threads = 2; SET memory_limit = '512MB'")
+            found["crawls"] = _rows(database, _CRAWLS)
+            shown = {"crawls": [row["crawl_id"] for row in found["crawls"]] or [""]}
+            for name, (table, sql) in _PANELS.items():
+                try:
+                    if table in present:
+                        found[name] = _rows(database, sql, shown if "$crawls" in sql else None)
+                except duckdb.Error as error:
+                    problems.append(f"Cannot read {table}: {_cause(error)}")
+    except duckdb.Error as error:
+        problems.append(f"Cannot read crawls: {_cause(error)}")
+    except FlowstoneError as error:
+        problems.append(str(error))
+    crawls = {row["crawl_id"]: row | {"pages": 0, "assets": 0, "failures": 0} for row in found["crawls"]}
+    for row in (*found.pop("pages"), *found.pop("assets"), *found.pop("failed")):
+        crawls.get(row["crawl_id"], {}).update(row)
+    return found | {"crawls": list(crawls.values()), "problems": problems}
+
+
+def archive_of(storage: Storage, crawl_id: str) -> str | None:
+    sql = "SELECT archive_path FROM crawls WHERE crawl_id = ?"
+    with connect(storage, sql) as database:
+        found = database.execute(sql, [crawl_id]).fetchone()
+    return found[0] if found else None
+
+
+def _rows(database: duckdb.DuckDBPyConnection, sql: str, parameters: Row | None = None) -> list[Row]:
+    limit = threading.Timer(MOST_SECONDS, database.interrupt)
+    limit.start()
+    try:
+        rows = database.execute(sql, parameters).fetchall()
+    finally:
+        limit.cancel()
+    names = [column[0] for column in database.description]
+    return [dict(zip(names, map(_cut, row), strict=True)) for row in rows]
+
+
+def _cut(value: object) -> object:
+    return value[:LONGEST_TEXT] + "…" if isinstance(value, str) and len(value) > LONGEST_TEXT else value
+
+
+def _cause(error: duckdb.Error) -> str:
+    if isinstance(error, duckdb.InterruptException):
+        return f"the query took over {MOST_SECONDS:g} s."
+    return str(error).partition("\n")[0]

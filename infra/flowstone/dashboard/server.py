@@ -1,0 +1,106 @@
+"""The dashboard's routes, on loopback."""
+
+import asyncio
+import os
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from flowstone.dashboard import guard, live
+from flowstone.dashboard.archives import Archives
+from flowstone.dashboard.form import seed_from
+from flowstone.dashboard.panels import read_panels
+from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.storage.files import Storage
+from flowstone.viewer.server import ADDRESS
+
+LARGEST_FORM = 64 * 1024
+FRESH = 1.0  # seconds
+
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+
+async def serve(
+    storage: Storage, find_broker: live.FindBroker, port: int, on_ready: Callable[[str], None]
+) -> None:
+    """Runs until it is cancelled. Port 0 takes any free one."""
+    archives = Archives(storage)
+    runner = web.AppRunner(_application(storage, find_broker, archives), access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, ADDRESS, port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+            raise InputError(f"Cannot listen on port {port}: {cause}. Try another --port.") from None
+        on_ready(f"http://{ADDRESS}:{runner.addresses[0][1]}/")
+        await asyncio.Event().wait()
+    finally:
+        await runner.cleanup()
+        archives.close()
+
+
+def _application(storage: Storage, find_broker: live.FindBroker, archives: Archives) -> web.Application:
+    token = secrets.token_urlsafe()
+    page = {file.name: file.read_bytes() for file in files("flowstone.dashboard").joinpath("page").iterdir()}
+    page["index.html"] = page["index.html"].replace(b"{token}", token.encode())
+
+    @web.middleware
+    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if reason := guard.refusal(request, token):
+            return web.Response(status=403, text=reason)
+        try:
+            return await handler(request)
+        except FlowstoneError as error:
+            return web.Response(status=400 if isinstance(error, InputError) else 503, text=str(error))
+
+    async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(guard.HEADERS)
+
+    async def file(request: web.Request) -> web.Response:
+        name = request.match_info.get("name", "index.html")
+        if name not in page:
+            raise web.HTTPNotFound
+        return web.Response(body=page[name], content_type=_TYPES[name.rpartition(".")[2]], charset="utf-8")
+
+    async def seed(request: web.Request) -> web.Response:
+        crawl_id = await live.publish(find_broker, seed_from(await request.read()))
+        return web.json_response({"crawl_id": crawl_id}, status=202)
+
+    async def archive(request: web.Request) -> web.Response:
+        raise web.HTTPSeeOther(await asyncio.to_thread(archives.url_of, request.match_info["crawl"]))
+
+    app = web.Application(middlewares=[guarded], client_max_size=LARGEST_FORM)
+    app.on_response_prepare.append(add_headers)
+    app.add_routes(
+        [
+            web.get("/", file),
+            web.get("/{name}", file),
+            web.get("/api/tables", _shared(lambda: asyncio.to_thread(read_panels, storage))),
+            web.get("/api/live", _shared(lambda: live.read_live(find_broker))),
+            web.post("/api/seeds", seed),
+            web.get("/archives/{crawl}", archive),
+        ]
+    )
+    return app
+
+
+def _shared(read: Callable[[], Awaitable[dict[str, Any]]]) -> Handler:
+    """However many tabs ask, one reading runs at a time, and at most half of the time."""
+    lock, body, stale_at = asyncio.Lock(), b"", 0.0
+
+    async def handler(_: web.Request) -> web.Response:
+        nonlocal body, stale_at
+        async with lock:
+            if (began := time.monotonic()) >= stale_at:
+                body = msgspec.json.encode(await read())
+                stale_at = time.monotonic() + max(FRESH, time.monotonic() - began)
+        return web.Response(body=body, content_type="application/json")
+
+    return handler
