@@ -1,6 +1,7 @@
 """crawls -> archives, crawls. The handler only notes what is due, so no rebalance waits for a pack."""
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 
 from flowstone.archive.job import conclude
@@ -8,10 +9,12 @@ from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import CrawlFetched, CrawlFinished
+from flowstone.events.memory import Lesson, Observation
 from flowstone.materialize.reader import CrawlReader
 from flowstone.streams.stage import Effects, Input, Stage, Write
 
 POLL = 0.05
+MEMORY_WAIT = 5
 DONE = b"done"  # kept, so that an event that comes twice packs once
 
 
@@ -49,7 +52,21 @@ class ArchiveAgent(Stage[Event]):
         while not await asyncio.to_thread(_can_conclude, reader, fetched):
             await asyncio.sleep(pause := min(pause * 1.05, 2))
         async with turns:
-            await self.context.bus.send(await asyncio.to_thread(conclude, fetched, reader, bodies))
+            events = await asyncio.to_thread(conclude, fetched, reader, bodies)
+        told = [event for event in events if isinstance(event, Observation)]
+        await self.context.bus.send(told)
+        await _until_learned(reader, fetched.observations + len(told))
+        await self.context.bus.send([event for event in events if not isinstance(event, Observation)])
+
+
+async def _until_learned(reader: CrawlReader, count: int) -> None:
+    """So that `memories` is current when a crawl ends. It is no error if no worker has that role."""
+    with contextlib.suppress(TimeoutError, FlowstoneError):
+        async with asyncio.timeout(MEMORY_WAIT):
+            while (
+                count and len({each.cause for each in await asyncio.to_thread(reader.events, Lesson)}) < count
+            ):
+                await asyncio.sleep(POLL)
 
 
 def _can_conclude(reader: CrawlReader, fetched: CrawlFetched) -> bool:

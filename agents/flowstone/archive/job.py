@@ -50,7 +50,8 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
         if fetched.options.rulebook and not fetched.abandoned:
             from flowstone.extract.closing import closed
 
-            ending = closed(ending, fetched, reader, bodies)
+            ending, told = closed(ending, fetched, reader, bodies)
+            events += told
         if not (fetched.options.no_archive or fetched.abandoned):
             archive, packed = _archive(fetched, documents, failures, reader, bodies)
             events.append(archive)

@@ -12,11 +12,12 @@ from flowstone.events.derived import Extraction, Record
 from flowstone.events.facts import Page
 from flowstone.extract.engine import RuleError, extract, follow_links
 from flowstone.extract.guide import is_readable_json
-from flowstone.extract.rule import Rule
+from flowstone.extract.rule import Field, Rule
 from flowstone.extract.rulebook import Rulebook, rulebook
 from flowstone.extract.source import Source, source_of
 from flowstone.urls.identity import site_name
 
+LONGEST_ENTITY = 300
 LARGEST_ROW = 800_000  # bytes; a Kafka message holds little more
 
 
@@ -31,13 +32,23 @@ def source_for(material: Material) -> Source | None:
 
 def extracted(material: Material) -> Iterator[Event]:
     book = rulebook(material.capture.rulebook, material.bodies)
-    rules = [rule for rule in book.rules if rule.applies_to(material.capture.url)]
+    rules = [rule for rule in book.rules_for(material.capture.url) if rule.applies_to(material.capture.url)]
     if rules and (source := source_for(material)):
         for rule in rules:
             try:
                 yield from _by_rule(rule, book, source, material)
             except RuleError as error:
                 yield material.failure("extract", str(error), rule.name)
+
+
+def _entities(fields: tuple[Field, ...], data: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for field in fields:
+        found = data.get(field.name)
+        for value in found if isinstance(found, list) else [found]:
+            if isinstance(value, dict):
+                yield from _entities(field.fields, value)
+            elif field.entity and value not in (None, "", field.default):
+                yield field.entity, " ".join(str(value).split())[:LONGEST_ENTITY]
 
 
 def _by_rule(rule: Rule, book: Rulebook, source: Source, material: Material) -> list[Event]:
@@ -55,6 +66,7 @@ def _by_rule(rule: Rule, book: Rulebook, source: Source, material: Material) -> 
             key=row.key,
             healed=bool(row.healed),
             confidence=row.healed,
+            entities=tuple(dict.fromkeys(_entities(rule.fields, row.data))),
         )
         if len(msgspec.json.encode(record)) <= LARGEST_ROW:
             events.append(record)
@@ -69,5 +81,6 @@ def _by_rule(rule: Rule, book: Rulebook, source: Source, material: Material) -> 
         problems=tuple(msgspec.to_builtins(result.problems)),
         repairs=healer.repairs if healer else {},
         lost=tuple(healer.lost) if healer else (),
+        lesson=book.lesson(rule, common["site"]),
     )
     return [*events, extraction]

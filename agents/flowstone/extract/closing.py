@@ -6,35 +6,31 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from flowstone.derive.material import Material
 from flowstone.events.derived import Extraction
-from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Page
+from flowstone.events.facts import CrawlFetched, CrawlFinished
+from flowstone.events.memory import Observation
 from flowstone.extract import report
-from flowstone.extract.answer import source_for
-from flowstone.extract.healing import MarkStore, learn
-from flowstone.extract.rulebook import MARKS, Rulebook, rulebook
+from flowstone.extract.lessons import Groups, observations
+from flowstone.extract.rulebook import Rulebook, rulebook
 from flowstone.extract.tally import Problem, Tally
 from flowstone.materialize import catalog
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
 from flowstone.urls.identity import site_name
 
-SAMPLES = 4
 MOST_LINES = 1000  # they travel in one event
-
-Groups = dict[tuple[str, str], list[Extraction]]  # by site and rule
 
 
 def closed(
     ending: CrawlFinished, fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore
-) -> CrawlFinished:
+) -> tuple[CrawlFinished, list[Observation]]:
     book = rulebook(fetched.options.rulebook, bodies)
     groups: Groups = defaultdict(list)
     extractions = sorted(reader.events(Extraction, fetched.crawl_id), key=lambda each: each.url)
     for extraction in extractions:
         groups[extraction.site, extraction.rule].append(extraction)
     tallies = {key: sum(map(_tally, group), Tally()) for key, group in groups.items()}
-    _leave_marks(book, groups, tallies, reader, bodies)
+    told = [] if fetched.options.no_memory else observations(book, groups, tallies, fetched, reader, bodies)
     catalog.publish(bodies.storage)  # The rules' views are there by the time that the crawl is finished.
     warnings = [*_unused(book, fetched, groups), *_lost(groups), *report.warnings(tallies)]
     ending = replace(
@@ -46,8 +42,10 @@ def closed(
     )
     if fetched.options.strict and (faulty := next((each for each in extractions if each.problems), None)):
         problem = msgspec.convert(faulty.problems[0], Problem)
-        return replace(ending, state="failed", reason=report.strict_message(faulty.url, faulty.rule, problem))
-    return ending
+        ending = replace(
+            ending, state="failed", reason=report.strict_message(faulty.url, faulty.rule, problem)
+        )
+    return ending, told
 
 
 def _tally(extraction: Extraction) -> Tally:
@@ -59,6 +57,8 @@ def _unused(book: Rulebook, fetched: CrawlFetched, groups: Groups) -> list[str]:
     idle = [rule.name for rule in book.rules if rule.fields and rule.name not in names]
     bare = [site for site in dict.fromkeys(map(site_name, fetched.urls)) if site not in sites]
     warnings = [f'{name}: no rows, as it applied to no page. Check "match".' for name in idle]
+    if book.is_remembered:
+        return []
     return warnings + [f"{site}: no rows, as no rule applied to a page of it." for site in bare]
 
 
@@ -77,27 +77,3 @@ def _repairs(extractions: Iterable[Extraction]) -> dict[str, dict[str, str]]:
     for (rule, field, selector), _ in votes.most_common(MOST_LINES):
         repairs.setdefault(rule, {}).setdefault(field, selector)
     return repairs
-
-
-def _leave_marks(
-    book: Rulebook, groups: Groups, tallies: report.Tallies, reader: CrawlReader, bodies: BodyStore
-) -> None:
-    captures: dict[str, Page | Asset] = {each.id: each for each in reader.events(Page)}
-    captures |= {each.id: each for each in reader.events(Asset)}
-    rules, store = {rule.name: rule for rule in book.rules}, MarkStore(bodies.storage, MARKS)
-    for (site, name), group in groups.items():
-        if name not in rules:  # The crawl was resumed with other rules.
-            continue
-        best = sorted((each for each in group if _tally(each).rows), key=_merit)[:SAMPLES]
-        sources = [source_for(Material(captures[each.capture_id], each.derivation, bodies)) for each in best]
-        samples = [source for source in sources if source]
-        if samples and (
-            marks := learn(rules[name], samples, tallies[site, name], book.marks(rules[name], site))
-        ):
-            store.put(site, name, marks)
-
-
-def _merit(extraction: Extraction) -> tuple[int, int]:
-    """Pages on which the most fields matched by their own selectors go first, then the fullest."""
-    fields = _tally(extraction).fields.values()
-    return -sum(field.filled > field.healed for field in fields), -extraction.rows

@@ -21,7 +21,7 @@ def is_readable_json(media_type: str, size: int) -> bool:
 def guided(captured: Captured, fetch: Fetch, bodies: BodyStore, document: Document | None) -> Captured:
     """A rule's `follow` holds on its whole site, or a detail page would open the crawl up again."""
     book, url = rulebook(fetch.options.rulebook, bodies), fetch.url
-    rules = [rule for rule in book.rules if rule.follow and rule.applies_to_host(url)]
+    rules = [rule for rule in book.rules_for(url) if rule.follow and rule.applies_to_host(url)]
     if not rules:
         return captured
     if document is not None:

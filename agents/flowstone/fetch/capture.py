@@ -8,7 +8,7 @@ from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected
 from flowstone.fetch.headers import recorded, redirect_target
 from flowstone.fetch.media import SNIFFED_BYTES, charset_of, media_type_of
 from flowstone.render.shell import needs_browser
-from flowstone.render.template import template_of
+from flowstone.render.template import tags_of, template_of
 from flowstone.sanitize.parse import parse_page
 from flowstone.sanitize.survey import is_page, needs_survey, survey, survey_page
 from flowstone.storage.bodies import CHUNK, BodyStore
@@ -44,6 +44,7 @@ def capture(
         wanted = "a stylesheet" if fetch.purpose == "style" else "a file"
         return Fetched(Failed(reason=f"a web page came instead of {wanted}", retry=False))
     found, browser, template = None, False, ""
+    tags: tuple[str, ...] = ()
     if needs_survey(media_type):
         data = file.read()
         if page:
@@ -51,6 +52,7 @@ def capture(
             browser = needs_browser(mode, document) or ("#" in fetch.url and mode != "never")
             if mode == "auto" and not browser:
                 template = template_of(document, url)
+            tags = () if fetch.referrer else tags_of(document)
             found = survey_page(document, url)
         else:
             found = survey(data, url, media_type, charset)
@@ -78,6 +80,7 @@ def capture(
         title=found.title if found else "",
         refs=tuple(found.refs) if found else (),
         template=template,
+        tags=tags,
     )
     if fetch.options.rulebook and fetch.purpose == "page":
         from flowstone.extract.guide import guided

@@ -97,7 +97,7 @@ class Fetcher:
             response.close()
 
     async def _ask_again(self, fetch: Fetch, session: Session, page: str) -> Answer:
-        await asyncio.sleep(fetch.options.delay)
+        await asyncio.sleep(fetch.options.delay or 0)
         url = resolve(page, page) or page
         try:
             again = replace(fetch, purpose="page", referrer=None)

@@ -189,7 +189,7 @@ class Visitor:
 
     async def _wait_turn(self, origin: str) -> None:
         _, robots = self._robots.get(origin, (0.0, None))
-        pace, delay = self._paces[origin], max(self._options.delay, robots.delay if robots else 0)
+        pace, delay = self._paces[origin], max(self._options.delay or 0, robots.delay if robots else 0)
         async with self._turns[origin]:
             await asyncio.sleep(max(0, pace.ready_at(delay) - time.monotonic()))
             if robots or self._options.no_robots:  # reading robots.txt does not delay the first page

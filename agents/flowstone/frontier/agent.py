@@ -6,12 +6,15 @@ import time
 from collections.abc import Sequence
 from typing import get_args
 
+from msgspec.structs import replace
+
 from flowstone.events import codec
 from flowstone.events.seed import Seed, crawl_id_for
-from flowstone.events.work import Tick
+from flowstone.events.work import Captured, Tick, Visit
 from flowstone.fetch.guard import Guard
 from flowstone.frontier import intake, records
 from flowstone.frontier.machine import HEARTBEAT, Frontier, Message, tick
+from flowstone.memory.reader import MemoryReader
 from flowstone.streams.client import check_size
 from flowstone.streams.stage import Context, Effects, Input, Stage, Write
 from flowstone.streams.topics import Addressed
@@ -24,6 +27,7 @@ class IntakeAgent(Stage[Seed]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self.memory = MemoryReader(context.settings)
         self._guard = Guard()
 
     def decode(self, data: bytes) -> Seed:
@@ -35,13 +39,21 @@ class IntakeAgent(Stage[Seed]):
         for seed in inputs:
             crawl_id = seed.value.crawl_id or crawl_id_for(seed.at, seed.place, seed.at)
             start = await intake.start(seed.value, crawl_id, seed.at, self._guard, self.context.allow_private)
-            if seed.value.rules:
-                from flowstone.extract.rulebook import pinned
+            if not seed.value.no_memory:
+                start = intake.advised(start, await self.memory.current())
+            if seed.value.rules or any(" rule:" in key for key in start.hints):
+                from flowstone.extract.pinning import pinned
 
                 start, rules = await asyncio.to_thread(pinned, start, seed.value.rules, self.context.bodies)
                 effects.outputs += rules
             effects.outputs.append(start)
         return effects
+
+    async def run(self) -> None:
+        await self.memory.current()  # so that the first seed does not wait for the whole topic
+
+    async def close(self) -> None:
+        await self.memory.close()
 
 
 class FrontierAgent(Stage[Message]):
@@ -51,8 +63,9 @@ class FrontierAgent(Stage[Message]):
     table = "frontier-table"
     batch = 200
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, memory: MemoryReader) -> None:
         super().__init__(context)
+        self._memory = memory
         self._frontiers: dict[int, Frontier] = {}
         self._ticked: dict[int, float] = {}  # partitions with a tick on its way
         self._changed = asyncio.Event()
@@ -61,13 +74,14 @@ class FrontierAgent(Stage[Message]):
         self._frontiers.clear()
 
     async def handle(self, inputs: Sequence[Input[Message]]) -> Effects:
+        values = [await self._with_kin(message.value) for message in inputs]
         now, effects = time.time(), Effects()
-        for message in inputs:
+        for message, value in zip(inputs, values, strict=True):
             if message.partition not in self._frontiers:
                 self._frontiers[message.partition] = Frontier(self.state.rows(message.partition), now)
             if isinstance(message.value, Tick):
                 self._ticked.pop(message.partition, None)
-            self._frontiers[message.partition].handle(message.value, now)
+            self._frontiers[message.partition].handle(value, now)
         for partition in {message.partition for message in inputs}:
             journal = self._frontiers[partition].settle(now)
             effects.outputs += journal.events
@@ -89,6 +103,15 @@ class FrontierAgent(Stage[Message]):
                 wake_at = min((at for at in wakes.values() if at > now), default=float("inf"))
                 async with asyncio.timeout(min(wake_at - time.time(), HEARTBEAT)):
                     await self._changed.wait()
+
+    async def _with_kin(self, message: Message) -> Message:
+        """Only a site's first page tells which sites it is like."""
+        if not (
+            isinstance(message, Visit) and isinstance(message.outcome, Captured) and message.outcome.tags
+        ):
+            return message
+        palace = await self._memory.current()
+        return replace(message, kin=intake.kin(message.outcome.tags, message.url, palace, message.at))
 
     def _wake_at(self, partition: int) -> float:
         if partition in self._ticked:

@@ -7,10 +7,13 @@ from msgspec.structs import replace
 
 from flowstone.events.base import event_id
 from flowstone.events.facts import Asset, Page
-from flowstone.events.work import Captured, Visit
-from flowstone.frontier import admission, sampling
+from flowstone.events.work import Captured, Hint, Visit
+from flowstone.frontier import admission, advice, sampling
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
+from flowstone.urls.identity import site_name
+
+MOST_TAGGED = 200  # sites
 
 
 def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> None:
@@ -26,15 +29,22 @@ def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Non
     _hold_files(crawl, captured.loaded, visit.at)
     if entry.is_seed and captured.is_page:
         admission.explore(crawl, entry, visit.at, sitemaps=not captured.guided)
+    if captured.tags:
+        _recognize(crawl, site_name(entry.url), captured.tags, visit.kin)
     is_unseen = visit.stage == "fetch" and bool(captured.template)
-    is_held = is_unseen and sampling.choose(crawl.templates[captured.template]) != "accept"
+    choice = sampling.choose(crawl, entry, captured.template) if is_unseen else sampling.Choice("accept")
     with crawl.changing(entry):
         entry.answer(visit.attempt)
         entry.template = entry.template or captured.template
         if entry.sample == "taken":
-            entry.sample = "same" if captured.static else "changed" if captured.rendered_sha256 else "void"
+            is_void = captured.rendered_sha256 is None
+            sampling.record(
+                crawl, entry, "void" if is_void else "same" if captured.static else "changed", visit.at
+            )
+        if choice.hint:
+            advice.apply(entry, choice.hint)
         _hold(entry, captured, visit.at)
-        if not is_held:
+        if choice.action == "accept":
             _publish(crawl, entry)
 
 
@@ -42,6 +52,14 @@ def release(crawl: Crawl, entry: Entry) -> None:
     """Publishes a held body as it is."""
     with crawl.changing(entry):
         _publish(crawl, entry)
+
+
+def _recognize(crawl: Crawl, site: str, tags: tuple[str, ...], kin: Hint | None) -> None:
+    if site not in crawl.record.tags and len(crawl.record.tags) < MOST_TAGGED and not crawl.options.no_memory:
+        crawl.record.tags[site] = tags
+        if kin:
+            crawl.record.hints[f"{site} kin"] = kin
+        crawl.save()
 
 
 def _hold(entry: Entry, captured: Captured, at: float) -> None:
@@ -74,7 +92,7 @@ def _publish(crawl: Crawl, entry: Entry) -> None:
     fields = {name: getattr(captured, name) for name in names}
     fields |= {"id": event_id(crawl.id, "capture", entry.key), "crawl_id": crawl.id, "at": entry.served_at}
     fields |= {"url": entry.url, "referrer": entry.referrer, "depth": entry.depth, "tier": entry.tier}
-    fields["rulebook"] = crawl.options.rulebook
+    fields |= {"rulebook": crawl.options.rulebook, "lessons": entry.lessons}
     if captured.is_page:
         drawn = {name: getattr(captured, name) for name in ("title", "rendered_sha256", "static")}
         crawl.journal.events.append(Page(**fields, **drawn))

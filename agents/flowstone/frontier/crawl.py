@@ -9,7 +9,7 @@ from flowstone.events.base import Event, event_id
 from flowstone.events.facts import CrawlFetched, Failure
 from flowstone.events.seed import Options
 from flowstone.events.work import Progress
-from flowstone.frontier import records, sampling, tiers, traps
+from flowstone.frontier import records, tiers, traps
 from flowstone.frontier.budget import Budget
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.robots import Robots
@@ -41,6 +41,8 @@ class Crawl:
         self.totals: Counter[str] = Counter()
         self.variants: Counter[str] = Counter()
         self.templates: dict[str, Counter[str]] = defaultdict(Counter)
+        self.samples: dict[str, Counter[str]] = defaultdict(Counter)  # by host
+        self.hint_keys = {hint.lesson: key for key, hint in record.hints.items()}
         self.walls: dict[str, Counter[str]] = defaultdict(Counter)  # by host
         self.waiting: list[Entry] = []  # opened, and not yet in a host's queue
         self.notes: dict[str, None] = {}
@@ -151,7 +153,7 @@ class Crawl:
             notes=tuple(self.notes),
         )
 
-    def summary(self, now: float, abandoned: bool) -> CrawlFetched:
+    def summary(self, now: float, abandoned: bool, observations: int) -> CrawlFetched:
         unfetched = [e for e in self.entries.values() if e.state == "open" and not e.guessed]
         return CrawlFetched(
             id=event_id(self.id, "fetched"),
@@ -165,6 +167,7 @@ class Crawl:
             failures=self.totals["reported"],
             skipped=sum(entry.purpose not in ("robots", "sitemap") for entry in unfetched),
             abandoned=abandoned,
+            observations=observations,
         )
 
     def _write(self, entry: Entry) -> None:
@@ -177,7 +180,12 @@ class Crawl:
         self.totals["reported"] += sign * entry.reported
         self.totals["redirects"] += sign * len(entry.redirected)
         self.totals["bytes"] += sign * entry.bytes
-        if entry.template:
-            sampling.count(self.templates[entry.template], entry, sign)
+        if entry.sample and (entry.sample != "taken" or entry.state == "open"):
+            self.templates[entry.template][entry.sample] += sign
+            self.samples[split(entry.url).host].update(
+                {entry.sample: sign, "surprise": sign * entry.surprise}
+            )
+        elif entry.template and entry.state == "page":
+            self.templates[entry.template]["served"] += sign
         if entry.wall:
             tiers.count(self.walls[split(entry.url).host], entry, sign)

@@ -7,11 +7,13 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.seed import Seed
-from flowstone.events.work import Start
+from flowstone.events.work import Hint, Start
 from flowstone.fetch.guard import Guard
-from flowstone.urls.identity import seed_url, site_of, split, without_fragment
+from flowstone.memory.palace import Palace
+from flowstone.urls.identity import seed_url, site_name, site_of, split, without_fragment
 from flowstone.urls.scope import Scope
 
+MOST_HINTS = 2000  # they are stored in one row
 PRIVATE = "a private address, which this worker refuses. Start it with --allow-private"
 
 
@@ -40,6 +42,29 @@ async def start(seed: Seed, crawl_id: str, at: float, guard: Guard, allow_privat
         refused={} if allow_private else dict.fromkeys(private, PRIVATE),
         options=replace(seed.options, rulebook=None),
     )
+
+
+def advised(start: Start, palace: Palace) -> Start:
+    """Pins what memory knows of the seeds' sites."""
+    sites = dict.fromkeys(map(site_name, start.urls))
+    lessons = (lesson for site in sites for lesson in palace.lessons_of(site, start.at))
+    useful = [lesson for lesson in lessons if lesson.subject != "profile" and lesson.value != {"cure": None}]
+    useful.sort(key=lambda lesson: lesson.subject.startswith("template:"))
+    hints = {
+        f"{lesson.site} {lesson.subject}": Hint(lesson.lesson_id, lesson.value, lesson.origin == "learned")
+        for lesson in useful[:MOST_HINTS]
+    }
+    return replace(start, hints=hints)
+
+
+def kin(tags: tuple[str, ...], url: str, palace: Palace, now: float) -> Hint | None:
+    """With caution: none unless every site like this one was static."""
+    alike = [
+        each for each in palace.similar(tags, site_name(url), now) if each.value.get("static") is not None
+    ]
+    if alike and all(lesson.value.get("static") for lesson in alike):
+        return Hint(alike[0].lesson_id, alike[0].value)
+    return None
 
 
 async def _is_private(guard: Guard, url: str) -> bool:

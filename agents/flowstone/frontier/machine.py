@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from flowstone.events.base import event_id
 from flowstone.events.facts import CrawlPaused, CrawlStarted
 from flowstone.events.work import LEASE, RENEW_EVERY, Failed, Renewal, Start, Stop, Tick, Visit
-from flowstone.frontier import admission, captures, records, visits
+from flowstone.frontier import admission, advice, captures, lessons, records, visits
 from flowstone.frontier.crawl import Crawl, Journal
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.schedule import Lease, Schedule
@@ -15,6 +15,7 @@ Message = Start | Stop | Tick | Visit | Renewal
 
 HEARTBEAT = 0.5
 MOST_LOST_LEASES = 10
+CALM = 10  # seconds without a refusal, after which a remembered pace counts as working again
 
 
 class Frontier:
@@ -98,6 +99,7 @@ class Frontier:
             private=start.private,
             options=start.options,
             since=start.at,
+            hints=dict(start.hints),
         )
         crawl = self.crawls[start.crawl_id] = Crawl(start.crawl_id, record, self._journal)
         self._announce(crawl, start)
@@ -113,6 +115,7 @@ class Frontier:
         was_paused = crawl.record.state == "paused"
         if start.options != crawl.options:
             crawl.set_options(start.options)
+            crawl.record.hints = {} if start.options.no_memory else crawl.record.hints
             admission.reconsider(crawl)
         elif not was_paused:
             return
@@ -135,6 +138,8 @@ class Frontier:
 
     def _announce(self, crawl: Crawl, start: Start) -> None:
         urls = crawl.record.urls
+        for note in start.notes:
+            crawl.note(note)
         self._journal.events.append(
             CrawlStarted(
                 id=start.id, crawl_id=crawl.id, at=start.at, url=urls[0], urls=urls, options=crawl.options
@@ -150,10 +155,15 @@ class Frontier:
         name = split(entry.url).host
         pace = self._schedule.hosts[name].pace
         if isinstance(visit.outcome, Failed) and visits.is_refusal(visit.outcome):
+            rounds = pace.last_refusal
             pace.refused(visit.outcome.retry_after, lease.released_at if lease else 0, now)
+            if pace.last_refusal != rounds and crawl.options.delay is None:
+                advice.judge(crawl, entry, "pace", False, visit.at)
             crawl.note(f"{name} asked us to slow down (HTTP {visit.outcome.status})")
         else:
-            pace.served()
+            pace.served(lease.released_at if lease else now, now)
+            if crawl.record.streaks and now > pace.last_refusal + CALM:
+                advice.judge(crawl, entry, "pace", True, visit.at)
         if isinstance(visit.outcome, Failed) and visit.outcome.wall == "session":
             self._pause(crawl, visit, visit.outcome.reason)
         visits.accept(crawl, entry, visit)
@@ -163,7 +173,7 @@ class Frontier:
         if entry.purpose == "robots" and entry.state != "open":
             self._schedule.unpark(crawl, entry.key)
         if entry.sample:
-            self._schedule.unpark(crawl, entry.template)
+            self._schedule.unpark(crawl, f"samples {split(entry.url).host}")
         self._schedule.refill(crawl, entry.seed)
 
     def _tick(self, tick: Tick, now: float) -> None:
@@ -198,7 +208,9 @@ class Frontier:
         # Out of time: a page as served is better than none.
         for entry in [e for e in crawl.entries.values() if e.served and e.state == "open" and e.template]:
             captures.release(crawl, entry)
-        self._journal.events += [crawl.progress(now), crawl.summary(now, abandoned)]
+        paces = {name: host.pace for name, host in self._schedule.hosts.items()}
+        told = [] if crawl.options.no_memory else lessons.observations(crawl, paces, now)
+        self._journal.events += [*told, crawl.progress(now), crawl.summary(now, abandoned, len(told))]
         self._journal.finished.append(crawl.id)
         crawl.record = Record(state="finished")
         crawl.save()

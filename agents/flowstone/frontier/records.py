@@ -6,7 +6,7 @@ import msgspec
 
 from flowstone.events.facts import Tier
 from flowstone.events.seed import Options
-from flowstone.events.work import Captured, Failed, Purpose
+from flowstone.events.work import Captured, Failed, Hint, Purpose
 
 
 class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -19,6 +19,10 @@ class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
     options: Options = Options()
     since: float = 0  # the last start, resume or pause
     landings: dict[int, str] = {}  # where a seed's redirects led
+    # See advice.py. The first two are by "SITE SUBJECT".
+    hints: dict[str, Hint] = {}
+    streaks: dict[str, int] = {}
+    tags: dict[str, tuple[str, ...]] = {}
 
 
 class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -67,6 +71,13 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     served_at: float = 0
     template: str = ""
     sample: Literal["", "taken", "same", "changed", "void"] = ""
+    surprise: bool = False  # memory had called it static, and it was not
+
+    # See advice.py and lessons.py.
+    lessons: tuple[str, ...] = ()
+    trouble: str = ""  # the subject of its first failure
+    advised: str | None = None  # the lesson that chose the tier of its current attempt
+    unadvised: bool = False  # a remembered tier failed it
 
     def answer(self, attempt: int) -> None:
         self.answered, self.attempt, self.deadline = attempt, max(self.attempt, attempt), 0

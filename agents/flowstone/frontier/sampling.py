@@ -1,32 +1,55 @@
 """Decides, from what rendering did to a template's other pages, whether this one needs a browser."""
 
-from collections import Counter
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from flowstone.events.work import Hint
+from flowstone.frontier import advice
+from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
+from flowstone.urls.identity import split
 
 FIRST_SAMPLES = 2
 MOST_ERRORS = 3
 EARLY_CHECKS = (16, 64)  # pages taken as served
 CHECK_EVERY = 200
 
-Choice = Literal["render", "sample", "wait", "accept"]
+
+class Choice(NamedTuple):
+    action: Literal["render", "sample", "wait", "accept"]
+    hint: Hint | None = None  # the lesson behind it
 
 
-def count(tally: Counter[str], entry: Entry, sign: int) -> None:
-    if entry.sample and (entry.sample != "taken" or entry.state == "open"):
-        tally[entry.sample] += sign
-    elif entry.state == "page":
-        tally["served"] += sign
-
-
-def choose(tally: Counter[str]) -> Choice:
+def choose(crawl: Crawl, entry: Entry, template: str) -> Choice:
     """One change settles it. An error gives no verdict, and in doubt a page is rendered."""
-    if tally["changed"]:
-        return "render"
-    asked = tally["same"] + tally["taken"]
-    if tally["same"] < FIRST_SAMPLES:
-        return "sample" if asked < FIRST_SAMPLES or tally["void"] >= MOST_ERRORS else "wait"
+    tally, host = crawl.templates[template], crawl.samples[split(entry.url).host]
+    own = advice.hint(crawl, entry, f"template:{template}")
+    if tally["changed"] or (own and own.value.get("render")):
+        return Choice("render", None if tally["changed"] else own)
+    hint = None if host["surprise"] else own or advice.hint(crawl, entry, "kin")
+    needed, checks, watched = (1, EARLY_CHECKS[1:], tally) if hint else (FIRST_SAMPLES, EARLY_CHECKS, tally)
+    if hint and hint is own and hint.proven:
+        watched = host  # Samples vouched for it before, so one page shows that the site has not changed.
+    if watched["same"] < needed:
+        is_free = watched["same"] + watched["taken"] < needed or watched["void"] >= MOST_ERRORS
+        return Choice("sample" if is_free else "wait", hint)
     served = tally["served"]
-    due = FIRST_SAMPLES + sum(served >= at for at in EARLY_CHECKS) + served // CHECK_EVERY
-    return "sample" if asked + tally["void"] < due else "accept"
+    due = needed * (watched is tally) + sum(served >= at for at in checks) + served // CHECK_EVERY
+    return Choice("sample" if tally["same"] + tally["taken"] + tally["void"] < due else "accept", hint)
+
+
+def record(crawl: Crawl, entry: Entry, result: Literal["same", "changed", "void"], at: float) -> None:
+    """Call it inside `crawl.changing`."""
+    entry.sample = result
+    subject = f"template:{entry.template}"
+    own = advice.hint(crawl, entry, subject)
+    if result == "void":
+        return
+    if own and own.value.get("render"):
+        # A template that was seen to need a browser may need it for only a few of its pages.
+        if not own.proven:
+            advice.judge(crawl, entry, subject, result == "changed", at)
+    elif own:
+        entry.surprise = result == "changed"
+        advice.judge(crawl, entry, subject, result == "same", at)
+    else:
+        entry.surprise = result == "changed" and advice.hint(crawl, entry, "kin") is not None

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from flowstone.events.base import event_id
+from flowstone.events.facts import Tier
 from flowstone.events.work import LEASE, Fetch, Render
-from flowstone.frontier import captures, sampling, tiers
+from flowstone.frontier import advice, captures, sampling, tiers
 from flowstone.frontier.admission import robots_key, switch
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.pace import Pace
@@ -35,6 +36,7 @@ class Ticket(NamedTuple):
 class Host:
     queue: list[Ticket] = field(default_factory=list)
     leased: int = 0
+    paced_by: str = ""  # a lesson
     pace: Pace = field(default_factory=Pace)
 
 
@@ -90,7 +92,7 @@ class Schedule:
         host = self.hosts[split(entry.url).host]
         host.leased += 1
         if not entry.served:
-            host.pace.last_request = now
+            host.pace.requested(now)
         self.leases[crawl.id, entry.key] = Lease(crawl, entry, host, now, deadline)
 
     def end(self, crawl: Crawl, key: str) -> Lease | None:
@@ -139,11 +141,11 @@ class Schedule:
     def _needs_browser(self, ticket: Ticket) -> bool:
         """For a held body. If not, it has been published or parked."""
         _, crawl, entry = ticket
-        choice = sampling.choose(crawl.templates[entry.template]) if entry.template else "accept"
+        choice = sampling.choose(crawl, entry, entry.template).action if entry.template else "accept"
         if entry.sample == "taken" or choice in ("render", "sample"):
             return True
         if choice == "wait":
-            self._park(ticket, entry.template)
+            self._park(ticket, f"samples {split(entry.url).host}")
         else:
             captures.release(crawl, entry)
         return False
@@ -157,7 +159,7 @@ class Schedule:
         elif not crawl.budgets[entry.seed].has_room(entry, options):
             self._park(ticket, entry.seed)
         elif options.no_robots or entry.purpose == "robots":
-            return options.delay
+            return options.delay or 0
         else:
             return self._ask_robots(ticket, now)
         return None
@@ -175,11 +177,11 @@ class Schedule:
             self._give_up(ticket, f"{source.text} (asking for robots.txt)", source.curable, now)
         elif not (robots := crawl.robots(source)).allows(entry.url):
             self._give_up(ticket, "disallowed by robots.txt", False, now)
-        elif robots.delay > crawl.options.delay:
+        elif robots.delay > (crawl.options.delay or 0):
             crawl.note(f"{split(entry.url).host} asks for {robots.delay:g} s between requests (Crawl-delay)")
             return robots.delay
         else:
-            return crawl.options.delay
+            return crawl.options.delay or 0
         return None
 
     def _park(self, ticket: Ticket, cause: object) -> None:
@@ -200,7 +202,7 @@ class Schedule:
         with crawl.changing(entry):
             entry.attempt += 1
             entry.deadline = now + LEASE
-            entry.tier = tier
+            entry.tier = tier = self._advise(crawl, entry, tier)
             entry.sample = "taken" if entry.served else entry.sample
         self.hold(crawl, entry, now, entry.deadline)
         fetch = Fetch(
@@ -223,6 +225,27 @@ class Schedule:
             crawl.journal.events.append(render)
         else:
             crawl.journal.events.append(fetch)
+
+    def _advise(self, crawl: Crawl, entry: Entry, tier: Tier) -> Tier:
+        """Applies what memory knows of the host. An explicit flag outranks it."""
+        host = self.hosts[split(entry.url).host]
+        paced = advice.hint(crawl, entry, "pace") if crawl.options.delay is None else None
+        if paced and isinstance(gap := paced.value.get("delay"), int | float) and gap > 0:
+            advice.apply(entry, paced)
+            if host.paced_by != paced.lesson:
+                host.paced_by = paced.lesson
+                host.pace.start_at(gap)
+                crawl.note(f"{split(entry.url).host}: {gap:.2g} s between requests (lesson {paced.lesson})")
+        is_file = entry.purpose in ("asset", "style") and not entry.guessed
+        if tier != "http" or entry.served or entry.unadvised or is_file or crawl.options.render == "never":
+            return tier
+        hint = advice.hint(crawl, entry, "tier")
+        if hint and (remembered := tiers.named(hint.value.get("tier"))):
+            advice.apply(entry, hint)
+            entry.advised = hint.lesson
+            crawl.note(f"{split(entry.url).host}: starting on the {remembered} tier (lesson {hint.lesson})")
+            return remembered
+        return tier
 
     def _is_valid(self, ticket: Ticket) -> bool:
         newest = self._valid.get(ticket.crawl.id, {}).get(ticket.entry.key)

@@ -32,10 +32,16 @@ def first(tally: Counter[str], entry: Entry, options: Options) -> Tier:
     return max([entry.tier, *proven], key=TIERS.index)
 
 
-def above(tally: Counter[str], entry: Entry, wall: Failed, options: Options) -> Tier | None:
+def named(value: object) -> Tier | None:
+    """A lesson's value came in an event, so it may be anything."""
+    return next((tier for tier in TIERS if tier == value), None)
+
+
+def above(tally: Counter[str], entry: Entry, wall: Failed, options: Options, is_walled: bool) -> Tier | None:
+    """`is_walled` says that memory knows the host to need a browser."""
     if options.render == "never" or entry.tier == TIERS[-1]:
         return None
-    if not any(tally[tier] for tier in TIERS):
+    if not (is_walled or any(tally[tier] for tier in TIERS)):
         is_minor = entry.guessed or entry.purpose in ("asset", "style")
         if tally["lost"] >= HOPELESS or (is_minor and wall.wall == "forbidden"):
             return None

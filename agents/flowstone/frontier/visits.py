@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from flowstone.events.base import event_id
 from flowstone.events.facts import Redirect
+from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Listed, Redirected, Visit
-from flowstone.frontier import admission, captures, tiers
+from flowstone.frontier import admission, advice, captures, tiers
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.pace import retry_delay
 from flowstone.frontier.records import Entry
@@ -18,6 +19,7 @@ from flowstone.urls.scope import Scope
 
 MOST_REDIRECTS = 20
 EXTRA_TRIES_WHEN_THROTTLED = 5
+MOST_TRIES = 12  # that a lesson can ask for
 
 
 def is_refusal(outcome: object) -> bool:
@@ -26,6 +28,8 @@ def is_refusal(outcome: object) -> bool:
 
 
 def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
+    if _judge_tier(crawl, entry, visit):
+        return
     match visit.outcome:
         case Captured() as captured:
             captures.receive(crawl, entry, visit, captured)
@@ -47,13 +51,47 @@ def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
             _fail(crawl, entry, visit, failed)
 
 
+def _judge_tier(crawl: Crawl, entry: Entry, visit: Visit) -> bool:
+    """True if a remembered tier failed the URL, which then starts again from the default."""
+    if entry.advised is None:
+        return False
+    outcome = visit.outcome
+    failed = (
+        isinstance(outcome, Failed) and outcome.wall != "session" and (outcome.wall or not outcome.status)
+    )
+    if entry.purpose == "page":
+        advice.judge(crawl, entry, "tier", not failed, visit.at)
+    if failed and entry.tier != "http":
+        with crawl.changing(entry):
+            _answer(entry, visit)
+            entry.lessons = tuple(lesson for lesson in entry.lessons if lesson != entry.advised)
+            entry.tier, entry.advised, entry.unadvised = "http", None, True
+        return True
+    entry.advised, entry.unadvised = None, bool(failed)
+    return False
+
+
+def _cure(crawl: Crawl, entry: Entry, failed: Failed, kind: str) -> object:
+    """What cured a like failure before, if it is of that kind."""
+    hint = advice.hint(crawl, entry, advice.failure_subject(failed.reason))
+    cure = hint.value.get("cure") if hint else None
+    if hint and isinstance(cure, dict) and kind in cure:
+        advice.apply(entry, hint)
+        return cure[kind]
+    return None
+
+
 def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
     tries = crawl.options.retries
     if tries and failed.status == 429:
         tries += EXTRA_TRIES_WHEN_THROTTLED
+    if failed.retry and entry.errors >= tries and crawl.options.retries == Options().retries:
+        enough = _cure(crawl, entry, failed, "tries")
+        tries = max(tries, min(enough, MOST_TRIES)) if isinstance(enough, int) else tries
     with crawl.changing(entry):
         _answer(entry, visit)
         entry.errors += 1
+        entry.trouble = entry.trouble or advice.failure_subject(failed.reason)
         if failed.retry and entry.errors <= (0 if entry.guessed and not is_refusal(failed) else tries):
             # After a refusal the host's pause is the wait.
             entry.not_before = 0 if is_refusal(failed) else visit.at + retry_delay(entry.errors, entry.key)
@@ -67,13 +105,16 @@ def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
 def _meet_wall(crawl: Crawl, entry: Entry, visit: Visit, wall: Failed) -> None:
     host = split(entry.url).host
     tally = crawl.walls[host]
-    tier = tiers.above(tally, entry, wall, crawl.options)
+    tier = tiers.above(tally, entry, wall, crawl.options, bool(advice.hint(crawl, entry, "tier")))
+    if tier and not entry.unadvised:
+        tier = max(tier, tiers.named(_cure(crawl, entry, wall, "tier")) or tier, key=tiers.TIERS.index)
     # RFC 9309: a robots.txt that is refused with a 4xx forbids nothing.
     is_absent = entry.purpose == "robots" and (wall.status or 0) < 500
     if tier or is_absent:
         with crawl.changing(entry):
             _answer(entry, visit)
             entry.wall = wall if tier else None
+            entry.trouble = (entry.trouble or advice.failure_subject(wall.reason)) if tier else ""
             entry.tier, entry.state = tier or entry.tier, "open" if tier else "done"
         return
     if (

@@ -13,6 +13,8 @@ from flowstone.urls.identity import resolve, split
 
 _DATA = re.compile(r""""(?:[^"\\\n]|\\.){0,2000}"|'(?:[^'\\\n]|\\.){0,2000}'|\d+|\s+""")
 _NUMBERS = re.compile(r"\d+")
+MOST_TAGS = 30
+_VERSION = re.compile(r"[.-](?:min|[0-9a-f]{6,}|v?\d[\d.]*)(?=[.-])")
 _LONGEST_SCRIPT = 20_000
 _MOUNTS = ":is(div, section, main, article, aside, ul, ol, tbody, table, select):not(:has(*)), canvas"
 _BLANKS = ":is(span, p, td, strong, time, output):empty"
@@ -40,6 +42,17 @@ def template_of(document: Document, url: str) -> str:
     parts = split(url)
     shape = parts.path.count("/"), bool(parts.query)
     return event_id(parts.host, *shape, *sorted(scripts), *sorted(_places(document)))[:16]
+
+
+def tags_of(document: Document) -> tuple[str, ...]:
+    """What a site is made with: its generator, and the names of its scripts and stylesheets."""
+    tags = set()
+    for meta in document.select("meta[name=generator i]"):
+        tags.add("generator:" + re.split(r"[\s:]*v?\d", (meta.attr("content") or "").lower())[0].strip())
+    for element in document.select("script[src], link[rel~=stylesheet i]"):
+        name = (element.attr("src") or element.attr("href") or "").partition("?")[0].rpartition("/")[2]
+        tags.add(f"{'script' if element.tag == 'script' else 'sheet'}:{_VERSION.sub('', name.lower())}")
+    return tuple(sorted(tag[:60] for tag in tags if not tag.endswith(":"))[:MOST_TAGS])
 
 
 def _script(script: Element, url: str) -> str:

@@ -58,6 +58,7 @@ class Record(Event, frozen=True, kw_only=True, tag="record"):
     key: str | None = None
     healed: bool = False
     confidence: dict[str, float] = {}  # of each field that was relocated
+    entities: tuple[tuple[str, str], ...] = ()  # the kind and value of each that it names
 
 
 class Extraction(Event, frozen=True, kw_only=True, tag="extraction"):
@@ -73,6 +74,7 @@ class Extraction(Event, frozen=True, kw_only=True, tag="extraction"):
     problems: tuple[dict[str, Any], ...] = ()
     repairs: dict[str, str] = {}
     lost: tuple[str, ...] = ()  # fields that stopped matching and were not found again
+    lesson: str | None = None  # where memory supplied the rule or its fingerprints
 
 
 class Archive(Event, frozen=True, kw_only=True, tag="archive"):

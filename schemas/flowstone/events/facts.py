@@ -35,6 +35,7 @@ class CrawlFetched(Event, frozen=True, kw_only=True, tag="crawl_fetched"):
     failures: int
     skipped: int = 0  # URLs that a budget left unfetched
     abandoned: bool = False
+    observations: int = 0  # sent to memory as it ended
 
 
 class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
@@ -70,6 +71,7 @@ class Capture(Event, frozen=True, kw_only=True):
     bytes: int
     tier: Tier = "http"
     rulebook: str | None = None  # as in the crawl's options when it was captured
+    lessons: tuple[str, ...] = ()  # those behind any choice for it that was not the default
 
 
 class Page(Capture, frozen=True, kw_only=True, tag="page"):

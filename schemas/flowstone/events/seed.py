@@ -30,7 +30,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     priority: Annotated[int, Meta(ge=-1000, le=1000)] = 0
 
     concurrency: Annotated[int, Meta(ge=1, le=256)] = 8
-    delay: Annotated[float, Meta(ge=0, le=86400)] = 0
+    delay: Annotated[float, Meta(ge=0, le=86400)] | None = None  # None: none, or what memory knows
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 30
     retries: Annotated[int, Meta(ge=0, le=100)] = 3
     user_agent: Annotated[str, Meta(pattern=r"\A[ -~]{1,500}\Z")] | None = None
@@ -42,6 +42,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     no_archive: bool = False
     no_assets: bool = False
+    no_memory: bool = False
     strict: bool = False
     # Set when the crawl starts: the SHA-256 of the rules and fingerprints in force.
     rulebook: str | None = None

@@ -1,6 +1,6 @@
 """Messages between the frontier and its workers. They are not for consumers, and they expire."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -17,6 +17,14 @@ class Ref(msgspec.Struct, frozen=True, array_like=True):
     url: str
     use: Use | Literal["sitemap"]
     followed: bool = False  # a rule's `follow` chose it
+
+
+class Hint(msgspec.Struct, frozen=True):
+    """A lesson, as a crawl is given it. It is `proven` if a crawl learned it, and not a user."""
+
+    lesson: str
+    value: dict[str, Any]
+    proven: bool = False
 
 
 class Fetch(Event, frozen=True, kw_only=True, tag="fetch"):
@@ -48,6 +56,7 @@ class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", t
     rendered_sha256: str | None = None
     refs: tuple[Ref, ...] = ()
     template: str = ""  # set where only a browser can tell whether the page's scripts matter
+    tags: tuple[str, ...] = ()  # of a seed's page: what its site is made with
     guided: bool = False  # its links are only those that a rule follows
     static: bool = False  # see facts.Page
     loaded: "dict[str, Captured]" = {}  # by URL: files of the page that the browser had already
@@ -87,6 +96,7 @@ class Visit(Event, frozen=True, kw_only=True, tag="visit"):
     attempt: int
     stage: Literal["fetch", "render"]
     outcome: Outcome
+    kin: Hint | None = None  # added by the frontier's agent: a site like this one was static
 
 
 class Renewal(Event, frozen=True, kw_only=True, tag="renewal"):
@@ -108,6 +118,8 @@ class Start(Event, frozen=True, kw_only=True, tag="start"):
     urls: tuple[str, ...]
     private: tuple[str, ...] = ()
     refused: dict[str, str] = {}  # URL: reason
+    hints: dict[str, Hint] = {}  # by "SITE SUBJECT"
+    notes: tuple[str, ...] = ()
     options: Options
 
 

@@ -2,7 +2,9 @@
 
 import fnmatch
 import functools
+import posixpath
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 import msgspec
@@ -76,3 +78,10 @@ def _folder(path: str) -> str:
 
 def _bare(host: str) -> str:
     return host.removeprefix("www.")
+
+
+def pattern_of(urls: Iterable[str]) -> str:
+    """A glob for the paths of some URLs, for people to read."""
+    paths = {split(url).path for url in urls}
+    folder = posixpath.commonpath([path.rpartition("/")[0] or "/" for path in paths]).rstrip("/")
+    return (min(paths) if len(paths) == 1 else f"{folder}/*")[:200]

@@ -1,0 +1,97 @@
+"""What a crawl with rules has to tell memory: the rules that work, their fingerprints, and entities."""
+
+from collections import defaultdict
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from flowstone.derive.material import Material
+from flowstone.events.base import event_id
+from flowstone.events.derived import Extraction, Record
+from flowstone.events.facts import Asset, CrawlFetched, Page
+from flowstone.events.memory import Observation
+from flowstone.extract.answer import source_for
+from flowstone.extract.healing import learn
+from flowstone.extract.report import Tallies
+from flowstone.extract.rulebook import Rulebook
+from flowstone.extract.tally import Tally
+from flowstone.materialize.reader import CrawlReader
+from flowstone.storage.bodies import BodyStore
+from flowstone.urls.scope import pattern_of
+
+SAMPLES = 4
+MOST_ENTITIES = 1000  # from one crawl; the `relations` table has them all
+MOST_URLS = 10
+
+Groups = dict[tuple[str, str], list[Extraction]]  # by site and rule
+
+
+def observations(
+    book: Rulebook,
+    groups: Groups,
+    tallies: Tallies,
+    fetched: CrawlFetched,
+    reader: CrawlReader,
+    bodies: BodyStore,
+) -> list[Observation]:
+    def told(site: str, subject: str, **fields: Any) -> Observation:
+        unique = event_id(fetched.crawl_id, site, subject)
+        return Observation(
+            id=unique, crawl_id=fetched.crawl_id, at=fetched.at, site=site, subject=subject, **fields
+        )
+
+    captures: dict[str, Page | Asset] = {each.id: each for each in reader.events(Page)}
+    captures |= {each.id: each for each in reader.events(Asset)}
+    found = []
+    for rule in book.rules:
+        for site, group in ((site, group) for (site, name), group in groups.items() if name == rule.name):
+            best = sorted((each for each in group if each.tally.get("rows")), key=_merit)
+            lesson, subject = book.lesson(rule, site), f"rule:{rule.name}"
+            if lesson and (book.is_remembered or not best):
+                found.append(
+                    told(
+                        site,
+                        subject,
+                        room="structures",
+                        outcome="success" if best else "failure",
+                        lesson=lesson,
+                    )
+                )
+            elif best:
+                samples = [
+                    source_for(Material(captures[e.capture_id], e.derivation, bodies)) for e in best[:SAMPLES]
+                ]
+                marks = learn(
+                    rule, [each for each in samples if each], tallies[site, rule.name], book.marks(rule, site)
+                )
+                value = {
+                    "definition": bodies.put(msgspec.json.encode(rule.data)),
+                    "marks": bodies.put(msgspec.json.encode(marks)) if marks else None,
+                    "pattern": pattern_of(each.url for each in best),
+                }
+                found.append(
+                    told(site, subject, room="structures", outcome="learned", value=value, url=best[0].url)
+                )
+    if any(field.entity for rule in book.rules for _, field in rule.walk()):
+        found += [
+            told("", f"entity:{kind}:{name}", room="relations", outcome="learned", value={"urls": urls})
+            for (kind, name), urls in _entities(reader.events(Record, fetched.crawl_id))
+        ]
+    return found
+
+
+def _merit(extraction: Extraction) -> tuple[int, int]:
+    """Pages on which the most fields matched by their own selectors go first, then the fullest."""
+    fields = msgspec.convert(extraction.tally, Tally).fields.values()
+    return -sum(field.filled > field.healed for field in fields), -extraction.rows
+
+
+def _entities(records: list[Record]) -> list[tuple[tuple[str, str], list[str]]]:
+    """Those on the most pages."""
+    pages: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for record in records:
+        for entity in record.entities:
+            pages[entity].add(record.url)
+    ranked = sorted(pages, key=lambda entity: (-len(pages[entity]), entity))
+    return [(entity, sorted(pages[entity])[:MOST_URLS]) for entity in islice(ranked, MOST_ENTITIES)]
