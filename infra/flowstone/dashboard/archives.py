@@ -29,7 +29,8 @@ class Archives:
         # Only the file's name is taken from the event, which any Kafka client could have sent.
         path = self._storage.path(f"archives/{address.rpartition('/')[2]}")
         with self._lock:
-            viewer = self._viewers[path] = self._viewers.pop(path, None) or _start(Path(path))
+            viewer = self._viewers.pop(path) if path in self._viewers else _start(Path(path))
+            self._viewers[path] = viewer
             if len(self._viewers) > MOST_OPEN:
                 _stop(self._viewers.pop(next(iter(self._viewers))))
             return viewer.url

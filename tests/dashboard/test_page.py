@@ -1,0 +1,174 @@
+"""The dashboard in Chromium: on a running pipeline, and on tables alone."""
+
+import html
+import http.client
+import json
+import re
+import threading
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+from tests.support.command import Flowstone
+from tests.support.site import Site
+
+from flowstone.events.derived import Extraction, Record
+from flowstone.events.facts import CrawlStarted
+from flowstone.events.memory import Lesson
+from flowstone.events.seed import Options
+from flowstone.materialize.writer import TableWriter
+from flowstone.storage.files import Storage
+from flowstone.streams.topics import READS
+
+HOSTILE = "\"'><img src=x onerror=alert(1)><script>alert(2)</script>"
+
+
+@pytest.fixture(scope="module")
+def live(up, dashboard_of):
+    with dashboard_of(up) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory, dashboard_of):
+    """No broker, and hostile text in every column that is shown."""
+    flowstone, base = Flowstone(tmp_path_factory.mktemp("stored")), {"crawl_id": "c", "at": 1.7e9}
+    script = "javascript:alert(3)"
+    row = base | {"derivation": "c", "url": script, "rule": HOSTILE}
+    named = row | {"position": 0, "data": {}, "entities": (("sku", HOSTILE),)}
+    lesson = base | {"site": HOSTILE, "subject": HOSTILE, "cause": "", "value": {"a": HOSTILE}}
+    mended = {"capture_id": "", "rows": 1, "tally": {}, "repairs": {"price": HOSTILE}, "lost": ("stock",)}
+    TableWriter(Storage(str(flowstone.home))).write(
+        [
+            CrawlStarted(id="s", url=script, urls=(script,), options=Options(), **base),
+            Record(id="a", site="a.test", healed=True, **named),
+            Record(id="b", site="b.test", **named),
+            Extraction(id="e", site="a.test", **mended, **row),
+            Lesson(id="l", lesson_id="new", room="structures", replaces="old", state="off", **lesson),
+        ]
+    )
+    with dashboard_of(flowstone) as url:
+        yield url
+
+
+def ask(url, path, body=None, **headers):
+    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)
+    connection.request("GET" if body is None else "POST", path, body, headers)
+    with connection.getresponse() as response:
+        return response.status, response.read().decode()
+
+
+def credentials(url):
+    token = re.search(r'name="token" content="(.+?)"', ask(url, "/")[1])[1]
+    return {"Origin": url.rstrip("/"), "X-Flowstone-Token": token}
+
+
+def publish(page, url):
+    page.get_by_label("URL").fill(url)
+    page.get_by_role("button", name="Publish seed").click()
+
+
+def test_seed_from_the_form_is_shown_live_and_its_archive_opens_on_another_origin(live, page):
+    release = threading.Event()
+    routes = {
+        "/": f"<title>{html.escape(HOSTILE)}</title><h1>Home</h1><a href=held>a</a><a href=gone>b</a>",
+        "/held": lambda _: release.wait(60) and "<p>At last",
+    }
+    page.goto(live)
+    with Site(routes) as site:
+        page.get_by_label("Browser").select_option("never")
+        publish(page, site.url())
+        row = page.locator("#crawls tr", has_text=site.url())
+        expect(row.locator(".pill")).to_have_text("running")
+        expect(row.locator("td").nth(6)).to_have_text(re.compile("^[12]$"))  # to go
+        release.set()
+        expect(row.locator(".pill")).to_have_text("finished")
+    expect(row.locator("b")).to_have_text(HOSTILE)
+    expect(page.locator("#failures")).to_contain_text("404")
+    assert page.locator("#lag .clip").all_text_contents() == list(READS)
+    assert page.locator("#notices p, main img, main script").count() == 0
+    with page.context.expect_page() as opened:
+        row.get_by_role("link", name="Open").click()
+    expect(opened.value.locator("h1")).to_have_text("Home")
+    assert urlsplit(opened.value.url).port != urlsplit(live).port
+    assert opened.value.evaluate("window.opener") is None
+
+
+def test_another_origin_can_neither_read_nor_drive_nor_frame_it(live, page):
+    attempts = """async ([url, token]) => {
+        const post = {method: "POST", body: '{"url": "' + location.href + 'driven"}'};
+        const tries = [
+            fetch(url), fetch(url + "api/tables"), fetch(url + "api/seeds", {...post, mode: "no-cors"}),
+            fetch(url + "api/seeds", {...post, headers: {"X-Flowstone-Token": token}}),
+        ];
+        return (await Promise.allSettled(tries)).map((result) => result.status);
+    }"""
+    form = f"<form method=post action={live}api/seeds enctype=text/plain><button>Go</button></form>"
+    with Site({"/": f"<iframe src={live}></iframe>{form}"}) as other:
+        page.goto(other.url())
+        assert page.frames[1].locator("#seed").count() == 0
+        assert page.evaluate(attempts, [live, credentials(live)["X-Flowstone-Token"]]) == ["rejected"] * 4
+        with page.expect_response("**/api/seeds") as sent:
+            page.click("button")
+    assert sent.value.status == 403
+
+
+def test_with_no_broker_it_says_so_and_shows_the_tables_as_text(stored, page):
+    page.goto(stored)
+    expect(page.locator("#healed-rows")).to_have_text("1 of 2 rows")
+    expect(page.locator("#notices")).to_have_text(re.compile("^The broker is not running.*tables hold.$"))
+    expect(page.locator("#crawls b")).to_have_text("javascript:alert(3)")
+    expect(page.locator(".room.structures summary")).to_contain_text(f"{HOSTILE}off")
+    assert page.locator("#repairs td:nth-child(3)").all_text_contents() == ["lost", HOSTILE]
+    nodes = [HOSTILE, "a.test", "b.test", HOSTILE, HOSTILE, "old"]
+    assert page.locator("#graph title").all_text_contents() == nodes
+    assert (page.locator("#graph path").count(), page.locator("#graph .replaces").count()) == (4, 1)
+    expect(page.locator("#tokens")).to_have_text("No page has a digest yet.")
+    assert page.locator("main img, main script, main a").count() == 0
+    publish(page, "http://127.0.0.1/")
+    expect(page.locator("#answer")).to_contain_text("flowstone up")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"Host": "rebound.test", "Origin": "http://rebound.test"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Origin": ""},
+        {"Sec-Fetch-Site": "same-site"},
+        {"X-Flowstone-Token": ""},
+        {"X-Flowstone-Token": "é"},
+    ],
+)
+def test_each_guard_refuses_a_write_by_itself(stored, change):
+    assert ask(stored, "/api/seeds", "{}", **credentials(stored))[0] == 400
+    assert ask(stored, "/api/seeds", "{}", **credentials(stored) | change)[0] == 403
+
+
+@pytest.mark.parametrize("path", ["/", "/api/tables", "/archives/c"])
+def test_a_rebound_name_reads_nothing(stored, path):
+    assert ask(stored, path, Host="127.0.0.1.rebound.test")[0] == 403
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ({"url": " "}, "Give a URL"),
+        ({"url": "ftp://a.test/"}, "ftp://a.test/"),
+        ({"url": "a.test", "max_pages": "ten"}, "Most pages: Expected a whole number."),
+        ({"url": "a.test", "max_pages": "0"}, "Most pages: Expected a whole number >= 1."),
+        ({"url": "a.test", "render": "x - at `$.y"}, "Browser: "),
+        ({"url": "a.test", "session": "mine"}, "no field 'session'"),
+        (["a.test"], "JSON object"),
+    ],
+)
+def test_bad_form_is_refused_with_its_cause(stored, typed, cause):
+    status, text = ask(stored, "/api/seeds", json.dumps(typed), **credentials(stored))
+    assert status == 400 and cause in text
+
+
+def test_crawl_with_no_archive_and_port_in_use_are_told(stored, tmp_path):
+    assert ask(stored, "/archives/c") == (400, "There is no archive of a crawl 'c'.")
+    refused = Flowstone(tmp_path).run("dashboard", "--port", urlsplit(stored).port, status=2)
+    assert "Try another --port" in refused.stderr
