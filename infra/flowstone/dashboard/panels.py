@@ -19,7 +19,7 @@ Row = dict[str, Any]
 _CRAWLS = f"""
     SELECT crawl_id, url, state, reason, epoch(started_at) AS started, epoch(finished_at) AS finished,
            archive_path IS NOT NULL AS archived
-    FROM crawls ORDER BY started_at DESC, crawl_id LIMIT {MOST_CRAWLS}"""
+    FROM crawls ORDER BY state = 'running' DESC, started_at DESC, crawl_id LIMIT {MOST_CRAWLS}"""
 
 # A panel's table and query. $crawls are the crawls that are shown.
 _PANELS = {
@@ -58,7 +58,7 @@ _PANELS = {
                FROM extractions WHERE crawl_id IN $crawls
            )
            GROUP BY site, rule, field, selector IS NULL
-           ORDER BY site, rule, 4 NULLS FIRST, field LIMIT 100""",
+           ORDER BY site, rule, count(selector) > 0, field LIMIT 100""",
     ),
     "tokens": (
         "digests",

@@ -3,7 +3,7 @@
 import { empty, svg } from "./dom.js";
 
 const HEADINGS = ["Entity", "Site", "Lesson", "Replaces"];
-const [MOST, WIDTH, GAP, HEIGHT, STEP, LETTERS] = [12, 128, 36, 22, 29, 20];
+const [MOST, WIDTH, GAP, HEIGHT, STEP, LETTERS] = [12, 140, 44, 22, 28, 20];
 
 export function graph(lessons, entities) {
   const columns = HEADINGS.map(() => new Map());
@@ -16,7 +16,8 @@ export function graph(lessons, entities) {
     const from = node(0, `${row.entity} ${row.value}`, row.value, "relations");
     for (const site of row.sites) edges.push([from, node(1, site, site), "relations"]);
   }
-  const chosen = lessons.toSorted((a, b) => !a.replaces - !b.replaces).slice(0, MOST);
+  // A lesson with no site is about an entity, which has its own column.
+  const chosen = lessons.filter((row) => row.site).sort((a, b) => !a.replaces - !b.replaces).slice(0, MOST);
   const sites = [...new Set([...columns[1].keys(), ...chosen.map((row) => row.site)])];
   for (const row of chosen.sort((a, b) => sites.indexOf(a.site) - sites.indexOf(b.site))) {
     const to = node(2, row.id, row.subject, row.room);
@@ -36,7 +37,7 @@ function draw(columns, edges) {
   });
   const lines = edges.filter(([from, to]) => from && to).map(([from, to, tone]) =>
     svg("path", { class: tone, d: `M${from.x + WIDTH} ${from.y}C${to.x - GAP / 2} ${from.y} ${to.x - GAP / 2} ${to.y} ${to.x} ${to.y}` }));
-  const [width, whole] = [used.length, HEADINGS.length].map((count) => count * (WIDTH + GAP) - GAP + 2);
+  const [width, whole] = [used.length, Math.max(used.length, 3)].map((count) => count * (WIDTH + GAP) - GAP + 2);
   return svg("svg", { viewBox: `${(width - whole) / 2} 0 ${whole} ${height + 24}`, "aria-label": "Graph of links" }, ...lines, ...shapes);
 }
 

@@ -58,8 +58,10 @@ export function rooms(lessons, entities) {
   return Object.entries(ROOMS).map(([room, name]) => {
     const own = lessons.filter((row) => row.room === room);
     const named = room === "relations" ? entities : [];
-    const items = [...named.map(entity), ...own.map(lesson)];
-    const total = (own[0]?.in_room ?? 0) + (named[0]?.total ?? 0);
+    // An entity is usually a lesson too, and is listed and counted once.
+    const listed = new Set(named.map((row) => `entity:${row.entity}:${row.value}`));
+    const items = [...named.map(entity), ...own.filter((row) => !listed.has(row.subject)).map(lesson)];
+    const total = Math.max(own[0]?.in_room ?? 0, named[0]?.total ?? 0);
     const list = items.length ? el("div", "scroll", ...items) : empty("Nothing learned yet.");
     return el("div", `room ${room}`, el("h3", "pair", name, el("span", "pill", number(total))), list);
   });
@@ -72,7 +74,7 @@ function item(heading, mark, note, detail) {
 function lesson(row) {
   const mark = row.state === "off" ? el("span", "pill off", "off") : el("small", "", row.score?.toFixed(2));
   const detail = [`${row.id} (${row.state})`, row.replaces && `replaces ${row.replaces}`, row.value];
-  return item(row.subject, mark, `${row.site} · ${counted(row.uses ?? 0, "use")}`, detail.filter(Boolean).join("\n"));
+  return item(row.subject, mark, `${row.site || "any site"} · ${counted(row.uses ?? 0, "use")}`, detail.filter(Boolean).join("\n"));
 }
 
 function entity(row) {
