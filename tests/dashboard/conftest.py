@@ -3,7 +3,6 @@ import signal
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from tests.e2e.conftest import up  # noqa: F401
 
 from flowstone.render.chromium import find_chromium
 from flowstone.settings import Settings

@@ -28,7 +28,8 @@ def choose(crawl: Crawl, entry: Entry, template: str) -> Choice:
     hint = None if host["surprise"] else own or advice.hint(crawl, entry, "kin")
     needed, checks, watched = (1, EARLY_CHECKS[1:], tally) if hint else (FIRST_SAMPLES, EARLY_CHECKS, tally)
     if hint and hint is own and hint.proven:
-        watched = host  # Samples vouched for it before, so one page shows that the site has not changed.
+        # Samples vouched for it before, so one page shows that the site has not changed.
+        watched, checks = host, ()
     if watched["same"] < needed:
         is_free = watched["same"] + watched["taken"] < needed or watched["void"] >= MOST_ERRORS
         return Choice("sample" if is_free else "wait", hint)

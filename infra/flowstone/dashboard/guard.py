@@ -4,7 +4,7 @@ import secrets
 
 from aiohttp import web
 
-from flowstone.viewer.server import _LOCAL_HOST
+from flowstone.viewer.server import LOCAL_HOST
 
 TOKEN_HEADER = "X-Flowstone-Token"
 
@@ -26,7 +26,7 @@ HEADERS = {
 def refusal(request: web.Request, token: str) -> str | None:
     """Why the request may not be answered, if it may not."""
     host = request.headers.get("Host", "")
-    if not _LOCAL_HOST.fullmatch(host):
+    if not LOCAL_HOST.fullmatch(host):
         return "The dashboard answers only to 127.0.0.1 and localhost."
     writes = request.method not in ("GET", "HEAD")
     # Another port of this machine is "same-site", and is as foreign as any. It may link to the page.

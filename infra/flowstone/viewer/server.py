@@ -14,7 +14,7 @@ from flowstone.viewer.replies import Reply, answer, guard_headers, notice
 ADDRESS = "127.0.0.1"
 
 # A site that points its own name at loopback still sends that name. Any port, since tunnels change it.
-_LOCAL_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?", re.IGNORECASE)
+LOCAL_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?", re.IGNORECASE)
 
 
 class Viewer(socketserver.ThreadingTCPServer):
@@ -70,7 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
         return reply
 
     def _reply(self) -> Reply:
-        if not _LOCAL_HOST.fullmatch(self.headers.get("Host", "")):
+        if not LOCAL_HOST.fullmatch(self.headers.get("Host", "")):
             return notice(403, f"This archive is served only as {self.server.url}")
         try:
             return answer(self.server.reader, self.path, self.headers.get("Range", ""))
