@@ -99,7 +99,7 @@ class Palace:
             gone = lessons[: max(len(gone), most // 10)]
         for lesson in gone:
             del slots[lesson.room, lesson.subject]
-        return [replace(lesson, state="forgotten") for lesson in gone if lesson.state != "forgotten"]
+        return [replace(lesson, state="forgotten") for lesson in gone]
 
 
 def _worth(lesson: Lesson, now: float) -> tuple[bool, bool, bool, float, str]:

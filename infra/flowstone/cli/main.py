@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flowstone.cli import rules, services, session
+from flowstone.cli import memory, rules, services, session
 from flowstone.cli.crawl import crawl, publish
 from flowstone.cli.dashboard import dashboard
 from flowstone.cli.open import open_archive
@@ -36,6 +36,7 @@ def build() -> typer.Typer:
     app.command()(verify)
     app.add_typer(session.commands(), name="session")
     app.add_typer(rules.commands(), name="rules")
+    app.add_typer(memory.commands(), name="memory")
     app.command()(shell)
     app.command()(dashboard)
     return app

@@ -120,11 +120,12 @@ def suggest(
     no_robots: options.NoRobots = False,
 ) -> None:
     """Draft a rule from example values, and print it as YAML."""
+    from flowstone.cli.memory_hints import hints_for
     from flowstone.cli.rules_sources import one_page, source_from
     from flowstone.extract.suggest import suggest as draft
 
-    page = one_page(source, base_url, render, session, not no_robots)
-    _print(draft(source_from(page), [_named(text) for text in example], name))
+    page = source_from(one_page(source, base_url, render, session, not no_robots))
+    _print(draft(page, [_named(text) for text in example], name, hints_for(page)))
 
 
 def _named(example: str) -> tuple[str | None, str]:

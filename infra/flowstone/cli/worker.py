@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def worker(
     roles: Annotated[
         str | None,
-        typer.Option(metavar="A,B", help="Of frontier, fetch, render, derive, sink. Default: all."),
+        typer.Option(metavar="A,B", help="Of frontier, memory, fetch, render, derive, sink. Default: all."),
     ] = None,
     allow_private: Annotated[
         bool, typer.Option("--allow-private", help="Accept seeds on private and loopback addresses.")
