@@ -99,7 +99,10 @@ def test_any_text_and_time_survive_a_round_trip(title, at):
 @pytest.mark.parametrize("event", EVENTS, ids=tag)
 def test_unknown_fields_are_ignored(event):
     fields = as_json(event)
-    for struct in (fields, *(fields[name] for name in ("options", "outcome") if name in fields)):
+    for struct in (
+        fields,
+        *(fields[name] for name in ("options", "outcome") if type(fields.get(name)) is dict),
+    ):
         struct["added_later"] = {"x": [1]}
     assert codec.decode(json.dumps(fields).encode()) == event
 

@@ -8,6 +8,8 @@ from flowstone.materialize.tables import TABLES
 from flowstone.materialize.writer import TableWriter
 from flowstone.storage.files import Storage
 
+BY_CRAWL = [table for table in TABLES if table.name != "memories"]
+
 
 def client(storage):
     return duckdb.connect(storage.path("flowstone.duckdb"), read_only=True)
@@ -19,7 +21,7 @@ def test_an_open_read_only_client_sees_new_rows(tmp_path, folder):
     publish(storage)
     with client(storage) as database:
         for crawls in ([], [("c",)]):
-            for table in TABLES:
+            for table in BY_CRAWL:
                 assert database.sql(f"select distinct crawl_id from {table.name}").fetchall() == crawls
             TableWriter(storage).write(one_of_each())
 

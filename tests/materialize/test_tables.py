@@ -29,6 +29,8 @@ PROMISED = {
     "failures": "url, stage, reason",
 }
 
+BY_CRAWL = [table for table in TABLES if table.name != "memories"]
+
 
 def write_singly(storage, events):
     for event in events:
@@ -37,7 +39,7 @@ def write_singly(storage, events):
 
 def test_tables_with_no_parts_are_empty_and_have_their_columns(either_storage):
     with connect(either_storage) as database:
-        for table in TABLES:
+        for table in BY_CRAWL:
             sql = f"select crawl_id, {PROMISED.get(table.name, '*')} from {table.name}"
             assert database.execute(sql).fetchall() == []
 
@@ -58,7 +60,7 @@ def test_a_filter_on_crawl_id_shows_each_row_once_and_opens_no_other_crawl(eithe
     for part in others:
         part.write_text("not Parquet")
     with connect(either_storage) as database:
-        for table in TABLES:
+        for table in BY_CRAWL:
             rows = database.execute(f"from {table.name} where crawl_id = 'm'").fetchall()
             assert len(rows) == (2 if table.name == "links" else 1), table.name
 
