@@ -17,6 +17,7 @@ CODE = "<pre>" + " ".join("abcdefghijkl") + "</pre>"
         (CODE, f'{CODE}<span class="copybtn"><img src="copy.svg"> Copy</span>', False),
         ("<div class=sidebar></div>", '<div class=sidebar style="width:9px"><span>«</span></div>', False),
         ("<h2 id=a>A</h2>", "<h2 id=a>A<a href=#a>¶</a></h2>", False),
+        (CODE, "<pre>" + " ".join(f"<span>{c}</span>" for c in "abcdefghijkl") + "</pre>", False),
         ("<body class=no-js>", '<body class="js theme-dark">', False),
         ("<span id=price></span>", "<span id=price>19</span>", True),
         ("<div></div>", "<div><a class=btn href=/next>→</a></div>", True),
