@@ -3,10 +3,10 @@
 import uuid
 
 import pytest
+from tests.support.command import Flowstone
 
 from flowstone.broker.server import LocalBroker
 from flowstone.settings import Settings
-from tests.support.command import Flowstone
 
 
 def _in(home, **fields):

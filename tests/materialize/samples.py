@@ -50,7 +50,13 @@ _DEFAULTS = {
     Document: {"capture_id": "", "kind": "page", "media_type": "text/html", "sha256": None, "icons": ("i",)},
     Links: {"source": SEED, "targets": (SEED + "a", SEED + "b")},
     RuleUsed: {"name": "Shop 1", "definition": {}, "columns": (("price", "DOUBLE"), ("tags", "VARCHAR[]"))},
-    Record: {"site": "example.org", "rule": "Shop 1", "position": 0, "data": {"price": 2.5, "tags": ["a"]}},
+    Record: {
+        "site": "example.org",
+        "rule": "Shop 1",
+        "position": 0,
+        "entities": (("product", "A"),),
+        "data": {"price": 2.5, "tags": ["a"]},
+    },
     Extraction: {"capture_id": "", "site": "example.org", "rule": "Shop 1", "rows": 1, "tally": {}},
     Archive: {"path": "/a.zim", "sha256": "1" * 64, "bytes": 2**40, "entries": 3},
 }

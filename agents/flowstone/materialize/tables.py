@@ -77,7 +77,7 @@ TABLES = (
         """
         SELECT crawl_id, url, referrer, status, title, rendered_sha256 IS NOT NULL AS rendered, sha256,
                happened_at AS fetched_at, depth, media_type, charset, bytes, rendered_sha256, headers,
-               tier, "static"
+               tier, "static", lessons
         FROM {page}
         """,
     ),
@@ -86,7 +86,7 @@ TABLES = (
         (Asset,),
         """
         SELECT crawl_id, url, media_type, bytes, sha256, referrer, status, happened_at AS fetched_at,
-               depth, charset, "use", headers, tier
+               depth, charset, "use", headers, tier, lessons
         FROM {asset}
         """,
     ),
@@ -141,10 +141,21 @@ TABLES = (
         """,
     ),
     Table(
+        "relations",
+        (Record,),
+        """
+        SELECT DISTINCT crawl_id, named[1] AS entity, named[2] AS "value", url, rule, site
+        FROM (
+            SELECT crawl_id, url, rule, site, unnest(CAST(entities AS VARCHAR[][])) AS named FROM {record}
+        )
+        """,
+    ),
+    Table(
         "extractions",
         (Extraction,),
         """
-        SELECT crawl_id, url, site, rule, "rows", tally, problems, repairs, lost, derivation FROM {extraction}
+        SELECT crawl_id, url, site, rule, "rows", tally, problems, repairs, lost, lesson, derivation
+        FROM {extraction}
         """,
     ),
     Table(

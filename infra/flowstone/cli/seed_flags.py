@@ -60,7 +60,12 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "max_variants": _value(int, "N", "Where a calendar or the like counts as a trap. Default: 1000."),
         "priority": _value(int, "N", "Goes before other crawls with a lower one. Default: 0."),
         "concurrency": _value(int, "N", "Requests at once to one host. Default: 8."),
-        "delay": _value(float, "S", "Least time between requests to one host. Default: as remembered, or 0.", parser=seconds),
+        "delay": _value(
+            float,
+            "S",
+            "Least time between requests to one host. Default: as remembered, or 0.",
+            parser=seconds,
+        ),
         "timeout": _value(float, "S", "How long a server may be silent. Default: 30.", parser=seconds),
         "retries": _value(int, "N", "Further tries after an error that may pass. Default: 3."),
         "user_agent": _value(str, "UA", "Default: that of a current Chrome."),

@@ -38,7 +38,8 @@ class Cast:
     def _frontier(self) -> Sequence["Stage[Any]"]:
         from flowstone.frontier.agent import FrontierAgent, IntakeAgent
 
-        return IntakeAgent(self.context), FrontierAgent(self.context)
+        intake = IntakeAgent(self.context)
+        return intake, FrontierAgent(self.context, intake.memory)
 
     def _memory(self) -> Sequence["Stage[Any]"]:
         from flowstone.memory.agent import MemoryAgent
