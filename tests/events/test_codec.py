@@ -37,6 +37,11 @@ PUBLIC = [
     facts.CrawlPaused(**BASE),
     facts.CrawlFetched(**BASE, urls=(URL,), options=OPTIONS, pages=1, assets=2, redirects=3, failures=4),
     facts.CrawlFinished(**BASE, state="finished", removed={"script": 2}),
+    facts.CrawlReplayed(
+        **BASE, urls=(URL,), options=OPTIONS, pages=1, assets=2, redirects=3, failures=4, replay="d"
+    ),
+    facts.CrawlDeleted(**BASE),
+    derived.Removal(**BASE, url=URL, previous="b", topic="pages"),
     facts.Page(**CAPTURE, title='"\0\n😀'),
     facts.Asset(**CAPTURE, use="style"),
     facts.Redirect(**BASE, url=URL, status=301, target=URL),
@@ -57,6 +62,7 @@ EVENTS = [
     FETCH,
     work.Render(**BASE, fetch=FETCH, served=CAPTURED),
     work.Start(**BASE, site="s", urls=(URL,), refused={URL: "private"}, options=OPTIONS),
+    work.Derive(**DERIVED, capture=facts.Asset(**CAPTURE)),
     work.Stop(**BASE, abandon=True),
     work.Tick(**BASE),
     work.Renewal(**BASE, key="k", attempt=2),

@@ -26,11 +26,10 @@ class ArchiveAgent(Stage[Event]):
 
     async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:
         event, partition = inputs[0].value, inputs[0].partition
-        key = event.crawl_id.encode()
         if isinstance(event, CrawlFinished):
-            return Effects(writes=[Write(partition, key, DONE)])
-        if isinstance(event, CrawlFetched) and key not in self.state.rows(partition):
-            return Effects(writes=[Write(partition, key, codec.encode(event))])
+            return Effects(writes=[Write(partition, event.job.encode(), DONE)])
+        if isinstance(event, CrawlFetched) and event.job.encode() not in self.state.rows(partition):
+            return Effects(writes=[Write(partition, event.job.encode(), codec.encode(event))])
         return Effects()
 
     async def run(self) -> None:
@@ -56,7 +55,9 @@ class ArchiveAgent(Stage[Event]):
         told = [event for event in events if isinstance(event, Observation)]
         await self.context.bus.send(told)
         await _until_learned(reader, fetched.observations + len(told))
-        await self.context.bus.send([event for event in events if not isinstance(event, Observation)])
+        # Whoever sees the crawl finish finds its other events in their topics.
+        await self.context.bus.send([event for event in events[:-1] if not isinstance(event, Observation)])
+        await self.context.bus.send(events[-1:])
 
 
 async def _until_learned(reader: CrawlReader, count: int) -> None:
@@ -71,7 +72,7 @@ async def _until_learned(reader: CrawlReader, count: int) -> None:
 
 def _can_conclude(reader: CrawlReader, fetched: CrawlFetched) -> bool:
     try:
-        return reader.is_complete(fetched, fetched.crawl_id)
+        return reader.is_complete(fetched, fetched.derivation_id)
     except OutageError:
         raise
     except FlowstoneError:

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from flowstone.archive import snapshots
 from flowstone.archive.contents import Contents
 from flowstone.archive.pack import Packed, pack
 from flowstone.events.base import Event, event_id
 from flowstone.events.derived import Archive, Document
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.facts import CrawlFetched, CrawlFinished, Failure, Redirect
+from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlReplayed, Failure, Redirect
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.writer import TableWriter
 from flowstone.storage.bodies import CHUNK, BodyStore
@@ -25,19 +26,21 @@ log = logging.getLogger(__name__)
 def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> list[Event]:
     """The events to send. They are in the tables already, so whoever sees them can query at once."""
     ending = CrawlFinished(
-        id=event_id(fetched.crawl_id, "finished"),
+        id=event_id(fetched.job, "finished"),
         crawl_id=fetched.crawl_id,
         at=fetched.at,
         state="abandoned" if fetched.abandoned else "finished",
         pages=fetched.pages,
         assets=fetched.assets,
         skipped=fetched.skipped,
+        round=fetched.round,
+        replay=fetched.replay if isinstance(fetched, CrawlReplayed) else None,
     )
     events: list[Event] = []
     try:
-        documents = reader.events(Document, fetched.crawl_id)
+        documents = reader.events(Document, fetched.derivation_id)
         captured = {document.url for document in documents if document.sha256}
-        failures = reader.events(Failure, fetched.crawl_id)
+        failures = reader.events(Failure, fetched.derivation_id)
         failures = [failure for failure in failures if failure.derivation or failure.url not in captured]
         ending = replace(
             ending,
@@ -52,6 +55,9 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
 
             ending, told = closed(ending, fetched, reader, bodies)
             events += told
+        if not (fetched.abandoned or ending.replay):
+            present = {document.url for document in documents}
+            events += snapshots.removals(fetched, present, failures, bodies.storage)
         if not (fetched.options.no_archive or fetched.abandoned):
             archive, packed = _archive(fetched, documents, failures, reader, bodies)
             events.append(archive)
@@ -64,6 +70,8 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
         ending = replace(ending, state="failed", reason=str(error)[:2000] or repr(error))
     events.append(replace(ending, at=max(time.time(), fetched.at)))
     TableWriter(bodies.storage).write([fetched, *events])
+    if ending.state == "finished" and not ending.replay:
+        snapshots.point(bodies.storage, fetched)
     return events
 
 
@@ -87,13 +95,13 @@ def _archive(
         fetched.urls, captured_at, documents, redirects, fetched.options, failures, fetched.skipped
     )
     # The suffix keeps ids that differ only in case apart on a file system that does not.
-    name = f"archives/{fetched.crawl_id}-{event_id(fetched.crawl_id)[:4]}.zim"
+    name = f"archives/{fetched.job}-{event_id(fetched.job)[:4]}.zim"
     packed = _store(contents, bodies, name)
     archive = Archive(
-        id=event_id(fetched.crawl_id, "archive"),
+        id=event_id(fetched.job, "archive"),
         crawl_id=fetched.crawl_id,
         at=max(time.time(), fetched.at),
-        derivation=fetched.crawl_id,
+        derivation=fetched.derivation_id,
         url=fetched.urls[0],
         path=bodies.storage.address(name),
         sha256=packed.sha256,

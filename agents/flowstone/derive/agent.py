@@ -1,22 +1,30 @@
-"""pages, assets -> documents, links, records, extractions."""
+"""pages, assets, replays -> documents, links, records, extractions."""
 
 import asyncio
 from collections.abc import Sequence
 
 from flowstone.derive.answer import answer
+from flowstone.events.base import Event
+from flowstone.events.derived import Removal
 from flowstone.events.facts import Asset, Page
+from flowstone.events.work import Derive
 from flowstone.streams.stage import Effects, Input, Stage
 
 
-class DeriveAgent(Stage[Page | Asset]):
+class DeriveAgent(Stage[Event]):
     name = "derive"
-    topics = ("pages", "assets")
-    accepts = (Page, Asset)
+    topics = ("pages", "assets", "replays")
+    accepts = (Page, Asset, Derive, Removal)
     batch = 16
 
-    async def handle(self, inputs: Sequence[Input[Page | Asset]]) -> Effects:
+    async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:
         return await asyncio.to_thread(self._answer, [each.value for each in inputs])
 
-    def _answer(self, captures: Sequence[Page | Asset]) -> Effects:
-        bodies = self.context.bodies
-        return Effects([event for each in captures for event in answer(each, each.crawl_id, bodies)])
+    def _answer(self, events: Sequence[Event]) -> Effects:
+        effects = Effects()
+        for event in events:
+            if isinstance(event, Derive):
+                effects.outputs += answer(event.capture, event.derivation, self.context.bodies)
+            elif isinstance(event, Page | Asset):
+                effects.outputs += answer(event, event.crawl_id, self.context.bodies)
+        return effects

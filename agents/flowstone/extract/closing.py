@@ -26,7 +26,7 @@ def closed(
 ) -> tuple[CrawlFinished, list[Observation]]:
     book = rulebook(fetched.options.rulebook, bodies)
     groups: Groups = defaultdict(list)
-    extractions = sorted(reader.events(Extraction, fetched.crawl_id), key=lambda each: each.url)
+    extractions = sorted(reader.events(Extraction, fetched.derivation_id), key=lambda each: each.url)
     for extraction in extractions:
         groups[extraction.site, extraction.rule].append(extraction)
     tallies = {key: sum(map(_tally, group), Tally()) for key, group in groups.items()}

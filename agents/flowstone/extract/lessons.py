@@ -36,7 +36,7 @@ def observations(
     bodies: BodyStore,
 ) -> list[Observation]:
     def told(site: str, subject: str, **fields: Any) -> Observation:
-        unique = event_id(fetched.crawl_id, site, subject)
+        unique = event_id(fetched.job, site, subject)
         return Observation(
             id=unique, crawl_id=fetched.crawl_id, at=fetched.at, site=site, subject=subject, **fields
         )

@@ -51,6 +51,12 @@ class Rulebook:
 rulebook = functools.lru_cache(maxsize=32)(Rulebook)
 
 
+def with_rules(sha256: str | None, rules: Sequence[dict[str, Any]], bodies: BodyStore) -> str:
+    """Pins other rules beside the fingerprints of a rulebook."""
+    recalled = msgspec.json.decode(bodies.get(sha256), type=Stored).recalled if sha256 else {}
+    return bodies.put(msgspec.json.encode(Stored([rule.data for rule in parse_rules(rules)], recalled)))
+
+
 def parse_rules(given: Sequence[dict[str, Any] | str]) -> list[Rule]:
     """Whoever can send a seed wrote them, so none is trusted."""
     rules = [parse_rule(data, f"rule{number}", trusted=False) for number, data in enumerate(given, 1)]

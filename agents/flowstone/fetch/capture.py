@@ -2,7 +2,10 @@
 
 import io
 import re
+from collections import deque
 from typing import IO, NamedTuple
+
+from msgspec.structs import replace
 
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected
 from flowstone.fetch.headers import recorded, redirect_target
@@ -13,6 +16,8 @@ from flowstone.sanitize.parse import parse_page
 from flowstone.sanitize.survey import is_page, needs_survey, survey, survey_page
 from flowstone.storage.bodies import CHUNK, BodyStore
 from flowstone.urls.identity import without_fragment
+
+LARGEST_REREAD = 32 << 20  # No larger body can refer to anything.
 
 
 class Fetched(NamedTuple):
@@ -87,3 +92,21 @@ def capture(
 
         captured = guided(captured, fetch, bodies, document if page else None)
     return Fetched(captured, browser)
+
+
+def recapture(bodies: BodyStore, fetch: Fetch, url: str) -> Fetched:
+    """The earlier capture of a URL that has not changed. Raises BodyError if its body is gone or damaged."""
+    earlier = fetch.earlier
+    assert earlier
+    if earlier.bytes > LARGEST_REREAD:
+        deque(bodies.chunks(earlier.sha256), maxlen=0)
+        return Fetched(earlier)
+    body, headers = bodies.get(earlier.sha256), list(earlier.headers)
+    if not fetch.is_reuse:  # Its scripts may draw something new, so it takes the way of any other page.
+        return capture(bodies, fetch, url, earlier.status, headers, body)
+    if earlier.rendered_sha256 and not earlier.static:
+        body, headers = bodies.get(earlier.rendered_sha256), [("content-type", "text/html; charset=utf-8")]
+    found = capture(bodies, fetch, url, earlier.status, headers, body).outcome
+    if isinstance(found, Captured):
+        return Fetched(replace(earlier, refs=found.refs, guided=found.guided))
+    return Fetched(found)

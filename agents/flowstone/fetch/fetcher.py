@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected
 from flowstone.fetch.capture import Fetched as Fetched
-from flowstone.fetch.capture import capture
+from flowstone.fetch.capture import capture, recapture
 from flowstone.fetch.cookies import Cookies
 from flowstone.fetch.guard import Guard, Refusal, Unresolved
 from flowstone.fetch.headers import redirect_target, retry_after
@@ -22,7 +22,7 @@ from flowstone.fetch.sitemap import LARGEST_SITEMAP, read_sitemap
 from flowstone.fetch.transport import Transport
 from flowstone.fetch.walls import LARGEST_WALL, wall_of
 from flowstone.sanitize.survey import needs_survey
-from flowstone.storage.bodies import BodyStore
+from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.storage.sessions import Session, SessionError, SessionStore
 from flowstone.urls.identity import LONGEST_URL, resolve, route_of, without_fragment
 
@@ -74,7 +74,16 @@ class Fetcher:
         await self._transport.close()
 
     async def _file(self, url: str, fetch: Fetch, session: Session | None) -> Fetched:
-        response = await self._transport.get(url, fetch, session, functools.partial(_cap, url, fetch))
+        response = None
+        if not fetch.is_reuse:
+            response = await self._transport.get(url, fetch, session, functools.partial(_cap, url, fetch))
+        if response is None or (fetch.earlier and response.status == 304):
+            if response:
+                response.close()
+            try:
+                return await asyncio.to_thread(recapture, self._bodies, fetch, url)
+            except BodyError:  # pruned or damaged
+                return await self._file(url, replace(fetch, earlier=None), session)
         try:
             wall = _wall(response)
             login = session if session and session.has_login and fetch.purpose != "sitemap" else None
@@ -100,7 +109,7 @@ class Fetcher:
         await asyncio.sleep(fetch.options.delay or 0)
         url = resolve(page, page) or page
         try:
-            again = replace(fetch, purpose="page", referrer=None)
+            again = replace(fetch, purpose="page", referrer=None, earlier=None)
             response = await self._transport.get(url, again, session, lambda *_: LARGEST_WALL)
         except Refusal:
             return Answer(url, 0)

@@ -48,6 +48,12 @@ def request_headers(url: str, purpose: Purpose, referrer: str | None, user_agent
     return lines
 
 
+def conditions(earlier: Headers) -> list[str]:
+    """Asks for the body only if it differs from the one that came with these headers."""
+    asks = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+    return [f"{asks[name]}: {value}" for name, value in earlier if name in asks and value.isprintable()]
+
+
 def recorded(headers: list[tuple[str, str]]) -> Headers:
     """What goes in the log: no credentials, and a bounded size."""
     kept = []

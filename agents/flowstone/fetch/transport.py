@@ -12,7 +12,7 @@ from curl_cffi.requests.impersonate import DEFAULT_CHROME
 from flowstone.events.work import Failed, Fetch
 from flowstone.fetch.cookies import Cookies
 from flowstone.fetch.guard import Guard, Unresolved, endpoint
-from flowstone.fetch.headers import request_headers
+from flowstone.fetch.headers import conditions, request_headers
 from flowstone.fetch.proxies import Rotation
 from flowstone.fetch.response import Cap, Response
 from flowstone.storage.sessions import Session
@@ -123,6 +123,7 @@ class Transport:
 def _prepare(curl: Curl, url: str, fetch: Fetch, response: Response, own: dict[str, str]) -> None:
     curl.impersonate(DEFAULT_CHROME)
     headers = request_headers(url, fetch.purpose, fetch.referrer, fetch.options.user_agent)
+    headers += conditions(fetch.earlier.headers) if fetch.earlier else []
     replaced = {name.lower() for name in own}
     headers = [line for line in headers if line.partition(":")[0].lower() not in replaced]
     headers += [f"{name}: {value}" for name, value in own.items()]

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections.abc import Sequence
 from typing import get_args
 
 from msgspec.structs import replace
 
+from flowstone.archive import snapshots
 from flowstone.events import codec
 from flowstone.events.seed import Seed, crawl_id_for
 from flowstone.events.work import Captured, Tick, Visit
@@ -39,6 +41,8 @@ class IntakeAgent(Stage[Seed]):
         for seed in inputs:
             crawl_id = seed.value.crawl_id or crawl_id_for(seed.at, seed.place, seed.at)
             start = await intake.start(seed.value, crawl_id, seed.at, self._guard, self.context.allow_private)
+            last = await asyncio.to_thread(snapshots.latest, self.context.bodies.storage, start.urls)
+            start = intake.after(last, start, seed.value)
             if not seed.value.no_memory:
                 start = intake.advised(start, await self.memory.current())
             if seed.value.rules or any(" rule:" in key for key in start.hints):
@@ -66,6 +70,7 @@ class FrontierAgent(Stage[Message]):
     def __init__(self, context: Context, memory: MemoryReader) -> None:
         super().__init__(context)
         self._memory = memory
+        self._earlier = functools.partial(snapshots.captures, context.bodies.storage)
         self._frontiers: dict[int, Frontier] = {}
         self._ticked: dict[int, float] = {}  # partitions with a tick on its way
         self._changed = asyncio.Event()
@@ -78,7 +83,9 @@ class FrontierAgent(Stage[Message]):
         now, effects = time.time(), Effects()
         for message, value in zip(inputs, values, strict=True):
             if message.partition not in self._frontiers:
-                self._frontiers[message.partition] = Frontier(self.state.rows(message.partition), now)
+                self._frontiers[message.partition] = Frontier(
+                    self.state.rows(message.partition), now, self._earlier
+                )
             if isinstance(message.value, Tick):
                 self._ticked.pop(message.partition, None)
             self._frontiers[message.partition].handle(value, now)

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from flowstone.events.base import Event, event_id
 from flowstone.events.facts import CrawlFetched, Failure
 from flowstone.events.seed import Options
-from flowstone.events.work import Progress
+from flowstone.events.work import Captured, Progress
 from flowstone.frontier import records, tiers, traps
 from flowstone.frontier.budget import Budget
 from flowstone.frontier.records import Entry, Record
@@ -17,6 +17,8 @@ from flowstone.urls.identity import plain_escapes, split
 from flowstone.urls.scope import Scope
 
 MOST_NOTES = 20
+
+Earlier = Callable[[str], Mapping[str, Captured]]  # gives the captures of a snapshot, by URL
 
 
 @dataclass
@@ -34,8 +36,9 @@ class Journal:
 
 
 class Crawl:
-    def __init__(self, crawl_id: str, record: Record, journal: Journal) -> None:
+    def __init__(self, crawl_id: str, record: Record, journal: Journal, earlier: Earlier) -> None:
         self.id, self.record, self.journal = crawl_id, record, journal
+        self.earlier = earlier(record.options.previous) if record.options.previous else {}
         self.entries: dict[str, Entry] = {}
         self.budgets: dict[int, Budget] = defaultdict(Budget)
         self.totals: Counter[str] = Counter()
@@ -75,6 +78,10 @@ class Crawl:
             if (seed := self._seed_at.get(folder)) is not None:
                 yield seed
 
+    def is_free(self, entry: Entry) -> bool:
+        """Whether it takes no request: its body is held, or the crawl had it before it was continued."""
+        return bool(entry.served) or (self.options.previous == self.id and entry.url in self.earlier)
+
     def is_private(self, seed: int) -> bool:
         return self.record.urls[seed] in self._private
 
@@ -90,6 +97,7 @@ class Crawl:
             self.waiting.append(entry)
 
     def add(self, entry: Entry) -> None:
+        entry.round = self.record.round
         self.load(entry)
         self._write(entry)
 
@@ -156,7 +164,7 @@ class Crawl:
     def summary(self, now: float, abandoned: bool, observations: int) -> CrawlFetched:
         unfetched = [e for e in self.entries.values() if e.state == "open" and not e.guessed]
         return CrawlFetched(
-            id=event_id(self.id, "fetched"),
+            id=event_id(self.id, "fetched", self.record.round),
             crawl_id=self.id,
             at=now,
             urls=self.record.urls,
@@ -168,6 +176,7 @@ class Crawl:
             skipped=sum(entry.purpose not in ("robots", "sitemap") for entry in unfetched),
             abandoned=abandoned,
             observations=observations,
+            round=self.record.round,
         )
 
     def _write(self, entry: Entry) -> None:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from flowstone.events.base import event_id
 from flowstone.events.errors import FlowstoneError
+from flowstone.events.facts import CrawlFetched
 from flowstone.events.seed import Seed
 from flowstone.events.work import Hint, Start
 from flowstone.fetch.guard import Guard
@@ -40,8 +41,18 @@ async def start(seed: Seed, crawl_id: str, at: float, guard: Guard, allow_privat
         urls=urls,
         private=private if allow_private else (),
         refused={} if allow_private else dict.fromkeys(private, PRIVATE),
-        options=replace(seed.options, rulebook=None),
+        options=replace(seed.options, rulebook=None, previous=None),
     )
+
+
+def after(last: CrawlFetched | None, start: Start, seed: Seed) -> Start:
+    """Places a crawl behind the last snapshot of its seeds, or with `continue` makes it more of that one."""
+    if last is None:
+        return start
+    start = replace(start, options=replace(start.options, previous=last.crawl_id))
+    if seed.extend and seed.crawl_id in (None, last.crawl_id):
+        return replace(start, crawl_id=last.crawl_id, round=last.round + 1)
+    return start
 
 
 def advised(start: Start, palace: Palace) -> Start:

@@ -41,7 +41,12 @@ def _of_site(
 ) -> Iterator[Observation]:
     def told(subject: str, **fields: Any) -> Observation:
         names: dict[str, Any] = {"room": advice.room_of(subject), "site": site, "subject": subject}
-        return Observation(id=event_id(crawl.id, site, subject), crawl_id=crawl.id, at=now, **names | fields)
+        return Observation(
+            id=event_id(crawl.id, crawl.record.round, site, subject),
+            crawl_id=crawl.id,
+            at=now,
+            **names | fields,
+        )
 
     findings = [*_requests(crawl, entries, paces), *_structures(crawl, site, entries), *_exceptions(entries)]
     for each in findings:

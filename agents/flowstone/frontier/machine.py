@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from flowstone.events.base import event_id
 from flowstone.events.facts import CrawlPaused, CrawlStarted
 from flowstone.events.work import LEASE, RENEW_EVERY, Failed, Renewal, Start, Stop, Tick, Visit
 from flowstone.frontier import admission, advice, captures, lessons, records, visits
-from flowstone.frontier.crawl import Crawl, Journal
+from flowstone.frontier.crawl import Crawl, Earlier, Journal
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.schedule import Lease, Schedule
 from flowstone.urls.identity import split, url_key
@@ -19,9 +21,10 @@ CALM = 10  # seconds without a refusal, after which a remembered pace counts as 
 
 
 class Frontier:
-    def __init__(self, rows: Mapping[bytes, bytes], now: float) -> None:
+    def __init__(self, rows: Mapping[bytes, bytes], now: float, earlier: Earlier = lambda _: {}) -> None:
+        self._earlier = earlier
         self.crawls: dict[str, Crawl] = {}
-        self._finished: set[str] = set()
+        self._finished: dict[str, int] = {}  # with their last round
         self._journal = Journal()
         self._schedule = Schedule()
         self._last_visit = self._last_tick = 0.0
@@ -73,14 +76,16 @@ class Frontier:
             if b" " not in key:
                 record = records.decode_record(row)
                 if record.state == "finished":
-                    self._finished.add(key.decode())
+                    self._finished[key.decode()] = record.round
                 else:
-                    self.crawls[key.decode()] = Crawl(key.decode(), record, self._journal)
+                    self.crawls[key.decode()] = Crawl(key.decode(), record, self._journal, self._earlier)
         stale = set()
         for key, row in rows.items():
             crawl_id, is_entry, _ = key.decode().partition(" ")
             if is_entry and (crawl := self.crawls.get(crawl_id)):
-                crawl.load(entry := records.decode_entry(row))
+                if (entry := records.decode_entry(row)).round != crawl.record.round:
+                    continue
+                crawl.load(entry)
                 if entry.deadline:
                     # Renewals are not stored: a worker that is still at it gets time to send the next.
                     deadline = max(entry.deadline, now + RENEW_EVERY + 1)
@@ -90,18 +95,20 @@ class Frontier:
         self._journal.finished += stale
 
     def _start(self, start: Start) -> None:
-        if start.crawl_id in self._finished:
+        if start.round <= self._finished.get(start.crawl_id, -1):
             return
+        self._finished.pop(start.crawl_id, None)
         record = Record(
             state="running",
             site=start.site,
             urls=start.urls,
             private=start.private,
             options=start.options,
+            round=start.round,
             since=start.at,
             hints=dict(start.hints),
         )
-        crawl = self.crawls[start.crawl_id] = Crawl(start.crawl_id, record, self._journal)
+        crawl = self.crawls[start.crawl_id] = Crawl(start.crawl_id, record, self._journal, self._earlier)
         self._announce(crawl, start)
         for number, url in enumerate(start.urls):
             entry = Entry(key=url_key(url), url=url, seed=number, is_seed=True)
@@ -113,8 +120,9 @@ class Frontier:
 
     def _resume(self, crawl: Crawl, start: Start) -> None:
         was_paused = crawl.record.state == "paused"
-        if start.options != crawl.options:
-            crawl.set_options(start.options)
+        options = replace(start.options, previous=crawl.options.previous)
+        if options != crawl.options:
+            crawl.set_options(options)
             crawl.record.hints = {} if start.options.no_memory else crawl.record.hints
             admission.reconsider(crawl)
         elif not was_paused:
@@ -133,7 +141,9 @@ class Frontier:
         if crawl.record.state == "running" and cause.at >= crawl.record.since:
             crawl.record.state, crawl.record.since = "paused", cause.at
             crawl.save()
-            paused = CrawlPaused(id=cause.id, crawl_id=crawl.id, at=cause.at, reason=reason)
+            paused = CrawlPaused(
+                id=cause.id, crawl_id=crawl.id, at=cause.at, reason=reason, round=crawl.record.round
+            )
             self._journal.events.append(paused)
 
     def _announce(self, crawl: Crawl, start: Start) -> None:
@@ -142,7 +152,13 @@ class Frontier:
             crawl.note(note)
         self._journal.events.append(
             CrawlStarted(
-                id=start.id, crawl_id=crawl.id, at=start.at, url=urls[0], urls=urls, options=crawl.options
+                id=start.id,
+                crawl_id=crawl.id,
+                at=start.at,
+                url=urls[0],
+                urls=urls,
+                options=crawl.options,
+                round=crawl.record.round,
             )
         )
 
@@ -212,10 +228,10 @@ class Frontier:
         told = [] if crawl.options.no_memory else lessons.observations(crawl, paces, now)
         self._journal.events += [*told, crawl.progress(now), crawl.summary(now, abandoned, len(told))]
         self._journal.finished.append(crawl.id)
-        crawl.record = Record(state="finished")
+        crawl.record = Record(state="finished", round=crawl.record.round)
         crawl.save()
         self._schedule.drop(crawl, now)
-        self._finished.add(crawl.id)
+        self._finished[crawl.id] = crawl.record.round
         self._reported.pop(crawl.id, None)
         del self.crawls[crawl.id]
 

@@ -17,6 +17,7 @@ class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
     urls: tuple[str, ...] = ()
     private: tuple[str, ...] = ()
     options: Options = Options()
+    round: int = 0
     since: float = 0  # the last start, resume or pause
     landings: dict[int, str] = {}  # where a seed's redirects led
     # See advice.py. The first two are by "SITE SUBJECT".
@@ -29,6 +30,7 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     key: str
     url: str
     purpose: Purpose = "page"
+    round: int = 0  # The rows of a finished round are dropped, but may reappear.
     seed: int = 0
     depth: int = 0
     referrer: str | None = None

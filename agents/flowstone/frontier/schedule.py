@@ -91,7 +91,7 @@ class Schedule:
     def hold(self, crawl: Crawl, entry: Entry, now: float, deadline: float) -> None:
         host = self.hosts[split(entry.url).host]
         host.leased += 1
-        if not entry.served:
+        if not crawl.is_free(entry):
             host.pace.requested(now)
         self.leases[crawl.id, entry.key] = Lease(crawl, entry, host, now, deadline)
 
@@ -130,8 +130,8 @@ class Schedule:
         if delay is not None and (not entry.served or self._needs_browser(ticket)):
             if host.leased >= crawl.options.concurrency:
                 return False
-            # A held page was asked for already, so it owes no second delay.
-            if (ready_at := host.pace.ready_at(0 if entry.served else delay)) > now:
+            # What was asked for already owes no second delay.
+            if (ready_at := host.pace.ready_at(0 if crawl.is_free(entry) else delay)) > now:
                 self.wake_at = min(self.wake_at, ready_at)
                 return False
             self._lease(crawl, entry, now)
@@ -219,8 +219,9 @@ class Schedule:
             referrer=entry.referrer,
             allow_private=crawl.is_private(entry.seed),
             tier=tier,
+            earlier=None if entry.served else crawl.earlier.get(entry.url),
         )
-        if entry.served or tier != "http":
+        if entry.served or (tier != "http" and not fetch.is_reuse):
             render = Render(id=fetch.id, crawl_id=crawl.id, at=now, fetch=fetch, served=entry.served)
             crawl.journal.events.append(render)
         else:

@@ -11,7 +11,7 @@ from pyarrow import parquet
 from flowstone.events.base import Event
 from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.facts import Asset, CrawlFetched, Failure, Page, Redirect
+from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Failure, Page, Redirect
 from flowstone.materialize.columns import TIEBREAK, from_row, tag_of
 from flowstone.materialize.parts import crawl_folder, list_parts
 from flowstone.materialize.tables import STORED, VISIT_STAGES
@@ -44,6 +44,16 @@ class CrawlReader:
             if row["id"] not in kept or rank < kept[row["id"]][0]:
                 kept[row["id"]] = (rank, from_row(kind, row))
         return [kept[key][1] for key in sorted(kept)]
+
+    def fetched(self) -> CrawlFetched | None:
+        """The end of the crawl's latest round of fetching."""
+        return max(self.events(CrawlFetched), key=lambda each: each.round, default=None)
+
+    def shown(self) -> str:
+        """The derivation that the tables show."""
+        finished = [each for each in self.events(CrawlFinished) if each.state == "finished"]
+        last = max(finished, key=lambda each: (each.at, each.id), default=None)
+        return (last and last.replay) or self.crawl_id
 
     def is_complete(self, fetched: CrawlFetched, derivation: str) -> bool:
         """Whether every fact that `fetched` counts is stored, and all that was derived from them."""

@@ -10,21 +10,20 @@ A view must let a filter on crawl_id through: join, group and partition by it.
 from dataclasses import dataclass
 
 from flowstone.events.base import Event
-from flowstone.events.derived import Archive, Document, Extraction, Links, Record, RuleUsed
+from flowstone.events.derived import Archive, Document, Extraction, Links, Record, Removal, RuleUsed
 from flowstone.events.facts import (
     Asset,
+    CrawlDeleted,
     CrawlFetched,
     CrawlFinished,
     CrawlPaused,
+    CrawlReplayed,
     CrawlStarted,
     Failure,
     Page,
     Redirect,
 )
 from flowstone.events.memory import Alert, Lesson, Observation
-
-# Which derivation of a crawl the tables show. A crawl's first derivation has the crawl's own id.
-SHOWN_DERIVATION = "coalesce(derivation, crawl_id) = crawl_id"
 
 # The stages whose failure is the outcome of a URL, as a capture or a redirect is.
 VISIT_STAGES = ("fetch", "render")
@@ -40,7 +39,7 @@ class Table:
 TABLES = (
     Table(
         "crawls",
-        (CrawlStarted, CrawlPaused, CrawlFetched, CrawlFinished),
+        (CrawlStarted, CrawlPaused, CrawlFetched, CrawlFinished, CrawlReplayed, CrawlDeleted),
         # A resume may repeat the id of the first start, so starts and pauses keep their duplicates.
         # Phase comes before time because the later phases are stamped by other machines' clocks.
         """
@@ -50,22 +49,23 @@ TABLES = (
             SELECT crawl_id,
                    min(happened_at) FILTER (state = 'running') AS started_at,
                    first(urls ORDER BY phase, happened_at, urls) FILTER (urls IS NOT NULL) AS urls,
-                   last(options ORDER BY phase, happened_at, options) FILTER (options IS NOT NULL) AS options,
+                   last(options ORDER BY "round", phase, happened_at, options)
+                       FILTER (options IS NOT NULL) AS options,
                    last(struct_pack(state, finished_at, archive_path, reason)
-                        ORDER BY phase, happened_at, state, id) AS latest
+                        ORDER BY "round", phase, happened_at, state, id) AS latest
             FROM (
-                SELECT crawl_id, id, happened_at, 0 AS phase, 'running' AS state, urls, options
+                SELECT crawl_id, id, happened_at, "round", 0 AS phase, 'running' AS state, urls, options
                 FROM {every_crawl_started}
                 UNION ALL BY NAME
-                SELECT crawl_id, id, happened_at, 0 AS phase, 'paused' AS state, reason
+                SELECT crawl_id, id, happened_at, "round", 0 AS phase, 'paused' AS state, reason
                 FROM {every_crawl_paused}
                 UNION ALL BY NAME
-                SELECT crawl_id, id, happened_at, 1 AS phase, 'packing' AS state, urls, options
+                SELECT crawl_id, id, happened_at, "round", 1 AS phase, 'packing' AS state, urls, options
                 FROM {crawl_fetched}
                 UNION ALL BY NAME
-                SELECT crawl_id, id, happened_at, 2 AS phase, state, happened_at AS finished_at,
+                SELECT crawl_id, id, happened_at, "round", 2 AS phase, state, happened_at AS finished_at,
                        archive_path, reason
-                FROM {crawl_finished}
+                FROM {crawl_finished} WHERE replay IS NULL
             )
             GROUP BY crawl_id
         )
@@ -162,7 +162,8 @@ TABLES = (
         "observations",
         (Observation,),
         """
-        SELECT crawl_id, room, site, subject, outcome, "value", lesson, "count", url, happened_at AS observed_at
+        SELECT crawl_id, room, site, subject, outcome, "value", lesson, "count", url,
+               happened_at AS observed_at
         FROM {observation}
         """,
     ),
@@ -199,6 +200,7 @@ TABLES = (
         FROM {alert}
         """,
     ),
+    Table("removals", (Removal,), "SELECT DISTINCT crawl_id, url, previous FROM {removal}"),
     Table("rules", (RuleUsed,), "SELECT crawl_id, name, definition, derivation FROM {rule}"),
     Table(
         "archives",

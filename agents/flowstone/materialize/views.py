@@ -6,13 +6,22 @@ import string
 from collections.abc import Callable
 
 from flowstone.events.base import Event
+from flowstone.events.facts import CrawlDeleted, CrawlFinished
+from flowstone.events.memory import Alert, Lesson, Observation
 from flowstone.materialize.columns import TIEBREAK, Column, columns_of, tag_of
 from flowstone.materialize.parts import CRAWL_ID_IN_PATH, NAMED_PARTS, OTHER_PARTS, type_folder
-from flowstone.materialize.tables import SHOWN_DERIVATION, STORED, Table
+from flowstone.materialize.tables import STORED, Table
 from flowstone.storage.files import Storage
 
 # Gives SQL for all stored rows of an event type, with null for a column that a part lacks.
 Scan = Callable[[type[Event]], str]
+
+_MEMORY = (Observation, Lesson, Alert)
+# The derivation that finished last, so a replay's rows appear all at once. The first has the crawl's own id.
+_SHOWN = """
+    SELECT crawl_id, last(coalesce(replay, crawl_id) ORDER BY "at", id) AS shown
+    FROM {} WHERE state = 'finished' GROUP BY crawl_id
+"""
 
 
 def create_view(table: Table, scan: Scan) -> str:
@@ -60,9 +69,14 @@ def _absolute(path: str) -> str:
 
 def _rows(kind: type[Event], scan: Scan) -> str:
     fields = ", ".join(map(_field, columns_of(kind)))
-    shown = f" WHERE {SHOWN_DERIVATION}" if "derivation" in kind.__struct_fields__ else ""
+    source, conditions = scan(kind), ["true"]
+    if kind not in _MEMORY:  # What a deleted crawl taught is still known.
+        conditions.append(f"crawl_id NOT IN (SELECT crawl_id FROM {scan(CrawlDeleted)})")
+    if "derivation" in kind.__struct_fields__:
+        source += f" LEFT JOIN ({_SHOWN.format(scan(CrawlFinished))}) USING (crawl_id)"
+        conditions.append("(derivation IS NULL OR derivation = coalesce(shown, crawl_id))")
     happened_at = 'make_timestamp(CAST("at" * 1e6 AS BIGINT)) AS happened_at'
-    return f"(SELECT {fields}, {TIEBREAK}, {happened_at} FROM {scan(kind)}{shown})"
+    return f"(SELECT {fields}, {TIEBREAK}, {happened_at} FROM {source} WHERE {' AND '.join(conditions)})"
 
 
 def _distinct(rows: str) -> str:

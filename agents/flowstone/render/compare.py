@@ -102,7 +102,7 @@ def _look(element: Element) -> tuple[object, ...]:
 
 def _is_harmless(element: Element) -> bool:
     """A wrapper that gives a button its place or a table its scroll bar, or what a script folds away."""
-    if element.tag == "span" and not element.attrs:  # Sphinx wraps a traceback so that it can hide it.
+    if _look(element) == ("span", frozenset(), "", False, False):  # as Sphinx puts round a traceback
         return True
     if element.tag == "pre" or (element.tag == "div" and element.select_one(":scope > :is(pre, table)")):
         return True

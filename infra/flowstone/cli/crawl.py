@@ -62,37 +62,41 @@ def crawl(
         if is_direct and not seed.urls and (fresh or not unfinished):
             preflight.require_host(seed.all_urls[0], seed.timeout)
 
-    import msgspec
-
-    from flowstone.events.seed import new_crawl_id
-
-    seed = msgspec.structs.replace(seed, crawl_id=unfinished if unfinished and not fresh else new_crawl_id())
-    _announce(seed, resumed=seed.crawl_id == unfinished)
-    finished = _run(seed, services, ticket.write, unfinished if fresh else None, not no_worker)
+    seed, round = _identified(seed, settings, None if fresh else unfinished)
+    _announce(seed, resumed=bool(unfinished) and not fresh)
+    abandon = unfinished.split()[0] if unfinished and fresh else None
+    finished = _run(seed, round, services, ticket.write, abandon, not no_worker)
     if finished is None:
         say("Stopped. The same command resumes this crawl; with --fresh it starts again.")
         raise typer.Exit(INTERRUPTED)
 
-    from flowstone.cli import summary
+    from flowstone.cli.derivation import hand_over
+
+    rule_paths = [Path(path) for path in context.params["rules"] or ()]
+    hand_over(finished, settings, output, as_json, began, rule_paths, ticket.clear)
+
+
+def _identified(seed: "Seed", settings: "Settings", unfinished: str | None) -> tuple["Seed", int]:
+    """The seed with its crawl's id, and the round of that crawl to wait for."""
+    from msgspec.structs import replace
+
+    from flowstone.events.seed import new_crawl_id
+
+    crawl_id, _, round = (unfinished or new_crawl_id()).partition(" ")
+    if not seed.extend:
+        return replace(seed, crawl_id=crawl_id), int(round or 0)
+
+    from flowstone.archive.snapshots import latest
+    from flowstone.frontier.intake import checked_urls
     from flowstone.storage import files
 
-    store = files.Storage(settings.storage)
-    if output and finished.archive_path:
-        summary.deliver(finished.archive_path, store, output)
-    ticket.clear()
-    if as_json:
-        print(
-            msgspec.json.encode(msgspec.to_builtins(finished) | {"output": output and str(output)}).decode()
-        )
-    summary.report_rules(finished, [Path(path) for path in context.params["rules"] or ()])
-    if finished.state != "finished":
-        raise FlowstoneError(finished.reason or f"The crawl was {finished.state}.")
-    output = output if finished.archive_path else None
-    summary.report(finished, store, output, time.monotonic() - began)
-    if output and not as_json:
-        print(output)
-    if finished.curable:
-        raise typer.Exit(3)
+    last = latest(files.Storage(settings.storage), checked_urls(seed))
+    if unfinished:
+        is_due = last is not None and last.crawl_id == crawl_id and last.round < int(round or 0)
+        return replace(seed, crawl_id=crawl_id, extend=is_due), int(round or 0)
+    if last is None:
+        raise InputError("--continue found no finished crawl of these URLs. Leave it out to start one.")
+    return replace(seed, crawl_id=last.crawl_id), last.round + 1
 
 
 def _check_session(seed: "Seed", settings: "Settings") -> bool:
@@ -120,11 +124,13 @@ def _announce(seed: "Seed", resumed: bool) -> None:
     urls = seed.all_urls
     scopes = ", ".join(str(Scope.of(url, seed.options)) for url in urls[:MOST_SCOPES_SHOWN])
     more = f" and {len(urls) - MOST_SCOPES_SHOWN:,} more" if len(urls) > MOST_SCOPES_SHOWN else ""
-    say(f"{'Resuming' if resumed else 'Starting'} crawl {seed.crawl_id}. Scope: {scopes}{more}")
+    verb = "Resuming" if resumed else "Continuing" if seed.extend else "Starting"
+    say(f"{verb} crawl {seed.crawl_id}. Scope: {scopes}{more}")
 
 
 def _run(
     seed: "Seed",
+    round: int,
     services: "LocalServices",
     remember: Callable[[str], None],
     abandon: str | None,
@@ -140,8 +146,8 @@ def _run(
         with Display() as display:
             if services.is_local:
                 services.broker.wait_ready()
-            remember(seed.crawl_id or "")
-            return asyncio.run(Watch(seed, settings, services, display).run(abandon))
+            remember(f"{seed.crawl_id} {round}")
+            return asyncio.run(Watch(seed, settings, services, display, round).run(abandon))
     except KeyboardInterrupt:
         return None
     finally:

@@ -9,6 +9,7 @@ from flowstone.cli.crawl import crawl, publish
 from flowstone.cli.dashboard import dashboard
 from flowstone.cli.open import open_archive
 from flowstone.cli.query import query
+from flowstone.cli.replay import replay
 from flowstone.cli.shell import shell
 from flowstone.cli.status import status
 from flowstone.cli.tail import tail
@@ -27,7 +28,7 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for command in (crawl, publish, status, tail, worker):
+    for command in (crawl, publish, replay, status, tail, worker):
         app.command()(command)
     app.command()(services.up)
     app.command()(services.down)

@@ -73,6 +73,9 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "no_sitemaps": _switch("--no-sitemaps", "Do not read sitemaps."),
         "session": _value(str, "NAME", "A login or proxies from `flowstone session add`."),
         "render": _value(str, "auto|always|never", "When to use a browser. Default: auto."),
+        "extend": _switch(
+            "--continue", "Extend the last snapshot: retry its failures, take a higher budget."
+        ),
         "rules": _value(list[Path], "FILE_OR_FOLDER", "Extract rows by these rule files. Repeats."),
         "strict": _switch("--strict", "Fail if a rule cannot convert a value."),
         "no_archive": _switch("--no-archive", "Fill the tables only."),
@@ -113,6 +116,7 @@ def _seed(values: dict[str, Any]) -> "Seed":
         from flowstone.extract.load import load_rules
 
         values["rules"] = [rule.data for rule in load_rules(paths)]
+    values["continue"] = values.pop("extend")
     first, *others = dict.fromkeys(urls)
     try:
         seed = msgspec.convert(

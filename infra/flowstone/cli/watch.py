@@ -20,9 +20,12 @@ PAUSE_WAIT = 8
 
 
 class Watch:
-    def __init__(self, seed: Seed, settings: Settings, services: LocalServices, display: Display) -> None:
+    def __init__(
+        self, seed: Seed, settings: Settings, services: LocalServices, display: Display, round: int
+    ) -> None:
         self._seed, self._settings, self._services, self._display = seed, settings, services, display
         self._crawl_id = seed.crawl_id or ""
+        self._round = round
         self._seen: dict[type[Event], Event] = {}
         self._since = 0.0
         self._interrupts = 0
@@ -74,7 +77,8 @@ class Watch:
 
     async def _read(self, client: Client, topic: str, start: Start) -> None:
         async for event in client.events([topic], start):
-            if event.crawl_id != self._crawl_id:
+            is_other = getattr(event, "round", self._round) < self._round or getattr(event, "replay", None)
+            if event.crawl_id != self._crawl_id or is_other:
                 continue
             if isinstance(event, Progress):
                 self._display.show(event)

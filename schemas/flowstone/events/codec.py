@@ -14,6 +14,8 @@ PublicEvent = (
     | facts.CrawlPaused
     | facts.CrawlFetched
     | facts.CrawlFinished
+    | facts.CrawlReplayed
+    | facts.CrawlDeleted
     | facts.Page
     | facts.Asset
     | facts.Redirect
@@ -26,10 +28,12 @@ PublicEvent = (
     | derived.RuleUsed
     | derived.Record
     | derived.Extraction
+    | derived.Removal
     | derived.Archive
 )
 WorkEvent = (
     work.Start
+    | work.Derive
     | work.Stop
     | work.Tick
     | work.Fetch

@@ -77,6 +77,14 @@ class Extraction(Event, frozen=True, kw_only=True, tag="extraction"):
     lesson: str | None = None  # where memory supplied the rule or its fingerprints
 
 
+class Removal(Event, frozen=True, kw_only=True, tag="removal"):
+    """A page of the snapshot `previous` is gone. One goes to each topic that is keyed by its URL."""
+
+    url: str
+    previous: str
+    topic: str
+
+
 class Archive(Event, frozen=True, kw_only=True, tag="archive"):
     """`url` is the seed. `path` is a file or an s3:// URL."""
 

@@ -18,10 +18,12 @@ class CrawlStarted(Event, frozen=True, kw_only=True, tag="crawl_started"):
     url: str
     urls: tuple[str, ...]
     options: Options
+    round: int = 0  # counts the times that a finished crawl was continued
 
 
 class CrawlPaused(Event, frozen=True, kw_only=True, tag="crawl_paused"):
     reason: str | None = None  # null when the user stopped it
+    round: int = 0
 
 
 class CrawlFetched(Event, frozen=True, kw_only=True, tag="crawl_fetched"):
@@ -36,6 +38,30 @@ class CrawlFetched(Event, frozen=True, kw_only=True, tag="crawl_fetched"):
     skipped: int = 0  # URLs that a budget left unfetched
     abandoned: bool = False
     observations: int = 0  # sent to memory as it ended
+    round: int = 0
+
+    @property
+    def derivation_id(self) -> str:
+        return self.crawl_id
+
+    @property
+    def job(self) -> str:
+        """Names the work that ends in one `crawl_finished`."""
+        return f"{self.derivation_id}.{self.round}" if self.round else self.derivation_id
+
+
+class CrawlReplayed(CrawlFetched, frozen=True, kw_only=True, tag="crawl_replayed"):
+    """Every capture has been sent to be derived again, under the derivation id `replay`."""
+
+    replay: str
+
+    @property
+    def derivation_id(self) -> str:
+        return self.replay
+
+
+class CrawlDeleted(Event, frozen=True, kw_only=True, tag="crawl_deleted"):
+    pass
 
 
 class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
@@ -55,6 +81,13 @@ class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
     report: tuple[str, ...] = ()  # each field's fill rate, by site and rule
     warnings: tuple[str, ...] = ()
     repairs: dict[str, dict[str, str]] = {}  # by rule and field: the selector that healing found
+    round: int = 0
+    replay: str | None = None  # the derivation id, where a replay has ended and not the crawl
+
+    @property
+    def job(self) -> str:
+        name = self.replay or self.crawl_id
+        return f"{name}.{self.round}" if self.round else name
 
 
 class Capture(Event, frozen=True, kw_only=True):

@@ -46,6 +46,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     strict: bool = False
     # Set when the crawl starts: the SHA-256 of the rules and fingerprints in force.
     rulebook: str | None = None
+    previous: str | None = None  # Set when the crawl starts: the last snapshot of the same seeds.
 
 
 class Seed(Options, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -54,6 +55,7 @@ class Seed(Options, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     url: str | None = None
     urls: tuple[str, ...] = ()
     crawl_id: CrawlId | None = None
+    extend: bool = msgspec.field(default=False, name="continue")
     rules: tuple[dict[str, Any] | str, ...] = ()  # each as in a rule file, or the text of one
 
     @property

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from flowstone.events.base import Event
-from flowstone.events.facts import Headers, Tier, Use
+from flowstone.events.facts import Asset, Headers, Page, Tier, Use
 from flowstone.events.seed import Options
 
 Purpose = Literal["page", "frame", "style", "asset", "robots", "sitemap"]
@@ -40,6 +40,12 @@ class Fetch(Event, frozen=True, kw_only=True, tag="fetch"):
     referrer: str | None = None
     allow_private: bool = False
     tier: Tier = "http"
+    earlier: "Captured | None" = None  # from the last snapshot
+
+    @property
+    def is_reuse(self) -> bool:
+        """A crawl that is continued asks for nothing that it has."""
+        return self.earlier is not None and self.options.previous == self.crawl_id
 
 
 class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag="captured"):
@@ -120,7 +126,15 @@ class Start(Event, frozen=True, kw_only=True, tag="start"):
     refused: dict[str, str] = {}  # URL: reason
     hints: dict[str, Hint] = {}  # by "SITE SUBJECT"
     notes: tuple[str, ...] = ()
+    round: int = 0
     options: Options
+
+
+class Derive(Event, frozen=True, kw_only=True, tag="derive"):
+    """A capture that a replay wants derived again."""
+
+    derivation: str
+    capture: Page | Asset
 
 
 class Stop(Event, frozen=True, kw_only=True, tag="stop"):

@@ -16,6 +16,7 @@ DERIVED = ("documents", "links", "rules", "records", "extractions", "archives")
 PUBLIC = ("seeds", *FACTS, *DERIVED)
 CONFIGS = dict.fromkeys(PUBLIC, FOREVER) | {
     "frontier": A_MONTH,
+    "replays": A_MONTH,
     "fetches": A_DAY,
     "renders": A_DAY,
     "progress": A_DAY,
@@ -26,7 +27,7 @@ READS = {
     "memory": ("memory",),
     "fetch": ("fetches",),
     "render": ("renders",),
-    "derive": ("pages", "assets"),
+    "derive": ("pages", "assets", "replays"),
     "sink": tuple(topic for topic in PUBLIC if topic != "seeds"),
 }
 # A table's changelog, and the topic whose partitions it follows.
@@ -38,6 +39,8 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     facts.CrawlPaused: ("crawls", "crawl_id"),
     facts.CrawlFetched: ("crawls", "crawl_id"),
     facts.CrawlFinished: ("crawls", "crawl_id"),
+    facts.CrawlReplayed: ("crawls", "crawl_id"),
+    facts.CrawlDeleted: ("crawls", "crawl_id"),
     facts.Page: ("pages", "url"),
     facts.Asset: ("assets", "url"),
     facts.Redirect: ("redirects", "url"),
@@ -52,6 +55,7 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     derived.Extraction: ("extractions", "url"),
     derived.Archive: ("archives", "crawl_id"),
     work.Start: ("frontier", "site"),
+    work.Derive: ("replays", "id"),
     work.Fetch: ("fetches", "url"),
     work.Render: ("renders", "id"),
     work.Progress: ("progress", "crawl_id"),
@@ -74,5 +78,7 @@ def route(output: Output) -> tuple[Event, str, str | None, int | None]:
     """The event, its topic, its key and, where it is fixed, its partition."""
     if isinstance(output, Addressed):
         return output.event, "frontier", output.site, output.partition
+    if isinstance(output, derived.Removal):
+        return output, output.topic, output.url, None
     topic, field = _ROUTES[type(output)]
     return output, topic, getattr(output, field), None

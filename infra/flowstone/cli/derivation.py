@@ -1,0 +1,93 @@
+"""Waits for the workers to derive a crawl, and hands the result over."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+import msgspec
+import typer
+
+from flowstone.cli import preflight, summary
+from flowstone.cli.connect import services_for
+from flowstone.events.errors import FlowstoneError
+from flowstone.events.facts import CrawlFinished
+from flowstone.settings import Settings
+from flowstone.storage.bodies import BodyStore
+from flowstone.storage.files import Storage
+from flowstone.streams.client import Client
+from flowstone.worker.local import LocalServices
+
+Send = Callable[[Client, BodyStore], Awaitable[str]]  # publishes the work, and gives its derivation id
+
+
+def follow(
+    broker: str | None,
+    storage: str | None,
+    crawl_id: str,
+    send: Send,
+    output: Path | None,
+    as_json: bool,
+    rule_paths: Sequence[Path] = (),
+) -> None:
+    began, settings = time.monotonic(), Settings.load(broker, storage)
+    if output:
+        preflight.require_writable(output)
+    services = services_for(settings)
+    try:
+        held = services.hold(workers=True)
+        if services.is_local:
+            services.broker.wait_ready()
+        finished = asyncio.run(_derived(held, services, crawl_id, send))
+    finally:
+        services.release()
+    hand_over(finished, settings, output, as_json, began, rule_paths)
+
+
+async def _derived(settings: Settings, services: LocalServices, crawl_id: str, send: Send) -> CrawlFinished:
+    async def ending(derivation: str) -> CrawlFinished:
+        async for event in client.events(["crawls"]):
+            if isinstance(event, CrawlFinished) and (event.crawl_id, event.replay or crawl_id) == (
+                crawl_id,
+                derivation,
+            ):
+                return event
+        raise FlowstoneError("The topic of crawls ended.")
+
+    async with Client(settings) as client:
+        waiting = asyncio.create_task(ending(await send(client, BodyStore(Storage(settings.storage)))))
+        try:
+            while not (await asyncio.wait([waiting], timeout=0.5))[0]:
+                await asyncio.to_thread(services.ensure)
+            return waiting.result()
+        finally:
+            waiting.cancel()
+
+
+def hand_over(
+    finished: CrawlFinished,
+    settings: Settings,
+    output: Path | None,
+    as_json: bool,
+    began: float,
+    rule_paths: Sequence[Path],
+    on_delivered: Callable[[], None] = lambda: None,
+) -> None:
+    """Delivers the archive, prints the summary, and sets the exit status."""
+    store = Storage(settings.storage)
+    if output and finished.archive_path:
+        summary.deliver(finished.archive_path, store, output)
+    on_delivered()
+    if as_json:
+        print(
+            msgspec.json.encode(msgspec.to_builtins(finished) | {"output": output and str(output)}).decode()
+        )
+    summary.report_rules(finished, list(rule_paths))
+    if finished.state != "finished":
+        raise FlowstoneError(finished.reason or f"The crawl was {finished.state}.")
+    output = output if finished.archive_path else None
+    summary.report(finished, store, output, time.monotonic() - began)
+    if output and not as_json:
+        print(output)
+    if finished.curable:
+        raise typer.Exit(3)

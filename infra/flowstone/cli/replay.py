@@ -1,0 +1,51 @@
+"""`replay`: derive a crawl again from its facts."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowstone.cli.options import Broker, Storage
+
+if TYPE_CHECKING:
+    from flowstone.storage.bodies import BodyStore
+    from flowstone.streams.client import Client
+
+BATCH = 500
+
+
+def replay(
+    crawl: Annotated[str, typer.Argument(metavar="CRAWL", help="A crawl id, or last.")],
+    rules: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE_OR_FOLDER", help="In place of the crawl's own. Repeats."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.zim", help="Also pack an archive.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail if a rule cannot convert a value.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+    broker: Broker = None,
+    storage: Storage = None,
+) -> None:
+    """Derive a crawl again from the log, with no request to the site. Its rows replace the earlier ones."""
+    from flowstone.cli.derivation import follow
+    from flowstone.derive.replay import Replay
+    from flowstone.extract.load import load_rules
+    from flowstone.materialize.lookup import find_crawl
+    from flowstone.settings import Settings
+    from flowstone.storage import bodies, files
+
+    given = [rule.data for rule in load_rules(rules or ())]
+    store = files.Storage(Settings.load(broker, storage).storage)
+    crawl_id = find_crawl(store, crawl)
+    plan = Replay(bodies.BodyStore(store), crawl_id, given, no_archive=output is None, strict=strict)
+
+    async def send(client: "Client", _: "BodyStore") -> str:
+        work = plan.work()
+        for start in range(0, len(work), BATCH):
+            await client.bus.send(work[start : start + BATCH])
+        await client.bus.send([plan.announcement()])  # Last: a replay that is cut short never shows.
+        return plan.derivation
+
+    follow(broker, storage, crawl_id, send, output, as_json, rules or ())
