@@ -1,4 +1,4 @@
-"""Asks whether Kafka answers at an address, in milliseconds and without importing a client."""
+"""Asks whether Kafka answers at an address, in milliseconds: in plain text, with no client imported."""
 
 import re
 import socket
@@ -6,33 +6,51 @@ import struct
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.settings import Settings
 
-METADATA, API_VERSIONS = 3, 18
+METADATA = 3
+NO_TOPICS = struct.pack(">i?", 0, False)
 CORRELATION = b"flow"
 
 
-def require_reachable(address: str, timeout: float = 3) -> None:
-    """Passes if Kafka answers, in plain text, at any of the comma-separated HOST:PORT pairs."""
+def require_reachable(address: str, timeout: float = 3, settings: Settings | None = None) -> None:
+    """Passes if Kafka lets us in at any of the comma-separated HOST:PORT pairs.
+
+    TLS and SASL are those of the settings, or else of the environment.
+    """
+    settings = settings or Settings.load(address)
     servers = [_split(server.strip()) for server in address.split(",")]
     with ThreadPoolExecutor(len(servers)) as pool:
-        asked = [pool.submit(_ask, server, API_VERSIONS, 0, b"", timeout) for server in servers]
+        asked = [pool.submit(_greet, server, timeout, settings) for server in servers]
         errors = [answer.exception() for answer in as_completed(asked)]
     if all(errors):
+        if refusals := [error for error in errors if isinstance(error, InputError)]:
+            raise refusals[0]
         cause = getattr(errors[0], "strerror", None) or errors[0]
         raise FlowstoneError(
             f"Cannot reach Kafka at {address}: {cause}. "
-            "Check the address, or leave out --broker and FLOWSTONE_BROKER to use a local one."
+            "Check the address and FLOWSTONE_KAFKA_PROTOCOL, "
+            "or leave out --broker and FLOWSTONE_BROKER to use a local one."
         )
 
 
 def is_serving(address: str, cluster_id: str) -> bool:
     """True once that very cluster lists a broker, and so can take topics."""
     try:
-        reply = _ask(_split(address), METADATA, 4, struct.pack(">i?", 0, False), 1)
+        reply = _ask(_split(address), METADATA, 4, NO_TOPICS, 1)
     except OSError:
         return False
     brokers = int.from_bytes(reply[4:8])  # after the throttle time
     return brokers > 0 and cluster_id.encode() in reply
+
+
+def _greet(server: tuple[str, int], timeout: float, settings: Settings) -> None:
+    if settings.kafka_protocol != "PLAINTEXT":
+        from flowstone.broker.login import log_in
+
+        log_in(server, timeout, settings)
+    else:
+        _ask(server, METADATA, 4, NO_TOPICS, timeout)  # A listener that wants a login hangs up on this.
 
 
 def _split(server: str) -> tuple[str, int]:

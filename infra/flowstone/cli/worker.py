@@ -31,6 +31,12 @@ def worker(
     name: Annotated[
         str | None, typer.Option(help="Unique and lasting: a restart takes its partitions back at once.")
     ] = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, metavar="PORT", help="Serve /metrics and /healthz.")
+    ] = None,
+    metrics_host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where --metrics-port listens.")
+    ] = "127.0.0.1",
     broker: Broker = None,
     storage: Storage = None,
     ready_file: Annotated[Path | None, typer.Option(hidden=True)] = None,
@@ -49,7 +55,9 @@ def worker(
         # A background worker is launched beside its broker, by a command that holds both.
         with contextlib.nullcontext(settings) if ready_file else connected(settings) as settings:
             patience = 60 if ready_file else 0
-            _serve(Worker(settings, chosen, allow_private, name, max_fetches, tabs, patience), ready_file)
+            metrics = (metrics_host or "127.0.0.1", metrics_port) if metrics_port else None
+            hosted = Worker(settings, chosen, allow_private, name, max_fetches, tabs, patience, metrics)
+            _serve(hosted, ready_file)
     except FlowstoneError as error:
         print(f"flowstone: {error}", file=sys.stderr)
         status = 2 if isinstance(error, InputError) else 1

@@ -26,25 +26,42 @@ class Worker:
     fetches: int = 64
     tabs: int = 4
     patience: float = 0  # seconds to wait for a broker that is still starting
+    metrics: tuple[str, int] | None = None  # where to serve them
 
     async def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
+        running: dict[str, Role] = {}
+        if self.metrics is None:
+            return await self._host(running, on_ready)
+        from flowstone.worker.metrics import Monitor
+
+        async with Monitor(self.settings, self.roles, running).serving(*self.metrics):
+            return await self._host(running, on_ready)
+
+    async def _host(self, running: dict[str, Role], on_ready: Callable[[], None]) -> None:
         bodies = BodyStore(Storage(self.settings.storage))
         bus = Bus(Cluster(self.settings), bodies)
         context = Context(self.settings, bus, bodies, self.allow_private)
         cast = Cast(context, self.fetches, self.tabs)
         agents = {role: cast.agents(role) for role in self.roles}  # imported while the broker starts
         await self._await_broker(bus.cluster.address)
-        starting = set(self.roles)
 
-        def started(role: str) -> None:
-            starting.discard(role)
-            if not starting:
-                on_ready()
+        async def host(name: str) -> None:
+            role = Role(name, agents[name], context, self.name)
+
+            def started(_: str) -> None:
+                running[name] = role
+                if len(running) == len(self.roles):
+                    on_ready()
+
+            try:
+                await role.run(started)
+            finally:
+                running.pop(name, None)
 
         try:
             async with bus, asyncio.TaskGroup() as tasks:
                 for role in self.roles:
-                    tasks.create_task(Role(role, agents[role], context, self.name).run(started))
+                    tasks.create_task(host(role))
         except ExceptionGroup as errors:
             raise _first(errors) from None
 
@@ -52,7 +69,7 @@ class Worker:
         deadline = time.monotonic() + self.patience
         while True:
             try:
-                return await asyncio.to_thread(require_reachable, address)
+                return await asyncio.to_thread(require_reachable, address, settings=self.settings)
             except FlowstoneError as error:
                 if isinstance(error, InputError) or time.monotonic() > deadline:
                     raise

@@ -4,10 +4,14 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 from flowstone.events.errors import InputError
+
+PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
 @dataclass(frozen=True)
@@ -21,11 +25,29 @@ class Settings:
     chromium: str | None = None
     kafka_mirror: str | None = None
     kafka_home: Path | None = None
+    kafka_protocol: str = "PLAINTEXT"
+    kafka_ca: Path | None = None
+    kafka_cert: Path | None = None
+    kafka_key: Path | None = None
+    kafka_mechanism: str = "PLAIN"
+    kafka_user: str | None = None
+
+    @property
+    def kafka_password(self) -> str | None:
+        """Not a field, so nothing that prints, copies or hashes the settings can hold it."""
+        return _variable("KAFKA_PASSWORD")
 
     @classmethod
     def load(cls, broker: str | None = None, storage: str | None = None) -> "Settings":
         home = _folder(_variable("HOME") or platformdirs.user_data_dir("flowstone"))
         storage = storage or _variable("STORAGE") or str(home)
+        if re.match(r"s3://([^/]*[@:]|.*[@?])", storage):
+            # The location goes into logs, events and the command lines of workers.
+            raise InputError(
+                "Give the storage as s3://BUCKET/FOLDER, with keys in AWS_ACCESS_KEY_ID and "
+                "AWS_SECRET_ACCESS_KEY, and the server in AWS_ENDPOINT_URL."
+            )
+        broker = broker or _variable("BROKER")
         prefix = _variable("PREFIX") or cls.prefix
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", prefix):
             raise InputError(f"FLOWSTONE_PREFIX={prefix}: use letters, digits, '.', '_' and '-' only.")
@@ -37,13 +59,42 @@ class Settings:
             home=home,
             cache=_folder(_variable("CACHE") or platformdirs.user_cache_dir("flowstone")),
             storage=storage if "://" in storage else str(_folder(storage)),
-            broker=broker or _variable("BROKER"),
+            broker=broker,
             prefix=prefix,
             partitions=int(partitions),
             chromium=_variable("CHROMIUM"),
             kafka_mirror=_variable("KAFKA_MIRROR"),
             kafka_home=_folder(kafka_home) if kafka_home else None,
+            **(_security() if broker else {}),  # The local broker has none.
         )
+
+
+def _security() -> dict[str, Any]:
+    protocol = _choice("KAFKA_PROTOCOL", PROTOCOLS)
+    files = {name: path for name in ("CA", "CERT", "KEY") if (path := _variable(f"KAFKA_{name}"))}
+    user, password = _variable("KAFKA_USER"), _variable("KAFKA_PASSWORD")
+    # To ignore these would be to talk in the clear, or as nobody, unnoticed.
+    if files and not protocol.endswith("SSL"):
+        raise InputError(f"FLOWSTONE_KAFKA_{min(files)} needs FLOWSTONE_KAFKA_PROTOCOL=SSL or SASL_SSL.")
+    if user and not protocol.startswith("SASL"):
+        raise InputError("FLOWSTONE_KAFKA_USER needs FLOWSTONE_KAFKA_PROTOCOL=SASL_SSL or SASL_PLAINTEXT.")
+    if protocol.startswith("SASL") and not (user and password):
+        raise InputError(f"{protocol} needs FLOWSTONE_KAFKA_USER and FLOWSTONE_KAFKA_PASSWORD.")
+    if "KEY" in files and "CERT" not in files:
+        raise InputError("FLOWSTONE_KAFKA_KEY needs FLOWSTONE_KAFKA_CERT.")
+    return {
+        "kafka_protocol": protocol,
+        "kafka_mechanism": _choice("KAFKA_MECHANISM", MECHANISMS),
+        "kafka_user": user,
+        **{f"kafka_{name.lower()}": _folder(path) for name, path in files.items()},
+    }
+
+
+def _choice(name: str, choices: tuple[str, ...]) -> str:
+    value = _variable(name) or choices[0]
+    if value.upper() not in choices:
+        raise InputError(f"FLOWSTONE_{name}={value}: choose from {', '.join(choices)}.")
+    return value.upper()
 
 
 def _variable(name: str) -> str | None:

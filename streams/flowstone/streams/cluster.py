@@ -11,6 +11,7 @@ from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
 from flowstone.events.errors import OutageError
 from flowstone.settings import Settings
+from flowstone.streams.security import client_security
 from flowstone.streams.topics import CHANGELOG, CONFIGS, TABLES
 
 PATIENCE = 60  # seconds that a broker may be away before that counts as an outage
@@ -31,7 +32,8 @@ class Cluster:
         return name.removeprefix(f"{self.settings.prefix}.")
 
     def client_options(self) -> dict[str, Any]:
-        return {"bootstrap_servers": self.address, "client_id": "flowstone", "retry_backoff_ms": 40}
+        options = {"bootstrap_servers": self.address, "client_id": "flowstone", "retry_backoff_ms": 40}
+        return options | client_security(self.settings)
 
     @contextlib.contextmanager
     def outages(self) -> Iterator[None]:

@@ -12,8 +12,10 @@ from faust.tables.manager import TableManager
 from faust.types import StreamT
 
 from flowstone.events.errors import OutageError
+from flowstone.settings import Settings
 from flowstone.streams.consumer import SafeConsumer
-from flowstone.streams.runner import Runner
+from flowstone.streams.runner import Runner, Tally
+from flowstone.streams.security import client_security
 from flowstone.streams.stage import Context, Stage
 from flowstone.streams.table import PartitionedTable, TableState
 
@@ -38,6 +40,17 @@ class _App(faust.App):
         """Faust would make a data folder in the working directory."""
 
 
+def _credentials(settings: Settings) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    options = client_security(settings)
+    context = options.get("ssl_context")
+    if mechanism := options.get("sasl_mechanism"):
+        user, password = settings.kafka_user or "", settings.kafka_password or ""
+        return faust.SASLCredentials(
+            username=user, password=password, mechanism=mechanism, ssl_context=context
+        )
+    return faust.SSLCredentials(context) if context else None
+
+
 class Role:
     """`member` is a name that stays the same across restarts, and spares them the session timeout."""
 
@@ -48,6 +61,7 @@ class Role:
             cluster.name(name),
             loop=asyncio.get_running_loop(),
             broker=[f"kafka://{address.strip()}" for address in cluster.address.split(",")],
+            broker_credentials=_credentials(cluster.settings),
             store="memory://",
             key_serializer="raw",
             value_serializer="raw",
@@ -73,6 +87,14 @@ class Role:
     @property
     def consumer(self) -> SafeConsumer:
         return cast(SafeConsumer, self.app.consumer)
+
+    @property
+    def tallies(self) -> dict[str, Tally]:
+        return {stage.name: runner.tally for stage, runner in zip(self._stages, self._runners, strict=True)}
+
+    @property
+    def unfinished(self) -> int:
+        return sum(runner.inbox.qsize() + runner.tally.taken for runner in self._runners)
 
     async def run(self, on_ready: Callable[[str], None] = lambda name: None) -> None:
         """Runs until cancelled, or raises what stopped it."""

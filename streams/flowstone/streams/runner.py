@@ -12,6 +12,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from faust.types import Message
@@ -30,11 +31,20 @@ LULL = 0.05  # a lingering batch goes early after this long without an input
 log = logging.getLogger(__name__)
 
 
+@dataclass
+class Tally:
+    handled: int = 0
+    failed: int = 0
+    seconds: float = 0
+    taken: int = 0  # from the inbox, and not yet done with
+
+
 class Runner:
     def __init__(self, stage: Stage[Any], consumer: SafeConsumer, table: TableState | None) -> None:
         self.inbox: asyncio.Queue[Message] = asyncio.Queue()  # bounded by the consumer's backlog
         self._stage, self._consumer, self._table = stage, consumer, table
         self._bus = stage.context.bus
+        self.tally = Tally()
         consumer.on_rewind.append(stage.reset)
 
     async def run(self) -> None:
@@ -64,13 +74,18 @@ class Runner:
         messages = [message for message in taken if self._consumer.is_current(message)]
         if not messages:
             return
+        began = time.monotonic()
+        self.tally.taken += len(messages)
         if self._stage.leased:
             self._acknowledge(messages)
             await self._apply(messages)
-            return
-        with self._consumer.busy():
-            await self._apply(messages)
-            self._acknowledge(messages)
+        else:
+            with self._consumer.busy():
+                await self._apply(messages)
+                self._acknowledge(messages)
+        self.tally.taken -= len(messages)
+        self.tally.handled += len(messages)
+        self.tally.seconds += time.monotonic() - began
 
     async def _apply(self, messages: Sequence[Message]) -> None:
         inputs: list[Input[Any]] = []
@@ -87,6 +102,7 @@ class Runner:
                 await self._apply(messages[:middle])
                 await self._apply(messages[middle:])
                 return
+            self.tally.failed += 1
             effects = Effects([self._failure(messages[0], inputs, error)])
             outputs = self._bus.encode(effects.outputs)
         await self._store(outputs, effects)
