@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import BinaryIO, cast
 from pyarrow import fs
 
 from flowstone.events.errors import InputError, OutageError
+from flowstone.storage.version import check_storage
 
 
 class Storage:
@@ -25,6 +28,7 @@ class Storage:
                 self.filesystem, self.root = fs.FileSystem.from_uri(self.location)
         else:
             raise InputError(f"Storage {location} is neither a folder nor an s3:// URL.")
+        check_storage(self)
 
     def path(self, name: str) -> str:
         """As the filesystem knows it."""
@@ -51,25 +55,34 @@ class Storage:
         with self.open(name) as file, self._outages():
             return file.read()
 
-    def write(self, name: str, data: bytes) -> None:
-        with self.create(name) as file:
+    def write(self, name: str, data: bytes, durable: bool = True) -> None:
+        with self.create(name, durable) as file:
             file.write(data)
 
     @contextlib.contextmanager
-    def create(self, name: str) -> Iterator[BinaryIO]:
-        """On S3 the object appears when the stream closes, so a writer there must not fail half way."""
+    def create(self, name: str, durable: bool = True) -> Iterator[BinaryIO]:
+        """A durable file is on the disk before this returns, and so outlasts a power cut."""
         path = self.path(name)
         with self._outages():
             if not self.is_local:
-                with self.filesystem.open_output_stream(path, compression=None) as stream:
-                    yield stream
+                # Closing an upload publishes it, even after an error, so it starts only once all is written.
+                with tempfile.SpooledTemporaryFile(8 << 20) as spool:
+                    yield cast(BinaryIO, spool)
+                    spool.seek(0)
+                    with self.filesystem.open_output_stream(path, compression=None) as stream:
+                        shutil.copyfileobj(spool, stream, 1 << 20)
                 return
             partial = Path(f"{path}.{uuid.uuid4().hex[:12]}.tmp")
             partial.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with partial.open("wb") as file:
                     yield file
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
                 os.replace(partial, path)
+                if durable:
+                    _sync_folder(partial.parent)
             finally:
                 partial.unlink(missing_ok=True)
 
@@ -85,3 +98,12 @@ class Storage:
             raise
         except OSError as error:
             raise OutageError(f"Storage {self.location} failed: {error.strerror or error}.") from error
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # Not every file system can.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
