@@ -7,6 +7,8 @@ import typer
 from flowstone.cli import memory, rules, services, session
 from flowstone.cli.crawl import crawl, publish
 from flowstone.cli.dashboard import dashboard
+from flowstone.cli.export import export
+from flowstone.cli.importing import import_file
 from flowstone.cli.open import open_archive
 from flowstone.cli.query import query
 from flowstone.cli.replay import replay
@@ -35,6 +37,8 @@ def build() -> typer.Typer:
     app.command()(query)
     app.command("open")(open_archive)
     app.command()(verify)
+    app.command()(export)
+    app.command("import")(import_file)
     app.add_typer(session.commands(), name="session")
     app.add_typer(rules.commands(), name="rules")
     app.add_typer(memory.commands(), name="memory")

@@ -1,0 +1,86 @@
+"""Turns a WARC, WACZ or ZIM file into the events of a crawl, and stores their bodies. Nothing is fetched."""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import msgspec
+
+from flowstone.archive.zim.layout import MAGIC
+from flowstone.events.base import Event, event_id
+from flowstone.events.errors import InputError
+from flowstone.events.work import Start
+from flowstone.exchange.from_warc import WarcImport, web_url
+from flowstone.exchange.from_zim import read_zim
+from flowstone.exchange.harvest import OPTIONS, Harvest
+from flowstone.extract.pinning import pinned
+from flowstone.storage.bodies import BodyStore
+
+
+class Imported(NamedTuple):
+    crawl_id: str
+    events: list[Event]  # in the order of publishing
+    notes: list[str]  # on what was left out
+
+
+class _Manifest(msgspec.Struct, rename="camel"):
+    main_page_url: str | None = None
+
+
+def read_crawl(path: Path, bodies: BodyStore, now: float, rules: Sequence[dict[str, Any]] = ()) -> Imported:
+    """The same bytes with the same rules give the same ids, so importing them again doubles nothing."""
+    harvest = Harvest(bodies)
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a file.")
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    with file:
+        _read(file, path, harvest)
+        file.seek(0)
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    urls = harvest.start_urls()
+    if not urls:
+        raise InputError(" ".join([*harvest.notes, f"{path} holds no whole page or file to import."]))
+    crawl_id = f"import-{event_id(sha256, list(rules))[:16]}"
+    start = Start(id=crawl_id, crawl_id=crawl_id, at=now, site="", urls=urls, options=OPTIONS)
+    start, used = pinned(start, rules, bodies)
+    started, *facts = harvest.facts(crawl_id, start.options, now)
+    return Imported(crawl_id, [started, *used, *facts], harvest.notes)
+
+
+def _read(file: io.BufferedReader, path: Path, harvest: Harvest) -> None:
+    head = file.read(4)
+    file.seek(0)
+    if int.from_bytes(head, "little") == MAGIC:
+        read_zim(path, harvest)
+        return
+    warcs = WarcImport(harvest)
+    if head.startswith(b"PK"):
+        _read_wacz(file, path, warcs, harvest)
+    elif head.startswith((b"WARC", b"\x1f\x8b")):
+        warcs.read(file, str(path))
+    else:
+        raise InputError(f"{path} is not a WARC, WACZ or ZIM file.")
+    warcs.finish()
+
+
+def _read_wacz(file: io.BufferedReader, path: Path, warcs: WarcImport, harvest: Harvest) -> None:
+    try:
+        with zipfile.ZipFile(file) as package:
+            names = sorted(name for name in package.namelist() if name.endswith((".warc", ".warc.gz")))
+            if not names:
+                raise InputError(f"{path} is a ZIP file with no WARC in it, so it is not a WACZ.")
+            for name in names:
+                with package.open(name) as member:
+                    warcs.read(cast(io.BufferedIOBase, member), f"{name} in {path}")
+            if not harvest.seeds and "datapackage.json" in package.namelist():
+                main = msgspec.json.decode(package.read("datapackage.json"), type=_Manifest).main_page_url
+                harvest.seeds += filter(None, [web_url(main or "")])
+    # zipfile raises RuntimeError for a password, and for a compression that it lacks.
+    except (zipfile.BadZipFile, RuntimeError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
