@@ -48,11 +48,19 @@ def test_nothing_is_stored_without_a_commit(store, tmp_path):
         (lambda path: path.write_bytes(zstandard.compress(b"another")), "corrupt"),
     ],
 )
-def test_a_damaged_body_is_never_returned(store, tmp_path, harm, message):
+@pytest.mark.parametrize("streamed", [True, False])
+def test_a_damaged_body_is_never_returned_and_storing_it_repairs_it(store, tmp_path, harm, message, streamed):
     sha256 = store.put(b"a body" * 100)
     harm(next(tmp_path.rglob("*.zst")))
     with pytest.raises(BodyError, match=message):
         store.get(sha256)
+    if streamed:
+        with store.writer() as writer:
+            writer.write(b"a body" * 100)
+            writer.commit()
+    else:
+        store.put(b"a body" * 100)
+    assert store.get(sha256) == b"a body" * 100
 
 
 @pytest.mark.parametrize("name", ["", "abc", "../" * 21 + "x"])

@@ -35,6 +35,16 @@ def test_a_write_that_fails_half_way_leaves_the_old_file_and_nothing_else(tmp_pa
     assert (os.listdir(tmp_path), storage.read("a")) == (["a"], b"old")
 
 
+def test_an_upload_that_fails_half_way_publishes_nothing(tmp_path):
+    storage = Storage(str(tmp_path))
+    storage.is_local = False  # pyarrow's streams, as on S3
+    storage.write("a", b"old")
+    with pytest.raises(ZeroDivisionError), storage.create("a") as file:
+        file.write(b"new")
+        raise ZeroDivisionError
+    assert storage.read("a") == b"old"
+
+
 def test_a_root_that_cannot_hold_files_is_an_outage(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OutageError, match=str(tmp_path / "file")):

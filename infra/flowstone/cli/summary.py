@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import uuid
 from collections import Counter
 from pathlib import Path
 
@@ -10,20 +11,25 @@ from flowstone.cli.text import byte_size, counted, say
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import CrawlFinished, Failure
 from flowstone.storage.files import Storage
+from flowstone.storage.space import remove_orphans, require_room
 
 MOST_REASONS = 5
 
 
-def deliver(address: str, storage: Storage, output: Path) -> None:
-    """A file already at `output` is replaced only by a whole archive."""
-    output = output.resolve()
-    partial = output.with_name(f".{os.getpid()}.zim.tmp")
+def deliver(address: str, storage: Storage, output: Path) -> Path:
+    """Returns the file written, which is beside `output` if that holds pages lost to errors this time."""
+    folder = output.resolve().parent
+    remove_orphans(folder, ".flowstone-*.zim.tmp")
+    partial = folder / f".flowstone-{uuid.uuid4().hex[:12]}.zim.tmp"
     try:
         with storage.open(f"archives/{address.rpartition('/')[2]}") as source, partial.open("wb") as copy:
+            require_room(folder, source.seek(0, os.SEEK_END))
+            source.seek(0)
             shutil.copyfileobj(source, copy, 1 << 20)
             copy.flush()
             os.fsync(copy.fileno())
-        os.replace(partial, output)
+            written = _beside(output) if _is_worse(partial, output) else output
+            os.replace(partial, written.resolve())
     except OSError as error:
         cause = error.strerror or "it is not in this storage"
         raise FlowstoneError(
@@ -31,6 +37,34 @@ def deliver(address: str, storage: Storage, output: Path) -> None:
         ) from None
     finally:
         partial.unlink(missing_ok=True)
+    if written != output:
+        say(f"Kept {output}, which has more pages than this crawl could fetch.")
+    return written
+
+
+def _beside(output: Path) -> Path:
+    return output.resolve().with_name(f"{output.stem}.partial{output.suffix}")
+
+
+def _is_worse(new: Path, old: Path) -> bool:
+    """A site that has shrunk, or a smaller budget, is no reason to keep the old archive. Errors are."""
+    if not old.exists():
+        return False
+    import msgspec
+
+    from flowstone.archive import record
+    from flowstone.archive.zim.reader import Reader
+    from flowstone.archive.zim.source import ZimError
+
+    def pages(archive: Reader) -> int:
+        return sum(entry.media_type.startswith("text/html") for entry in archive)
+
+    try:
+        with Reader(new) as archive, Reader(old) as earlier:
+            gaps = msgspec.json.decode(archive.metadata(record.NAME) or b"", type=record.Record).gaps
+            return any(gap.curable for gap in gaps) and pages(archive) < pages(earlier)
+    except ZimError:
+        return False  # The old file is no archive.
 
 
 def report_rules(finished: CrawlFinished, rule_paths: list[Path]) -> None:
@@ -57,6 +91,8 @@ def report(finished: CrawlFinished, storage: Storage, output: Path | None, elaps
     if finished.curable:
         say(f"Missing through errors that a later run may cure: {counted(finished.curable, 'page')}.")
     if output:
+        if (beside := _beside(output)).exists() and beside.stat().st_mtime > output.stat().st_mtime:
+            output = beside
         removed = ", ".join(
             f"{kind.replace('_', ' ')} {n:,}" for kind, n in Counter(finished.removed).most_common()
         )

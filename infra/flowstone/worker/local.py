@@ -7,6 +7,7 @@ under HOME/run, so what a killed command leaves behind is adopted or stopped by 
 import dataclasses
 import hashlib
 import os
+import signal
 import socket
 import sys
 import time
@@ -20,12 +21,15 @@ from flowstone.broker import process
 from flowstone.broker.server import START_TIMEOUT, LocalBroker
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.settings import Settings
+from flowstone.storage.space import remove_orphans, require_room
+from flowstone.storage.version import stamp_folder
 
 ROLES = ("frontier,memory,fetch,render", "derive,sink")  # one process each
 WORKER = (sys.executable, "-P", "-m", "flowstone.cli", "worker")
 STOP_GRACE = 10
 QUICK_DEATH = 60  # seconds after the one before
 MOST_DEATHS = 3
+MOST_KILLS = 50  # A kill comes from outside, but the kernel's, for lack of memory, may never end.
 
 
 class _Crew(msgspec.Struct, frozen=True):
@@ -63,14 +67,17 @@ class LocalServices:
         self._token = uuid.uuid4().hex
         self._held: Path | None = None
         self._wants_workers = False
-        self._deaths: dict[Path, tuple[int, float]] = {}
+        self._deaths: dict[tuple[Path, bool], tuple[int, float]] = {}
 
     def hold(self, name: str | None = None, workers: bool = True) -> Settings:
         """Launches or adopts the processes, without waiting for them. A named hold outlives this process."""
         with process.locked(self._folder):
+            stamp_folder(self._settings.home)
             others = self._holders()
             if workers:
                 self._refuse_other_storage(others)
+                self._remove_half_archives()
+                self._require_room()
             owner = None if name else process.Identity.of(os.getpid())
             held, holder = self._holder_file(name), _Holder(owner, self._crew, workers)
             process.save(held, holder)
@@ -88,7 +95,9 @@ class LocalServices:
         return self._settings
 
     def ensure(self) -> None:
-        """Restarts whatever has died since `hold`. Cheap while nothing has."""
+        """Restarts whatever has died since `hold`, and raises before a disk is full. Cheap to call."""
+        if self._held and self._wants_workers:
+            self._require_room()
         if self._held is None or (self._held.exists() and not self._dead()):
             return
         with process.locked(self._folder):
@@ -97,12 +106,15 @@ class LocalServices:
             for daemon in self._dead():
                 if daemon is self.broker.daemon:
                     self._count_death(daemon, "The local Kafka")
+                    for worker in self.workers:  # Losing the broker is no fault of theirs.
+                        self._deaths.pop((worker.log, False), None)
                     if self.broker.launch() != self._settings.broker:
                         raise FlowstoneError("The local Kafka died and lost its port. Run the command again.")
                 elif daemon.exit_status() == 2:
                     raise InputError(daemon.last_line().removeprefix("flowstone: "))
                 elif not self.is_local or self.broker.is_ready():  # Without it, a worker only dies again.
                     self._count_death(daemon, "A worker")
+                    self._remove_half_archives()
                     self._spawn(self.workers.index(daemon))
 
     def wait_ready(self, timeout: float = START_TIMEOUT) -> None:
@@ -186,7 +198,17 @@ class LocalServices:
         finally:
             if stop_broker:
                 self.broker.stop()
+        self._remove_half_archives()
         return found
+
+    def _require_room(self) -> None:
+        require_room(self._settings.home)
+        if "://" not in self._settings.storage:
+            require_room(self._settings.storage)
+
+    def _remove_half_archives(self) -> None:
+        if self.is_local:  # With another broker, a worker on another machine may be writing one.
+            remove_orphans(Path(self._settings.storage, "archives"), ".flowstone-*.tmp")
 
     def _launch_workers(self, shared: bool) -> None:
         folder = self.workers[0].log.parent
@@ -225,10 +247,13 @@ class LocalServices:
         return [daemon for daemon in daemons if not daemon.find()]
 
     def _count_death(self, daemon: process.Daemon, who: str) -> None:
-        count, last = self._deaths.get(daemon.log, (0, 0.0))
+        killed = daemon.exit_status() == -signal.SIGKILL
+        count, last = self._deaths.get((daemon.log, killed), (0, 0.0))
         count = count + 1 if time.monotonic() - last < QUICK_DEATH else 1
-        self._deaths[daemon.log] = count, time.monotonic()
-        if count >= MOST_DEATHS:
+        self._deaths[daemon.log, killed] = count, time.monotonic()
+        if killed and count >= MOST_KILLS:
+            raise FlowstoneError(f"{who} was killed {count} times in a row. Is the machine out of memory?")
+        if not killed and count >= MOST_DEATHS:
             raise FlowstoneError(f"{who} keeps stopping: {daemon.last_words()}")
 
     @staticmethod

@@ -1,4 +1,7 @@
-"""The body store: each body once, zstd-compressed, under its SHA-256."""
+"""The body store: each body once, zstd-compressed, under its SHA-256.
+
+Bodies are not synced to disk one by one. The hash shows any damage, and storing the body again repairs it.
+"""
 
 import hashlib
 import shutil
@@ -26,8 +29,8 @@ class BodyStore:
 
     def put(self, body: bytes) -> str:
         sha256 = hashlib.sha256(body).hexdigest()
-        if not self.has(sha256):
-            self.storage.write(_name(sha256), zstandard.compress(body, LEVEL))
+        if not self.is_intact(sha256):
+            self.storage.write(_name(sha256), zstandard.compress(body, LEVEL), durable=False)
         return sha256
 
     def writer(self) -> "BodyWriter":
@@ -35,6 +38,14 @@ class BodyStore:
 
     def has(self, sha256: str) -> bool:
         return self.storage.exists(_name(sha256))
+
+    def is_intact(self, sha256: str) -> bool:
+        try:
+            for _ in self.chunks(sha256):
+                pass
+        except BodyError:
+            return False
+        return True
 
     def get(self, sha256: str) -> bytes:
         return b"".join(self.chunks(sha256))
@@ -49,6 +60,8 @@ class BodyStore:
                     yield chunk
         except FileNotFoundError:
             raise BodyError(f"Body {sha256} is missing from {self.storage.location}.") from None
+        except OSError as error:
+            raise OutageError(f"Storage {self.storage.location} failed: {error}.") from error
         except zstandard.ZstdError as error:
             raise BodyError(f"Body {sha256} is corrupt: {error}.") from None
         if digest.hexdigest() != sha256:
@@ -78,10 +91,10 @@ class BodyWriter:
 
     def commit(self) -> str:
         sha256 = self._digest.hexdigest()
-        if not self._store.has(sha256):
+        if not self._store.is_intact(sha256):
             self._keep(self._compressor.flush())
             self._spool.seek(0)
-            with self._store.storage.create(_name(sha256)) as file:
+            with self._store.storage.create(_name(sha256), durable=False) as file:
                 shutil.copyfileobj(self._spool, file, CHUNK)
         return sha256
 
