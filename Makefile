@@ -1,8 +1,10 @@
-# Each target does its own set-up. It needs make and Python 3.11 or later, and nothing else.
+# Each target does its own set-up. It needs make and Python 3.11 or later, and the tests need micromamba.
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 # What the tests run, as command:Debian package.
 TOOLS := chromium:chromium zimcheck:zim-tools kiwix-serve:kiwix-tools kcat:kcat wget:wget npm:npm
+# The S3 server of the tests, which Debian does not package.
+WEED := .tools/seaweedfs/bin/weed
 
 # The URL travels in the environment, unexpanded, so neither make nor the shell reads it as code.
 unexport URL
@@ -46,10 +48,17 @@ docs: .venv/installed
 	$(BIN)/python -m flowstone.cli.reference > docs/cli.md
 	$(BIN)/python -m flowstone.events.publish schemas/json
 
-tools:
+tools: $(WEED)
 	@missing=; for tool in $(TOOLS); do \
 	  command -v "$${tool%:*}" >/dev/null || missing="$$missing $${tool#*:}"; done; \
 	[ -z "$$missing" ] || { $(apt_install); }
+
+$(WEED):
+	@command -v micromamba >/dev/null \
+	  || { echo "The tests need SeaweedFS from conda-forge. Install micromamba, then try again." >&2; exit 1; }
+	@micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/seaweedfs" --override-channels \
+	  --channel conda-forge 'seaweedfs>=4.18,<5' && [ -x $@ ] \
+	  || { echo "micromamba could not install seaweedfs from conda-forge into .tools." >&2; exit 1; }
 
 $(BIN)/pip:
 	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
