@@ -7,10 +7,13 @@ import typer
 from flowstone.cli import memory, rules, services, session
 from flowstone.cli.crawl import crawl, publish
 from flowstone.cli.dashboard import dashboard
+from flowstone.cli.delete import delete, prune
+from flowstone.cli.diff import diff
 from flowstone.cli.export import export
 from flowstone.cli.importing import import_file
 from flowstone.cli.open import open_archive
 from flowstone.cli.query import query
+from flowstone.cli.rebuild import rebuild
 from flowstone.cli.replay import replay
 from flowstone.cli.shell import shell
 from flowstone.cli.status import status
@@ -34,7 +37,8 @@ def build() -> typer.Typer:
         app.command()(command)
     app.command()(services.up)
     app.command()(services.down)
-    app.command()(query)
+    for verb in (query, diff, rebuild, delete, prune):
+        app.command()(verb)
     app.command("open")(open_archive)
     app.command()(verify)
     app.command()(export)

@@ -1,5 +1,6 @@
 """Publishes seeds and reads topics, with no consumer group and no Faust."""
 
+import contextlib
 import time
 from collections.abc import AsyncGenerator, Sequence
 from typing import Literal
@@ -63,13 +64,14 @@ class Client:
         self, topics: Sequence[str], start: Start = "beginning", follow: bool = True
     ) -> AsyncGenerator[Event, None]:
         """Typed events, at least once each. Messages that are not events are passed over."""
-        async for record in self.records(topics, start, follow):
-            try:
-                yield codec.decode(record.value or b"")
-            except codec.NewerVersionError:
-                raise
-            except InputError:
-                continue
+        async with contextlib.aclosing(self.records(topics, start, follow)) as records:
+            async for record in records:
+                try:
+                    yield codec.decode(record.value or b"")
+                except codec.NewerVersionError:
+                    raise
+                except InputError:
+                    continue
 
     async def records(
         self, topics: Sequence[str], start: Start = "beginning", follow: bool = True
@@ -85,6 +87,13 @@ class Client:
                     for record in records:
                         if follow or record.offset < ends[tp]:
                             yield record
+
+    async def ends(self, topics: Sequence[str]) -> list[int]:
+        """The next offset of each partition. While they stay the same, nothing has been sent."""
+        partitions = self._partitions(topics)
+        async with self.cluster.reader() as reader:
+            ends = await reader.end_offsets(partitions)
+        return [ends[tp] for tp in partitions]
 
     async def lag(self, role: str, topics: Sequence[str]) -> int:
         """How many messages of those topics the role has not finished."""

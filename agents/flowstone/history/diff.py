@@ -1,0 +1,73 @@
+"""What changed between two crawls, from the tables alone. DuckDB does the joins, and the result streams."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import duckdb
+
+from flowstone.events.errors import FlowstoneError
+from flowstone.materialize.database import connect
+from flowstone.storage.files import Storage
+
+Values = dict[str, Any]
+
+_PAGE = "{title: title, sha256: sha256, rendered_sha256: rendered_sha256}"
+# A page that only one crawl rendered has not changed for that reason.
+_PAGES = f"""
+    WITH a AS (SELECT *, to_json({_PAGE}) AS data FROM pages WHERE crawl_id = $old),
+         b AS (SELECT *, to_json({_PAGE}) AS data FROM pages WHERE crawl_id = $new)
+    SELECT url, NULL, NULL, NULL, a.data, b.data FROM a FULL JOIN b USING (url)
+    WHERE a.sha256 IS DISTINCT FROM b.sha256
+       OR (a.rendered_sha256 != b.rendered_sha256 AND NOT (a."static" AND b."static"))
+    ORDER BY url
+"""
+# A row with no key is known by its values, and by its number among the rows that have the same.
+_ROWS = """
+    SELECT *, row_number() OVER (PARTITION BY site, rule, identity ORDER BY url, position) AS nth
+    FROM (
+        SELECT site, rule, "key", url, position, data, coalesce(
+            'key ' || "key", list_sort(map_entries(CAST(data AS MAP(VARCHAR, JSON))))::VARCHAR
+        ) AS identity
+        FROM records WHERE crawl_id = {}
+    )
+"""
+_RECORDS = f"""
+    WITH a AS ({_ROWS.format("$old")}), b AS ({_ROWS.format("$new")})
+    SELECT coalesce(b.url, a.url), site, rule, coalesce(b."key", a."key"), a.data, b.data
+    FROM a FULL JOIN b USING (site, rule, identity, nth)
+    WHERE a.data::VARCHAR IS DISTINCT FROM b.data::VARCHAR
+    ORDER BY site, rule, identity, nth
+"""
+
+
+class Change(NamedTuple):
+    kind: Literal["page", "record"]
+    change: Literal["added", "removed", "changed"]
+    url: str
+    site: str | None
+    rule: str | None
+    key: str | None
+    fields: list[str]  # those that differ, where it is in both crawls
+    old: Values | None
+    new: Values | None
+
+
+def changes(storage: Storage, old_id: str, new_id: str) -> Iterator[Change]:
+    """Pages by URL, then records by site, rule and key."""
+    with connect(storage, _PAGES + _RECORDS) as connection:
+        try:
+            yield from _changes("page", connection.execute(_PAGES, {"old": old_id, "new": new_id}))
+            yield from _changes("record", connection.execute(_RECORDS, {"old": old_id, "new": new_id}))
+        except duckdb.Error as error:
+            raise FlowstoneError(f"Cannot read the tables in {storage.location}: {error}") from None
+
+
+def _changes(kind: Literal["page", "record"], result: duckdb.DuckDBPyConnection) -> Iterator[Change]:
+    while rows := result.fetchmany(2048):
+        for url, site, rule, key, *texts in rows:
+            old, new = (None if text is None else json.loads(text) for text in texts)
+            if old is None or new is None:
+                yield Change(kind, "added" if old is None else "removed", url, site, rule, key, [], old, new)
+            elif fields := [name for name in old | new if old.get(name) != new.get(name)]:
+                yield Change(kind, "changed", url, site, rule, key, fields, old, new)

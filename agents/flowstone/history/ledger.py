@@ -1,0 +1,55 @@
+"""What the `crawls` topic says of each crawl. The log is asked, because the tables may lag or be gone."""
+
+from dataclasses import dataclass, field
+
+from flowstone.events.facts import CrawlDeleted, CrawlFetched, CrawlFinished, CrawlReplayed, CrawlStarted
+from flowstone.streams.client import Client
+
+# A crawl's id, its round, and the id of a replay. Each such job ends in one `crawl_finished`.
+Job = tuple[str, int, str | None]
+
+
+@dataclass
+class Ledger:
+    begun: set[Job] = field(default_factory=set)
+    ended: dict[Job, CrawlFinished] = field(default_factory=dict)
+    fetched: dict[Job, CrawlFetched] = field(default_factory=dict)  # without replays
+    deleted: dict[str, CrawlDeleted] = field(default_factory=dict)
+
+    @classmethod
+    async def read(cls, client: Client) -> "Ledger":
+        ledger = cls()
+        async for event in client.events(["crawls"], follow=False):
+            match event:
+                case CrawlStarted():
+                    ledger.begun.add((event.crawl_id, event.round, None))
+                case CrawlReplayed():
+                    ledger.begun.add((event.crawl_id, event.round, event.replay))
+                case CrawlFetched():
+                    ledger.begun.add((event.crawl_id, event.round, None))
+                    ledger.fetched[event.crawl_id, event.round, None] = event
+                case CrawlFinished():
+                    ledger.ended[event.crawl_id, event.round, event.replay] = event
+                case CrawlDeleted():
+                    ledger.deleted[event.crawl_id] = event
+        return ledger
+
+    @property
+    def crawls(self) -> set[str]:
+        """Those that are not deleted."""
+        return {crawl_id for crawl_id, _, _ in (*self.begun, *self.ended)} - self.deleted.keys()
+
+    @property
+    def unfinished(self) -> set[str]:
+        """Running, paused, being continued or being replayed."""
+        return {crawl_id for crawl_id, _, _ in self.begun - self.ended.keys()} - self.deleted.keys()
+
+    def finished_before(self, time: float) -> set[str]:
+        later = {end.crawl_id for end in self.ended.values() if end.at >= time and not end.replay}
+        return self.crawls - self.unfinished - later
+
+    def snapshots(self) -> dict[frozenset[str], CrawlFetched]:
+        """For each set of seeds, the last crawl that ended well and was not deleted."""
+        good = [job for job, end in self.ended.items() if end.state == "finished" and job in self.fetched]
+        fetched = [self.fetched[job] for job in sorted(good, key=lambda job: (self.ended[job].at, job))]
+        return {frozenset(each.urls): each for each in fetched if each.crawl_id not in self.deleted}

@@ -1,0 +1,75 @@
+"""Deleting a crawl, and pruning old ones. Each step can be repeated, and the next command does so."""
+
+import itertools
+import time
+
+from flowstone.archive import snapshots
+from flowstone.events.base import event_id
+from flowstone.events.derived import Archive
+from flowstone.events.errors import InputError
+from flowstone.events.facts import CrawlDeleted
+from flowstone.events.memory import Alert, Lesson, Observation
+from flowstone.history.ledger import Ledger
+from flowstone.history.sweep import ORPHANS, Swept, sweep
+from flowstone.history.usage import bodies_of
+from flowstone.materialize import catalog
+from flowstone.materialize.columns import tag_of
+from flowstone.materialize.parts import crawl_folder, list_parts
+from flowstone.materialize.reader import CrawlReader
+from flowstone.materialize.tables import STORED
+from flowstone.materialize.writer import TableWriter
+from flowstone.storage.files import Storage
+from flowstone.streams.client import Client
+
+# What a crawl taught belongs to its site, and `memory forget` is the way to remove it.
+OUTLIVE_A_CRAWL = frozenset({CrawlDeleted, Observation, Lesson, Alert})
+
+
+async def delete(client: Client, storage: Storage, crawl_id: str) -> Swept:
+    ledger = await Ledger.read(client)
+    if crawl_id in ledger.unfinished:
+        raise InputError(
+            f"Crawl {crawl_id} is not finished. Let it end, or abandon it with `flowstone crawl --fresh`."
+        )
+    if crawl_id not in ledger.crawls and crawl_id not in ledger.deleted:
+        raise InputError(
+            f"The log at {client.cluster.address} has no crawl {crawl_id}. Give the --broker that it ran on."
+        )
+    deleted = CrawlDeleted(id=event_id(crawl_id, "deleted"), crawl_id=crawl_id, at=time.time())
+    await client.bus.send([deleted])
+    ledger.deleted[crawl_id] = deleted
+    _clear(storage, ledger)
+    return await sweep(client, storage)
+
+
+async def prune(client: Client, storage: Storage, before: float, dry_run: bool) -> Swept:
+    if not dry_run:
+        _clear(storage, await Ledger.read(client))
+    return await sweep(client, storage, before, dry_run)
+
+
+def folders_of(crawl_id: str) -> list[str]:
+    return sorted(crawl_folder(tag_of(kind), crawl_id) for kind in STORED - OUTLIVE_A_CRAWL)
+
+
+def _clear(storage: Storage, ledger: Ledger) -> None:
+    """Removes what is left of the deleted crawls, apart from their bodies, which it lists for a sweep."""
+    left = {id: [part for f in folders_of(id) for part in list_parts(storage, f)] for id in ledger.deleted}
+    left = {crawl_id: parts for crawl_id, parts in left.items() if parts}
+    if not left:
+        return
+    TableWriter(storage).write([ledger.deleted[crawl_id] for crawl_id in left])
+    bereft = {frozenset(each.urls) for each in ledger.fetched.values() if each.crawl_id in left}
+    for urls, fetched in ledger.snapshots().items():
+        if urls in bereft:
+            snapshots.point(storage, fetched)
+    for crawl_id, parts in left.items():
+        with storage.create(f"{ORPHANS}/{event_id(crawl_id, time.time())}") as file:
+            for sha256 in bodies_of(storage, crawl_id):
+                file.write(f"{sha256}\n".encode())
+        # Only the file's name is taken from the event, so nothing outside archives/ can be named.
+        names = {each.path.rpartition("/")[2] for each in CrawlReader(storage, crawl_id).events(Archive)}
+        stored = [f"archives/{i.base_name}" for i in storage.listing("archives") if i.base_name in names]
+        for name in itertools.chain(stored, parts):
+            storage.remove(name)
+    catalog.publish(storage)

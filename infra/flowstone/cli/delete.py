@@ -1,0 +1,73 @@
+"""`delete` and `prune`: give storage back."""
+
+import re
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowstone.cli import options
+from flowstone.cli.rebuild import with_client
+from flowstone.cli.text import byte_size, counted, say
+from flowstone.events.errors import InputError
+
+if TYPE_CHECKING:
+    from flowstone.history.sweep import Swept
+
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+MOST_CRAWLS_SHOWN = 5
+
+
+def delete(
+    crawl: Annotated[str, typer.Argument(metavar="CRAWL", help='A crawl\'s id, or "last".')],
+    broker: options.Broker = None,
+    storage: options.Storage = None,
+) -> None:
+    """Remove a crawl's rows, its stored archives and the bodies only it used. Its events stay in Kafka."""
+    from flowstone.history import removal
+    from flowstone.materialize.lookup import find_crawl
+    from flowstone.settings import Settings
+    from flowstone.storage.files import Storage
+
+    settings = Settings.load(broker, storage)
+    files = Storage(settings.storage)
+    crawl_id = find_crawl(files, crawl)
+    swept = with_client(settings, lambda client: removal.delete(client, files, crawl_id))
+    say(f"Deleted crawl {crawl_id}. Its events stay in Kafka.")
+    _report(swept, "Freed")
+
+
+def prune(
+    older_than: Annotated[
+        str, typer.Option(metavar="AGE", help="Since the crawl finished, such as 90m, 12h, 30d or 8w.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be freed.")] = False,
+    broker: options.Broker = None,
+    storage: options.Storage = None,
+) -> None:
+    """Free the bodies that only old crawls use. Their tables and archives stay."""
+    from flowstone.history import removal
+    from flowstone.settings import Settings
+    from flowstone.storage.files import Storage
+
+    age = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw])", older_than)
+    if not age:
+        raise InputError(f"--older-than {older_than}: give a number and s, m, h, d or w, such as 30d.")
+    before = time.time() - float(age[1]) * UNITS[age[2]]
+    settings = Settings.load(broker, storage)
+    files = Storage(settings.storage)
+    swept = with_client(settings, lambda client: removal.prune(client, files, before, dry_run))
+    say(f"{counted(swept.outdated, 'crawl')} finished more than {older_than} ago.")
+    _report(swept, "Would free" if dry_run else "Freed")
+
+
+def _report(swept: "Swept", verb: str) -> None:
+    if swept.unfinished:
+        names = ", ".join(swept.unfinished[:MOST_CRAWLS_SHOWN])
+        say(f"Spared every body for {counted(len(swept.unfinished), 'unfinished crawl')}: {names}.")
+    else:
+        say(f"{verb} {swept.bodies:,} {'body' if swept.bodies == 1 else 'bodies'}, {byte_size(swept.bytes)}.")
+    if swept.interrupted:
+        say("Spared the rest, because a crawl began meanwhile.")
+    if swept.unfinished or swept.interrupted:
+        say("Such a crawl may use any body. Run `flowstone prune` when it has finished.")
