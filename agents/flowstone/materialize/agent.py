@@ -1,15 +1,23 @@
-"""Every public topic but seeds -> Parquet."""
+"""Every public topic but seeds -> Parquet, which is compacted beside the handler."""
 
 import asyncio
+import itertools
 from collections.abc import Sequence
 
 from flowstone.events.base import Event
 from flowstone.events.codec import PUBLIC_EVENTS
 from flowstone.events.derived import RuleUsed
 from flowstone.materialize import catalog
+from flowstone.materialize.columns import tag_of
+from flowstone.materialize.compaction import Compactor
+from flowstone.materialize.parts import crawl_folder
 from flowstone.materialize.writer import TableWriter
-from flowstone.streams.stage import Effects, Input, Stage
+from flowstone.streams.stage import Context, Effects, Input, Stage
 from flowstone.streams.topics import READS
+
+FIRST_ROUND = 5  # seconds: after a crawl's start, yet within the life of most workers that `crawl` starts
+BETWEEN_ROUNDS = 30
+ROUNDS_PER_SURVEY = 20  # the others look only where this worker wrote
 
 
 class MaterializeAgent(Stage[Event]):
@@ -19,12 +27,32 @@ class MaterializeAgent(Stage[Event]):
     batch = 5000
     linger = 1.0
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._written: set[tuple[type[Event], str]] = set()
+
     async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:
         writer = TableWriter(self.context.bodies.storage)
         await asyncio.to_thread(writer.write, [each.value for each in inputs])
+        self._written.update((type(each.value), each.value.crawl_id) for each in inputs)
         if any(isinstance(each.value, RuleUsed) for each in inputs):
-            await self.run()
+            await self._publish()
         return Effects()
 
     async def run(self) -> None:
+        await self._publish()
+        await asyncio.sleep(FIRST_ROUND)
+        compactor = Compactor(self.context.bodies.storage)
+        try:
+            for turn in itertools.count():
+                written, self._written = self._written, set()
+                recent = [crawl_folder(tag_of(kind), crawl_id) for kind, crawl_id in written]
+                folders = recent if turn % ROUNDS_PER_SURVEY else compactor.folders()
+                if await asyncio.to_thread(compactor.compact, folders):
+                    await self._publish()
+                await asyncio.sleep(BETWEEN_ROUNDS)
+        finally:
+            compactor.stopping.set()
+
+    async def _publish(self) -> None:
         await asyncio.to_thread(catalog.publish, self.context.bodies.storage)

@@ -3,15 +3,23 @@
 A folder holds one event type of one crawl, so a crawl is read or removed without touching another.
 An id that no seed could give, such as an empty one or "../x", gets the folder `other.HASH` instead.
 A part's name gives its generation, and fresh parts are generation 0. Readers drop duplicates, so a
-merged part may stand beside the parts that it replaces.
+merged part may stand beside the parts that it replaces. Its receipt, `NAME.replaces`, names them, so
+that new readers pass them by for some time before they are removed.
 """
 
+import contextlib
 import hashlib
 import re
+from collections.abc import Collection
+
+from pyarrow import fs
 
 from flowstone.storage.files import Storage
+from flowstone.storage.version import TABLES_VERSION
 
-ROOT = "tables/v1"
+ROOT = f"tables/v{TABLES_VERSION}"
+RECEIPT = ".replaces"
+FULL = ".full.parquet"  # ends the name of a part that is never merged again
 NAMED_PARTS = "crawl-*/*.parquet"
 OTHER_PARTS = "other.*/*.parquet"
 # Finds the crawl id in the path of a named part, for Python and DuckDB alike.
@@ -39,10 +47,58 @@ def crawl_id_of(part: str) -> str | None:
     return match[1] if match else None
 
 
+def merged_name(folder: str, generation: int, content: bytes, is_full: bool) -> str:
+    return f"{folder}/g{generation}-{_hash(content)}{FULL if is_full else '.parquet'}"
+
+
+def generation_of(part: str) -> int:
+    match = re.search(r"/g(\d+)-[^/]+$", part)
+    return int(match[1]) if match else 0
+
+
+def listing(storage: Storage, folder: str, recursive: bool = False) -> list[fs.FileInfo]:
+    # pyarrow raises for a folder that is made between its listing it and its asking whether it exists.
+    with contextlib.suppress(FileNotFoundError):
+        return storage.listing(folder, recursive)
+    return storage.listing(folder, recursive)
+
+
+def list_files(storage: Storage, folder: str) -> dict[str, fs.FileInfo]:
+    """By name, all that is in or below a folder."""
+    found = ((str(info.path), info) for info in listing(storage, folder, recursive=True) if info.is_file)
+    return {path[path.rindex(f"{folder}/") :]: info for path, info in found}
+
+
 def list_parts(storage: Storage, folder: str) -> list[str]:
-    """The names of the finished parts in or below a folder."""
-    paths = (str(info.path) for info in storage.listing(folder, recursive=True))
-    return [path[path.rindex(f"{folder}/") :] for path in paths if path.endswith(".parquet")]
+    """The names of the finished parts in or below a folder, without those that a merged part replaces."""
+    return live_among(storage, list_files(storage, folder))
+
+
+def live_among(storage: Storage, files: Collection[str]) -> list[str]:
+    replaced = replaced_among(storage, files)
+    return [name for name in files if name.endswith(".parquet") and name not in replaced]
+
+
+def replaced_among(storage: Storage, files: Collection[str]) -> set[str]:
+    # A listing is no snapshot: it may hold a receipt and miss the part that was written before it.
+    merged = (name for name in files if name + RECEIPT in files)
+    return {source for name in merged for source in sources_of(storage, name)}
+
+
+def sources_of(storage: Storage, merged: str) -> list[str]:
+    """The parts that its receipt names."""
+    folder = merged.rpartition("/")[0]
+    with contextlib.suppress(FileNotFoundError):
+        text = storage.read(merged + RECEIPT).decode(errors="replace")
+        return [f"{folder}/{name}" for name in re.findall(r"[\w.-]+\.parquet", text)]
+    return []
+
+
+def not_replaced_sql(storage: Storage, tag: str) -> str:
+    """A condition on DuckDB's `filename`, which keeps a scan from opening parts that will be removed."""
+    replaced = replaced_among(storage, list_files(storage, type_folder(tag)))
+    names = ", ".join(sorted(f"'{name.rpartition('/')[2]}'" for name in replaced))
+    return f"NOT list_contains([{names}], regexp_extract(filename, '[\\w.-]+$'))" if names else "true"
 
 
 def _hash(content: bytes) -> str:

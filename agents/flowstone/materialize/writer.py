@@ -46,7 +46,12 @@ def _encode(kind: type[Event], crawl_id: str, events: list[Event]) -> tuple[str,
         table = to_arrow(kind, events)
     except (ValueError, TypeError) as error:
         raise UnstorableError(f"Cannot store an event of type {tag_of(kind)}: {error}.") from None
-    sink = pa.BufferOutputStream()
-    parquet.write_table(table, sink, compression="zstd", use_dictionary=False, store_schema=False)
-    content = sink.getvalue().to_pybytes()
+    content = to_parquet(table)
     return part_name(tag_of(kind), crawl_id, content), content
+
+
+def to_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    # With no dictionaries, the sizes in the footer tell compaction how much memory the rows need.
+    parquet.write_table(table, sink, compression="zstd", use_dictionary=False, store_schema=False)
+    return bytes(sink.getvalue().to_pybytes())
