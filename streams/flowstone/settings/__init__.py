@@ -9,6 +9,7 @@ from typing import Any
 import platformdirs
 
 from flowstone.events.errors import InputError
+from flowstone.storage.version import check_folder
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -41,6 +42,9 @@ class Settings:
     def load(cls, broker: str | None = None, storage: str | None = None) -> "Settings":
         home = _folder(_variable("HOME") or platformdirs.user_data_dir("flowstone"))
         storage = storage or _variable("STORAGE") or str(home)
+        check_folder(home)
+        if "://" not in storage:
+            check_folder(_folder(storage))
         if re.match(r"s3://([^/]*[@:]|.*[@?])", storage):
             # The location goes into logs, events and the command lines of workers.
             raise InputError(
