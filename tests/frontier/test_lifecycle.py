@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 from tests.support.simulation import (
     LOST,
     Simulation,
@@ -16,6 +17,7 @@ from tests.support.simulation import (
 )
 
 from flowstone.events.facts import Asset, CrawlFetched, CrawlPaused, CrawlStarted, Failure, Page, Redirect
+from flowstone.events.seed import Options
 from flowstone.events.work import LEASE
 from flowstone.urls.identity import url_key
 
@@ -153,3 +155,11 @@ def test_crashes_never_overspend_a_page_budget(seed):
     run = crashing(seed, max_pages=9)
     assert len({event.id for event in run.of(Page)}) == 9
     assert_summaries_count_the_facts(run)
+
+
+def test_continued_crawl_forgets_the_rows_of_its_last_round_even_after_a_restart():
+    run = crawl(star(5), max_pages=2)
+    run.log.append(replace(run.log[0], at=run.now, round=1, options=Options()))
+    run.step()
+    assert len(set(run.rebuild().run().pages)) == 6
+    assert [each.round for each in run.of(CrawlFetched)] == [0, 1]

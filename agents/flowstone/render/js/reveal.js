@@ -9,6 +9,8 @@ function overlayAround(element) {
   let overlay = null;
   for (let box = element; box && !box.matches("body,html"); box = parentOf(box)) {
     if (box.textContent.length > 5000 || box.matches("main,nav") || box.querySelector("main,article,nav")) break;
+    // A table of contents may have an entry such as "Cookie management".
+    if (box.matches("[role=navigation]") || box.querySelectorAll("li > a[href^='#']").length > 3) break;
     if (/fixed|sticky/.test(styleOf(box).position) || box.matches("dialog,[aria-modal=true]")) overlay = box;
   }
   return overlay;
