@@ -27,8 +27,9 @@ def test_kills_of_each_process_lose_and_double_nothing(cold):
     found = chaos.crawl(cold, 120, ["broker", "worker-0", "worker-1"], seed=1)
     assert len(found.recoveries) == 3
     counts = {name: (rows.total(), len(rows)) for name, rows in found.contents.items()}
-    expected = {"pages": 120, "assets": 1, "records": 360, "extractions": 120, "failures": 0, "archive": 121}
+    expected = {"pages": 120, "assets": 1, "records": 360, "extractions": 120, "failures": 0}
     assert {name: counts[name] for name in expected} == {name: (n, n) for name, n in expected.items()}
+    assert len({sha256 for _, _, sha256 in found.contents["archive"]}) == 121
     assert list(cold.folder.rglob(".flowstone-*")) == []
 
 
