@@ -48,7 +48,7 @@ def _greet(server: tuple[str, int], timeout: float, settings: Settings) -> None:
     if settings.kafka_protocol != "PLAINTEXT":
         from flowstone.broker.login import log_in
 
-        log_in(server, timeout, settings)
+        log_in(server, timeout * 3, settings)  # A broker is slow over its first TLS handshake.
     else:
         _ask(server, METADATA, 4, NO_TOPICS, timeout)  # A listener that wants a login hangs up on this.
 

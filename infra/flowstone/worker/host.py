@@ -5,11 +5,14 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from pyarrow.fs import FileType
+
 from flowstone.broker.probe import require_reachable
-from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.events.errors import FlowstoneError, InputError, OutageError
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
+from flowstone.storage.version import stamp_storage
 from flowstone.streams.bus import Bus
 from flowstone.streams.cluster import Cluster
 from flowstone.streams.role import Role
@@ -38,7 +41,11 @@ class Worker:
             return await self._host(running, on_ready)
 
     async def _host(self, running: dict[str, Role], on_ready: Callable[[], None]) -> None:
-        bodies = BodyStore(Storage(self.settings.storage))
+        storage = Storage(self.settings.storage)
+        if not storage.is_local:
+            await asyncio.to_thread(_require_bucket, storage)
+        bodies = BodyStore(storage)
+        stamp_storage(bodies.storage)
         bus = Bus(Cluster(self.settings), bodies)
         context = Context(self.settings, bus, bodies, self.allow_private)
         cast = Cast(context, self.fetches, self.tabs)
@@ -74,6 +81,17 @@ class Worker:
                 if isinstance(error, InputError) or time.monotonic() > deadline:
                     raise
             await asyncio.sleep(0.05)
+
+
+def _require_bucket(storage: Storage) -> None:
+    """Before the worker joins its groups, where it would take partitions that it cannot serve."""
+    bucket = storage.root.partition("/")[0]
+    try:
+        found = storage.filesystem.get_file_info(bucket).type != FileType.NotFound
+    except OSError as error:
+        raise OutageError(f"Storage {storage.location} failed: {error}. Check the AWS_* variables.") from None
+    if not found:
+        raise OutageError(f"Storage {storage.location} failed: there is no bucket {bucket!r}.")
 
 
 def _first(error: BaseException) -> BaseException:
