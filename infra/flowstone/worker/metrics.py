@@ -38,7 +38,7 @@ class Monitor:
             try:
                 await web.TCPSite(server, host, port).start()
             except OSError as error:
-                cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
                 raise InputError(
                     f"Cannot serve metrics on {host}:{port}: {cause}. "
                     "Check --metrics-port and --metrics-host."
