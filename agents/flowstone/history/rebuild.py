@@ -20,7 +20,7 @@ from flowstone.events.errors import InputError
 from flowstone.history.ledger import Ledger
 from flowstone.history.removal import OUTLIVE_A_CRAWL, folders_of
 from flowstone.materialize import catalog
-from flowstone.materialize.parts import ROOT, list_parts
+from flowstone.materialize.parts import ROOT
 from flowstone.materialize.tables import STORED
 from flowstone.materialize.writer import TableWriter, UnstorableError
 from flowstone.storage.files import Storage
@@ -47,15 +47,16 @@ class _Noting(Storage):
         super().__init__(location)
         self.written: set[str] = set()
 
-    def write(self, name: str, data: bytes) -> None:
-        super().write(name, data)
+    def write(self, name: str, data: bytes, durable: bool = True) -> None:
+        super().write(name, data, durable)
         self.written.add(name)
 
 
 async def rebuild(client: Client, location: str) -> Rebuilt:
     storage = _Noting(location)
     # Listed first: whatever these hold is then within the stretch of the log that is read.
-    old = list_parts(storage, ROOT)
+    paths = (str(info.path) for info in storage.listing(ROOT, recursive=True))
+    old = [path.removeprefix(storage.path("")) for path in paths if path.endswith(".parquet")]
     ledger = await Ledger.read(client)
     result = Rebuilt(len(ledger.crawls))
     await _copy_log(client, TableWriter(storage), ledger, result)

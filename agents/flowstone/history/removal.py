@@ -14,7 +14,7 @@ from flowstone.history.sweep import ORPHANS, Swept, sweep
 from flowstone.history.usage import bodies_of
 from flowstone.materialize import catalog
 from flowstone.materialize.columns import tag_of
-from flowstone.materialize.parts import crawl_folder, list_parts
+from flowstone.materialize.parts import crawl_folder, list_files
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.tables import STORED
 from flowstone.materialize.writer import TableWriter
@@ -54,7 +54,7 @@ def folders_of(crawl_id: str) -> list[str]:
 
 def _clear(storage: Storage, ledger: Ledger) -> None:
     """Removes what is left of the deleted crawls, apart from their bodies, which it lists for a sweep."""
-    left = {id: [part for f in folders_of(id) for part in list_parts(storage, f)] for id in ledger.deleted}
+    left = {id: [part for f in folders_of(id) for part in list_files(storage, f)] for id in ledger.deleted}
     left = {crawl_id: parts for crawl_id, parts in left.items() if parts}
     if not left:
         return
