@@ -20,7 +20,8 @@ PLAIN = ("--render", "never", "--no-memory")
 
 def titles(path):
     archive = Archive(path)
-    return {archive._get_entry_by_id(n).title for n in range(archive.entry_count)}
+    entries = map(archive._get_entry_by_id, range(archive.entry_count))
+    return {entry.title for entry in entries if not entry.is_redirect}
 
 
 def test_kills_of_each_process_lose_and_double_nothing(cold):
