@@ -193,3 +193,12 @@ def test_readers_see_every_row_once_while_two_workers_compact(either_storage):
     settle(storage)
     assert len(files(storage)) < 20
     assert ask(storage, "select count(*), count(distinct url) from pages") == [(written, written)]
+
+
+def test_a_new_query_never_opens_a_replaced_part(either_storage):
+    write(either_storage, range(4))
+    replaced = files(either_storage)
+    compact(either_storage)
+    for path in replaced:
+        path.write_bytes(b"as good as gone")
+    assert ask(either_storage, "select count(url) from pages") == [(4,)]

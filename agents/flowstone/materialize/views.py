@@ -9,7 +9,7 @@ from flowstone.events.base import Event
 from flowstone.events.facts import CrawlDeleted, CrawlFinished
 from flowstone.events.memory import Alert, Lesson, Observation
 from flowstone.materialize.columns import TIEBREAK, Column, columns_of, tag_of
-from flowstone.materialize.parts import CRAWL_ID_IN_PATH, NAMED_PARTS, OTHER_PARTS, type_folder
+from flowstone.materialize.parts import CRAWL_ID_IN_PATH, NAMED_PARTS, OTHER_PARTS, not_replaced_sql, type_folder
 from flowstone.materialize.tables import STORED, Table
 from flowstone.storage.files import Storage
 
@@ -53,14 +53,14 @@ def scan_folder(storage: Storage, kind: type[Event]) -> str:
     nulls = ", ".join(f'NULL::{sql} AS "{name}"' for name, sql in (types | {"filename": "VARCHAR"}).items())
     # With crawl_id taken from the path, a filter on it drops files before any is opened. That holds
     # only while the expression cannot raise, which rules out url_decode and unhex.
-    return f"""(
+    return f"""(FROM (
         SELECT * REPLACE (regexp_extract(filename, {literal(CRAWL_ID_IN_PATH)}, 1) AS crawl_id)
         FROM (
             FROM read_parquet({named}, {options})
             UNION ALL BY NAME SELECT {nulls} WHERE false
         )
         UNION ALL BY NAME FROM read_parquet({other}, {options})
-    )"""
+    ) WHERE {not_replaced_sql(storage, tag_of(kind))})"""
 
 
 def _absolute(path: str) -> str:
