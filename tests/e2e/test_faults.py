@@ -7,6 +7,7 @@ import resource
 import subprocess
 import threading
 
+import pytest
 from libzim.reader import Archive
 from tests.support import chaos
 from tests.support.command import eventually
@@ -107,3 +108,22 @@ def test_poison_on_every_topic_becomes_failures_and_stops_nothing(attached, sett
     assert (summary["pages"], summary["failures"]) == (3, 0)
     sql = r"select distinct regexp_extract(reason, '\.(\w+), partition', 1) from failures"
     eventually(lambda: {topic for (topic,) in attached.rows(sql)} == CONFIGS.keys() - {"progress"})
+
+
+@pytest.mark.parametrize("column", ["pages.sha256", "documents.sha256"])
+def test_body_damaged_during_a_crawl_costs_only_its_page(up, column):
+    release = threading.Event()
+    routes = {"/": "<a href=/a></a><a href=/slow></a>", "/a": f"<title>{column}</title>"}
+    routes["/slow"] = lambda _: release.wait(60) and "<title>Slow</title>"
+    with Site(routes) as site, up.start("crawl", site.url(), *PLAIN, "-o", f"{column}.zim") as command:
+        sql = f"select {column}, crawl_id from pages join documents using (crawl_id, url) where url = ?"
+        [(sha256, crawl_id)] = eventually(lambda: up.rows(sql, site.url("/a")))
+        (up.home / "bodies" / sha256[:2] / f"{sha256}.zst").write_bytes(bytes(30))
+        release.set()
+        _, said = command.communicate(timeout=120)
+    if column == "pages.sha256":  # It had been cleaned already, so only a replay reads it again.
+        assert command.returncode == 0
+        said = up.run("replay", crawl_id, status=3).stderr
+    else:
+        assert command.returncode == 3 and "Slow" in titles(up.folder / f"{column}.zim")
+    assert "corrupt" in said

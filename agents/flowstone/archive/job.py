@@ -18,7 +18,7 @@ from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlReplayed, Failure, Redirect
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.writer import TableWriter
-from flowstone.storage.bodies import CHUNK, BodyStore
+from flowstone.storage.bodies import CHUNK, BodyError, BodyStore
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,15 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
             present = {document.url for document in documents}
             events += snapshots.removals(fetched, present, failures, bodies.storage)
         if not (fetched.options.no_archive or fetched.abandoned):
-            archive, packed = _archive(fetched, documents, failures, reader, bodies)
+            try:
+                archive, packed = _archive(fetched, documents, failures, reader, bodies)
+            except BodyError:
+                lost = _damaged(documents, bodies)
+                documents = [replace(each, sha256=None) if each.id in lost else each for each in documents]
+                events, failures = [*events, *lost.values()], [*failures, *lost.values()]
+                pages = sum(failure.use == "page" for failure in lost.values())
+                ending = replace(ending, failures=len(failures), curable=ending.curable + pages)
+                archive, packed = _archive(fetched, documents, failures, reader, bodies)
             events.append(archive)
             ending = replace(ending, archive_path=archive.path, missing_assets=len(packed.missing))
     except OutageError:
@@ -73,6 +81,25 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
     if ending.state == "finished" and not ending.replay:
         snapshots.point(bodies.storage, fetched)
     return events
+
+
+def _damaged(documents: list[Document], bodies: BodyStore) -> dict[str, Failure]:
+    """By document id."""
+    return {
+        each.id: Failure(
+            id=event_id(each.id, "damaged"),
+            crawl_id=each.crawl_id,
+            at=each.at,
+            url=each.url,
+            stage="archive",
+            reason="its stored body is missing or corrupt",
+            use=each.kind,
+            curable=True,
+            derivation=each.derivation,
+        )
+        for each in documents
+        if not all(map(bodies.is_intact, filter(None, (each.sha256, each.slots_sha256))))
+    }
 
 
 def _why_nothing(fetched: CrawlFetched, failures: list[Failure]) -> str:

@@ -13,7 +13,7 @@ from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, Page
 from flowstone.sanitize import answer as sanitize
-from flowstone.storage.bodies import BodyStore
+from flowstone.storage.bodies import BodyError, BodyStore
 
 log = logging.getLogger(__name__)
 
@@ -42,4 +42,8 @@ def _attempt(stage: str, step: Callable[[Material], Iterable[Event]], material: 
         expected = isinstance(error, FlowstoneError)
         if not expected:
             log.exception("Failed on %r.", material.capture.url)
-        return [material.failure(stage, f"{error if expected else repr(error)}")]
+        return [
+            material.failure(
+                stage, f"{error if expected else repr(error)}", curable=isinstance(error, BodyError)
+            )
+        ]

@@ -44,11 +44,13 @@ class Material:
         unique = event_id(self.derivation, capture.id, *name)
         return {"id": unique, "crawl_id": capture.crawl_id, "at": capture.at, "derivation": self.derivation}
 
-    def failure(self, stage: str, reason: str, *name: object) -> Failure:
+    def failure(self, stage: str, reason: str, *name: object, curable: bool = False) -> Failure:
         return Failure(
             **self.envelope("failure", stage, *name),
             url=self.capture.url,
             stage=stage,
             reason=reason[:LONGEST_REASON],
             referrer=self.capture.referrer,
+            use=self.capture.use if isinstance(self.capture, Asset) else "page",
+            curable=curable and stage == "sanitize",  # so that a page counts once
         )

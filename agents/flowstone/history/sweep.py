@@ -16,7 +16,7 @@ from flowstone.history.ledger import Ledger
 from flowstone.history.usage import KEPT, SHA256, bodies_of, bodies_outside, difference
 from flowstone.materialize.database import connect
 from flowstone.materialize.reader import CrawlReader
-from flowstone.storage.bodies import _name as body_name
+from flowstone.storage.bodies import body_name
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client
 

@@ -76,7 +76,7 @@ def hand_over(
     """Delivers the archive, prints the summary, and sets the exit status."""
     store = Storage(settings.storage)
     if output and finished.archive_path:
-        summary.deliver(finished.archive_path, store, output)
+        output = summary.deliver(finished.archive_path, store, output)
     on_delivered()
     if as_json:
         print(

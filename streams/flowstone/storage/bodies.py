@@ -30,14 +30,14 @@ class BodyStore:
     def put(self, body: bytes) -> str:
         sha256 = hashlib.sha256(body).hexdigest()
         if not self.is_intact(sha256):
-            self.storage.write(_name(sha256), zstandard.compress(body, LEVEL), durable=False)
+            self.storage.write(body_name(sha256), zstandard.compress(body, LEVEL), durable=False)
         return sha256
 
     def writer(self) -> "BodyWriter":
         return BodyWriter(self)
 
     def has(self, sha256: str) -> bool:
-        return self.storage.exists(_name(sha256))
+        return self.storage.exists(body_name(sha256))
 
     def is_intact(self, sha256: str) -> bool:
         try:
@@ -54,7 +54,7 @@ class BodyStore:
         """Raises BodyError, at the latest after the last chunk, unless the bytes match their name."""
         digest = hashlib.sha256()
         try:
-            with self.storage.open(_name(sha256)) as file:
+            with self.storage.open(body_name(sha256)) as file:
                 for chunk in zstandard.ZstdDecompressor().read_to_iter(file):
                     digest.update(chunk)
                     yield chunk
@@ -94,7 +94,7 @@ class BodyWriter:
         if not self._store.is_intact(sha256):
             self._keep(self._compressor.flush())
             self._spool.seek(0)
-            with self._store.storage.create(_name(sha256), durable=False) as file:
+            with self._store.storage.create(body_name(sha256), durable=False) as file:
                 shutil.copyfileobj(self._spool, file, CHUNK)
         return sha256
 
@@ -105,7 +105,7 @@ class BodyWriter:
             raise OutageError(f"Cannot write to {tempfile.gettempdir()}: {error.strerror}.") from error
 
 
-def _name(sha256: str) -> str:
+def body_name(sha256: str) -> str:
     if len(sha256) != 64 or not sha256.isalnum():
         raise BodyError(f"{sha256[:80]!r} is not a SHA-256.")
     return f"bodies/{sha256[:2]}/{sha256}.zst"

@@ -5,6 +5,7 @@ Memory holds the directory and a few clusters. The target appears whole, in `fin
 """
 
 import contextlib
+import errno
 import hashlib
 import os
 import re
@@ -16,7 +17,7 @@ from typing import NamedTuple
 from flowstone.archive.zim import layout
 from flowstone.archive.zim.clusters import Clusters, Place
 from flowstone.archive.zim.layout import CONTENT, INDEXES, WELL_KNOWN, numbers
-from flowstone.events.errors import FlowstoneError
+from flowstone.events.errors import FlowstoneError, OutageError
 
 LEVEL = 9
 MOST_THREADS = 16
@@ -177,7 +178,8 @@ class Writer:
         try:
             yield
         except OSError as error:
-            raise FlowstoneError(f"Cannot write {self._target}: {error.strerror or error}.") from error
+            kind = OutageError if error.errno in (errno.ENOSPC, errno.EDQUOT) else FlowstoneError
+            raise kind(f"Cannot write {self._target}: {error.strerror or error}.") from error
 
 
 def _sync_folder(folder: Path) -> None:
