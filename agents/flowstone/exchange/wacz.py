@@ -69,7 +69,7 @@ def write_wacz(crawl: StoredCrawl, target: Path) -> int:
 def search_key(url: str) -> str:
     """The SURT form by which players look a URL up."""
     parts = split(without_fragment(url).lower())
-    name, port = parts.hostname, parts.host.removeprefix(parts.hostname)
+    name, port = parts.hostname, parts.host.rpartition(parts.hostname)[2].removeprefix("]")
     host = ",".join(reversed(re.sub(r"^www\d*\.", "", name).split(".")))
     query = "&".join(sorted(parts.query.removeprefix("?").split("&")))
     return f"{host}{port}){parts.path}{'?' if query else ''}{query}"

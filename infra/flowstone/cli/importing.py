@@ -50,4 +50,4 @@ def import_file(
             await client.bus.send(events[start : start + BATCH])
         return crawl_id
 
-    follow(broker, storage, crawl_id, send, output, as_json)
+    follow(broker, storage, crawl_id, send, output, as_json, rules or ())
