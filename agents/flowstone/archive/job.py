@@ -16,6 +16,7 @@ from flowstone.events.base import Event, event_id
 from flowstone.events.derived import Archive, Document
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlReplayed, Failure, Redirect
+from flowstone.materialize import catalog
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.writer import TableWriter
 from flowstone.storage.bodies import CHUNK, BodyError, BodyStore
@@ -78,6 +79,7 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
         ending = replace(ending, state="failed", reason=str(error)[:2000] or repr(error))
     events.append(replace(ending, at=max(time.time(), fetched.at)))
     TableWriter(bodies.storage).write([fetched, *events])
+    catalog.publish(bodies.storage)  # Its workers may be stopped as soon as the crawl is finished.
     if ending.state == "finished" and not ending.replay:
         snapshots.point(bodies.storage, fetched)
     return events

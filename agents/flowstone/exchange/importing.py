@@ -12,11 +12,13 @@ import msgspec
 from flowstone.archive.zim.layout import MAGIC
 from flowstone.events.base import Event, event_id
 from flowstone.events.errors import InputError
+from flowstone.events.facts import CrawlDeleted
 from flowstone.events.work import Start
 from flowstone.exchange.from_warc import WarcImport, web_url
 from flowstone.exchange.from_zim import read_zim
 from flowstone.exchange.harvest import OPTIONS, Harvest
 from flowstone.extract.pinning import pinned
+from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
 
 
@@ -47,6 +49,8 @@ def read_crawl(path: Path, bodies: BodyStore, now: float, rules: Sequence[dict[s
     if not urls:
         raise InputError(" ".join([*harvest.notes, f"{path} holds no whole page or file to import."]))
     crawl_id = f"import-{event_id(sha256, list(rules))[:16]}"
+    while CrawlReader(bodies.storage, crawl_id).events(CrawlDeleted):  # A deleted id stays hidden.
+        crawl_id = f"import-{event_id(crawl_id)[:16]}"
     start = Start(id=crawl_id, crawl_id=crawl_id, at=now, site="", urls=urls, options=OPTIONS)
     start, used = pinned(start, rules, bodies)
     started, *facts = harvest.facts(crawl_id, start.options, now)

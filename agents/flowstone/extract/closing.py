@@ -13,7 +13,6 @@ from flowstone.extract import report
 from flowstone.extract.lessons import Groups, observations
 from flowstone.extract.rulebook import Rulebook, rulebook
 from flowstone.extract.tally import Problem, Tally
-from flowstone.materialize import catalog
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
 from flowstone.urls.identity import site_name
@@ -31,7 +30,6 @@ def closed(
         groups[extraction.site, extraction.rule].append(extraction)
     tallies = {key: sum(map(_tally, group), Tally()) for key, group in groups.items()}
     told = [] if fetched.options.no_memory else observations(book, groups, tallies, fetched, reader, bodies)
-    catalog.publish(bodies.storage)  # The rules' views are there by the time that the crawl is finished.
     warnings = [*_unused(book, fetched, groups), *_lost(groups), *report.warnings(tallies)]
     ending = replace(
         ending,

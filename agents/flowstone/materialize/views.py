@@ -9,7 +9,13 @@ from flowstone.events.base import Event
 from flowstone.events.facts import CrawlDeleted, CrawlFinished
 from flowstone.events.memory import Alert, Lesson, Observation
 from flowstone.materialize.columns import TIEBREAK, Column, columns_of, tag_of
-from flowstone.materialize.parts import CRAWL_ID_IN_PATH, NAMED_PARTS, OTHER_PARTS, not_replaced_sql, type_folder
+from flowstone.materialize.parts import (
+    CRAWL_ID_IN_PATH,
+    NAMED_PARTS,
+    OTHER_PARTS,
+    not_replaced_sql,
+    type_folder,
+)
 from flowstone.materialize.tables import STORED, Table
 from flowstone.storage.files import Storage
 
