@@ -134,5 +134,6 @@ def _contents(flowstone, site):
     assert archive.check()
     for entry in map(archive._get_entry_by_id, range(archive.entry_count)):
         body = bytes(entry.get_item().content).replace(str(site.port).encode(), b"")
-        entries[entry.path.replace(str(site.port), ""), entry.title, hashlib.sha256(body).hexdigest()] += 1
+        path, title = (text.replace(str(site.port), "") for text in (entry.path, entry.title))
+        entries[path, title, hashlib.sha256(body).hexdigest()] += 1
     return contents | {"archive": entries}
