@@ -36,7 +36,7 @@ archive: .venv/installed
 	@$(BIN)/flowstone crawl -- "$$SEED_URL"
 
 test: tools .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -34,7 +34,7 @@ class Replay:
             raise FlowstoneError(
                 f"The tables lack captures of {crawl_id}. `flowstone rebuild` restores them."
             )
-        if gone := [capture.url for capture in self._captures if not bodies.has(capture.sha256)]:
+        if gone := [capture.url for capture in self._captures if not _is_stored(capture, bodies)]:
             raise FlowstoneError(
                 f"{len(gone):,} bodies of {crawl_id} were pruned or lost, such as that of {gone[0]}. "
                 "Its rows are left as they are."
@@ -60,5 +60,12 @@ class Replay:
         ]
 
     def announcement(self) -> CrawlReplayed:
-        fields = {"id": event_id(self.derivation), "at": time.time(), "options": self._options}
-        return CrawlReplayed(**asdict(self._fetched) | fields | {"observations": 0}, replay=self.derivation)
+        fetched = replace(
+            self._fetched, id=event_id(self.derivation), at=time.time(), options=self._options, observations=0
+        )
+        return CrawlReplayed(**asdict(fetched), replay=self.derivation)
+
+
+def _is_stored(capture: Page | Asset, bodies: BodyStore) -> bool:
+    drawn = capture.rendered_sha256 if isinstance(capture, Page) and capture.is_drawn else None
+    return bodies.has(drawn or capture.sha256)

@@ -10,7 +10,7 @@ from flowstone.urls.identity import split
 
 FIRST_SAMPLES = 2
 MOST_ERRORS = 3
-EARLY_CHECKS = (16, 64)  # pages taken as served
+EARLY_CHECKS: tuple[int, ...] = (16, 64)  # pages taken as served
 CHECK_EVERY = 200
 
 

@@ -13,7 +13,7 @@ def services_for(settings: Settings) -> LocalServices:
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # What matters of it is raised.
     services = LocalServices(settings)
     if settings.broker and not services.is_local:
-        require_reachable(settings.broker)
+        require_reachable(settings.broker, settings=settings)
     return services
 
 

@@ -14,7 +14,7 @@ def up(broker: Broker = None, storage: Storage = None) -> None:
     settings = Settings.load(broker, storage)
     services = LocalServices(settings)
     if settings.broker and not services.is_local:
-        require_reachable(settings.broker)
+        require_reachable(settings.broker, settings=settings)
     # The hold lasts only once all is ready, so a failed or interrupted `up` leaves nothing behind.
     services.hold()
     try:
