@@ -1,5 +1,4 @@
 import hashlib
-import lzma
 import random
 import struct
 import subprocess
@@ -8,6 +7,7 @@ import sys
 import libzim.reader
 import libzim.writer
 import pytest
+from tests.support.old_zim import old_zim
 
 from flowstone.archive.zim import clusters, source
 from flowstone.archive.zim.reader import Reader
@@ -113,15 +113,7 @@ def test_an_archive_made_by_libzim_is_read(tmp_path):
 
 
 def test_an_old_archive_with_xz_is_read_and_its_redirect_chains_are_capped(tmp_path):
-    records = [struct.pack("<HBcIII", 0, 0, b"A", 0, 0, 0) + b"00\0Old\0"]
-    records += [struct.pack("<HBcII", 0xFFFF, 0, b"A", 0, n - 1) + b"%02d\0\0" % n for n in range(1, 18)]
-    cluster = b"\4" + lzma.compress(struct.pack("<II", 8, 11) + b"old")
-    paths_at, titles_at, clusters_at, records_at = 91, 235, 307, 315
-    starts = [records_at + len(b"".join(records[:n])) for n in range(19)]
-    places = (paths_at, titles_at, clusters_at, 80, 0, 0xFFFFFFFF, starts[-1] + len(cluster))
-    data = struct.pack("<IHH16sIIQQQQIIQ", 72173914, 5, 0, bytes(16), 18, 1, *places) + b"text/html\0\0"
-    data += struct.pack("<18Q18IQ", *starts[:18], *range(18), starts[-1]) + b"".join(records) + cluster
-    (tmp_path / "a.zim").write_bytes(data + hashlib.md5(data).digest())
+    (tmp_path / "a.zim").write_bytes(old_zim(b"old"))
     assert subprocess.check_output(["zimdump", "show", "--idx=0", tmp_path / "a.zim"]) == b"old"
     with Reader(tmp_path / "a.zim") as reader:
         assert reader.link_path(reader.main_page()) == "A/00"

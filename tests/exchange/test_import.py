@@ -3,6 +3,7 @@ import zipfile
 
 import pytest
 from libzim.writer import Creator, Hint, Item, StringProvider
+from tests.support.old_zim import old_zim
 
 from flowstone.archive.contents import Contents
 from flowstone.archive.pack import pack
@@ -97,6 +98,13 @@ def test_libzims_archive_keeps_its_links_and_redirects(bodies, store, tmp_path):
     assert imported.events[0].urls == (root + "Main",)
     assert store(imported.events).catalog().find(root + "Coffee").document.title == "Café"
     assert by_url(imported, Page)[root + "Caf%C3%A9%3F"].referrer == root + "Main"
+
+
+def test_an_old_archive_with_xz_and_namespaces_is_imported(bodies, store, tmp_path):
+    (path := tmp_path / "a.zim").write_bytes(old_zim(b"<title>Old</title>"))
+    imported, root = read_crawl(path, bodies, 1), "https://archive.zim.invalid/A/"
+    assert imported.events[0].urls == (root + "00",)
+    assert store(imported.events).catalog().find(root + "03").document.title == "Old"
 
 
 def test_our_archive_comes_back_with_its_seed_and_links_between_hosts(bodies, store, tmp_path):

@@ -14,7 +14,8 @@ from flowstone.streams.bus import Outgoing
 from flowstone.streams.topics import Addressed
 
 
-async def test_each_bad_input_becomes_a_failure_and_the_rest_of_its_batch_goes_on(rig):
+async def test_each_bad_input_becomes_a_failure_and_the_rest_of_its_batch_goes_on(rig, caplog):
+    caplog.set_level("ERROR", "flowstone")  # pytest-xdist cannot report a log with half an emoji.
     errors = {
         "1": KeyError("a bug"),
         "2": InputError("half an emoji: \ud83d"),
