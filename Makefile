@@ -1,6 +1,8 @@
 # Each target does its own set-up. It needs make and Python 3.11 or later, and the tests need micromamba.
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
+# Compiled at install: where Python may not write bytecode, every process would do it again.
+SOURCES := schemas streams agents infra
 # What the tests run, as command:Debian package.
 TOOLS := chromium:chromium zimcheck:zim-tools kiwix-serve:kiwix-tools kcat:kcat wget:wget npm:npm
 # The S3 server of the tests, which Debian does not package.
@@ -69,8 +71,10 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@$(BIN)/python -m compileall -q $(SOURCES)
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@$(BIN)/python -m compileall -q $(SOURCES)
 	@touch $@ .venv/installed
