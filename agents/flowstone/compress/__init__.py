@@ -1,0 +1,1 @@
+"""Reversible compression for language models."""
