@@ -54,6 +54,17 @@ PUBLIC = [
     derived.RuleUsed(**DERIVED, name="r", definition={"item": "li"}, columns=(("a", "VARCHAR"),)),
     derived.Record(**DERIVED, url=URL, site="s", rule="r", position=0, data={"a": [1.5, None]}),
     derived.Extraction(**DERIVED, capture_id="p", url=URL, site="s", rule="r", rows=1, tally={"rows": 1}),
+    derived.Digest(
+        **DERIVED,
+        url=URL,
+        kind="html",
+        title="T",
+        sha256=SHA,
+        content_sha256=SHA,
+        markdown="# T\n",
+        tokens_before=9,
+        tokens_after=3,
+    ),
     derived.Archive(**DERIVED, url=URL, path="a.zim", sha256=SHA, bytes=1, entries=1),
 ]
 EVENTS = [

@@ -66,7 +66,7 @@ def removals(
         for page in previous.events(Page)
         if (key := url_key(page.url)) not in present
         and (statuses[key] in (404, 410) if key in statuses else saw_all)
-        for topic in ("pages", "records")
+        for topic in ("pages", "records", "digests")
     ]
 
 

@@ -1,4 +1,4 @@
-"""pages, assets, replays -> documents, links, records, extractions."""
+"""pages, assets, replays -> documents, links, records, extractions, digests."""
 
 import asyncio
 from collections.abc import Sequence

@@ -25,6 +25,10 @@ def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Ev
         from flowstone.extract.answer import extracted
 
         events += _attempt("extract", extracted, material)
+    if not capture.no_digests:
+        from flowstone.compress.answer import digested
+
+        events += _attempt("compress", digested, material)
     # Last, because it uses the tree up.
     events += _attempt("sanitize", sanitize.cleaned, material)
     siblings = [event for event in events if not isinstance(event, Document)]

@@ -28,11 +28,15 @@ class Material:
     def charset(self) -> str | None:
         return "utf-8" if self.is_drawn else self.capture.charset
 
-    @cached_property
-    def body(self) -> bytes:
+    @property
+    def sha256(self) -> str:
         capture = self.capture
         drawn = capture.rendered_sha256 if isinstance(capture, Page) and capture.is_drawn else None
-        return self.bodies.get(drawn or capture.sha256)
+        return drawn or capture.sha256
+
+    @cached_property
+    def body(self) -> bytes:
+        return self.bodies.get(self.sha256)
 
     @cached_property
     def document(self) -> Document:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from flowstone.derive.material import Material
 from flowstone.events.base import Event, event_id
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Asset, CrawlReplayed, Page
@@ -34,7 +35,7 @@ class Replay:
             raise FlowstoneError(
                 f"The tables lack captures of {crawl_id}. `flowstone rebuild` restores them."
             )
-        if gone := [capture.url for capture in self._captures if not _is_stored(capture, bodies)]:
+        if gone := [capture.url for capture in self._captures if not self._is_stored(capture)]:
             raise FlowstoneError(
                 f"{len(gone):,} bodies of {crawl_id} were pruned or lost, such as that of {gone[0]}. "
                 "Its rows are left as they are."
@@ -43,6 +44,7 @@ class Replay:
             changes["rulebook"] = with_rules(fetched.options.rulebook, rules, bodies)
             self._captures = [replace(each, rulebook=changes["rulebook"]) for each in self._captures]
         self._options = replace(fetched.options, no_memory=True, **changes)
+        self._captures = [replace(each, no_digests=self._options.no_digests) for each in self._captures]
 
     def work(self) -> list[Event]:
         crawl_id, derivation, now = self._fetched.crawl_id, self.derivation, time.time()
@@ -65,7 +67,5 @@ class Replay:
         )
         return CrawlReplayed(**asdict(fetched), replay=self.derivation)
 
-
-def _is_stored(capture: Page | Asset, bodies: BodyStore) -> bool:
-    drawn = capture.rendered_sha256 if isinstance(capture, Page) and capture.is_drawn else None
-    return bodies.has(drawn or capture.sha256)
+    def _is_stored(self, capture: Page | Asset) -> bool:
+        return self._bodies.has(Material(capture, self.derivation, self._bodies).sha256)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from flowstone.events.errors import InputError
 from flowstone.exchange.folder import write_folder
+from flowstone.exchange.llms import write_llms
 from flowstone.exchange.markdown import write_markdown
 from flowstone.exchange.stored import StoredCrawl
 from flowstone.exchange.wacz import write_wacz
@@ -23,6 +24,7 @@ FORMATS = {
     "wacz": Format(write_wacz, "response", (".wacz",)),
     "folder": Format(write_folder, "file", ()),
     "markdown": Format(write_markdown, "page", (".md",)),
+    "llms": Format(write_llms, "page", ()),
 }
 
 

@@ -92,7 +92,8 @@ def _publish(crawl: Crawl, entry: Entry) -> None:
     fields = {name: getattr(captured, name) for name in names}
     fields |= {"id": event_id(crawl.id, "capture", entry.key), "crawl_id": crawl.id, "at": entry.served_at}
     fields |= {"url": entry.url, "referrer": entry.referrer, "depth": entry.depth, "tier": entry.tier}
-    fields |= {"rulebook": crawl.options.rulebook, "lessons": entry.lessons}
+    fields |= {"rulebook": crawl.options.rulebook, "no_digests": crawl.options.no_digests}
+    fields |= {"lessons": entry.lessons}
     if captured.is_page:
         drawn = {name: getattr(captured, name) for name in ("title", "rendered_sha256", "static")}
         crawl.journal.events.append(Page(**fields, **drawn))

@@ -10,7 +10,7 @@ A view must let a filter on crawl_id through: join, group and partition by it.
 from dataclasses import dataclass
 
 from flowstone.events.base import Event
-from flowstone.events.derived import Archive, Document, Extraction, Links, Record, Removal, RuleUsed
+from flowstone.events.derived import Archive, Digest, Document, Extraction, Links, Record, Removal, RuleUsed
 from flowstone.events.facts import (
     Asset,
     CrawlDeleted,
@@ -148,6 +148,18 @@ TABLES = (
         FROM (
             SELECT crawl_id, url, rule, site, unnest(CAST(entities AS VARCHAR[][])) AS named FROM {record}
         )
+        """,
+    ),
+    Table(
+        "digests",
+        (Digest,),
+        """
+        SELECT crawl_id, url, string_agg(markdown, '' ORDER BY part) AS markdown,
+               sum(tokens_before)::BIGINT AS tokens_before, sum(tokens_after)::BIGINT AS tokens_after,
+               kind, title, sha256, content_sha256, derivation
+        FROM {digest}
+        GROUP BY crawl_id, url, kind, title, sha256, content_sha256, derivation, parts
+        HAVING count(*) = parts
         """,
     ),
     Table(

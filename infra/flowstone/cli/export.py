@@ -17,11 +17,11 @@ def export(
     ],
     format: Annotated[
         str | None,
-        typer.Option(metavar="warc|wacz|folder|markdown", help="Default: by PATH's ending, or a folder."),
+        typer.Option(metavar="warc|wacz|folder|markdown|llms", help="Default: by PATH's ending, or folder."),
     ] = None,
     storage: options.Storage = None,
 ) -> None:
-    """Write a crawl as WARC, WACZ, a folder that opens from disk, or Markdown."""
+    """Write a crawl as WARC, WACZ, a folder that opens from disk, Markdown or llms.txt."""
     from flowstone.exchange.formats import format_for
     from flowstone.exchange.stored import StoredCrawl
     from flowstone.materialize.lookup import find_crawl

@@ -24,6 +24,7 @@ def replay(
         Path | None, typer.Option("--output", "-o", metavar="FILE.zim", help="Also pack an archive.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail if a rule cannot convert a value.")] = False,
+    no_digests: Annotated[bool, typer.Option("--no-digests", help="Make no digests.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
     broker: Broker = None,
     storage: Storage = None,
@@ -39,7 +40,8 @@ def replay(
     given = [rule.data for rule in load_rules(rules or ())]
     store = files.Storage(Settings.load(broker, storage).storage)
     crawl_id = find_crawl(store, crawl)
-    plan = Replay(bodies.BodyStore(store), crawl_id, given, no_archive=output is None, strict=strict)
+    changes = {"no_archive": output is None, "no_digests": no_digests, "strict": strict}
+    plan = Replay(bodies.BodyStore(store), crawl_id, given, **changes)
 
     async def send(client: "Client", _: "BodyStore") -> str:
         work = plan.work()

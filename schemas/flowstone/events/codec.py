@@ -28,6 +28,7 @@ PublicEvent = (
     | derived.RuleUsed
     | derived.Record
     | derived.Extraction
+    | derived.Digest
     | derived.Removal
     | derived.Archive
 )

@@ -77,6 +77,22 @@ class Extraction(Event, frozen=True, kw_only=True, tag="extraction"):
     lesson: str | None = None  # where memory supplied the rule or its fingerprints
 
 
+class Digest(Event, frozen=True, kw_only=True, tag="digest"):
+    """A page's main content as Markdown, or a text file compressed. A long one comes in `parts`, in order."""
+
+    derivation: str
+    url: str
+    kind: str  # what the body was taken for: html, json, code, log and so on
+    title: str
+    sha256: str  # of the body, which `retrieve` returns
+    content_sha256: str  # of all parts' Markdown, so it stays when only a page's frame changes
+    markdown: str
+    tokens_before: int  # of the whole body, on part 0 alone; an estimate for HTML
+    tokens_after: int  # of this part
+    part: int = 0
+    parts: int = 1
+
+
 class Removal(Event, frozen=True, kw_only=True, tag="removal"):
     """A page of the snapshot `previous` is gone. One goes to each topic that is keyed by its URL."""
 

@@ -104,6 +104,7 @@ class Capture(Event, frozen=True, kw_only=True):
     bytes: int
     tier: Tier = "http"
     rulebook: str | None = None  # as in the crawl's options when it was captured
+    no_digests: bool = False  # likewise
     lessons: tuple[str, ...] = ()  # those behind any choice for it that was not the default
 
 

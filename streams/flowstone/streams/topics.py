@@ -12,7 +12,7 @@ A_MONTH = A_DAY | {"retention.ms": "2592000000"}
 CHANGELOG = FOREVER | {"cleanup.policy": "compact,delete", "segment.bytes": str(64 << 20)}
 
 FACTS = ("crawls", "pages", "assets", "redirects", "failures", "memory")
-DERIVED = ("documents", "links", "rules", "records", "extractions", "archives")
+DERIVED = ("documents", "links", "rules", "records", "extractions", "digests", "archives")
 PUBLIC = ("seeds", *FACTS, *DERIVED)
 CONFIGS = dict.fromkeys(PUBLIC, FOREVER) | {
     "frontier": A_MONTH,
@@ -53,6 +53,7 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     derived.RuleUsed: ("rules", "crawl_id"),
     derived.Record: ("records", "url"),
     derived.Extraction: ("extractions", "url"),
+    derived.Digest: ("digests", "url"),
     derived.Archive: ("archives", "crawl_id"),
     work.Start: ("frontier", "site"),
     work.Derive: ("replays", "id"),

@@ -1,0 +1,65 @@
+"""The compress step: a capture's digest, as events. A page gives its main content, a file its compressed text."""
+
+import hashlib
+
+import webencodings
+
+from flowstone.compress import tokens
+from flowstone.compress.ask import Ask
+from flowstone.compress.content import content_of
+from flowstone.compress.parts import split
+from flowstone.compress.router import route
+from flowstone.derive.material import Material
+from flowstone.events.base import Event
+from flowstone.events.derived import Digest
+from flowstone.events.errors import FlowstoneError
+from flowstone.events.facts import Asset, Page
+from flowstone.urls.identity import split as split_url
+
+LARGEST_FILE = 16_000_000
+LONGEST_TITLE = 2000
+
+_TEXT_ENDINGS = ("json", "javascript", "typescript", "yaml", "toml", "x-python-code", "x-sh")
+
+
+def digested(material: Material) -> list[Event]:
+    capture = material.capture
+    if isinstance(capture, Page):
+        kind, title = "html", capture.title[:LONGEST_TITLE]
+        markdown = content_of(material.document, capture.url).markdown
+        before = tokens.estimate(material.body)
+    elif _is_text(capture):
+        if capture.bytes > LARGEST_FILE:
+            raise FlowstoneError(f"it has no digest, being over {LARGEST_FILE:,} bytes")
+        text, title = webencodings.decode(material.body, _encoding(capture))[0], ""
+        markdown, kind = route(text, Ask(name=split_url(capture.url).path), material.sha256)
+        before = tokens.count(text)
+    else:
+        return []
+    parts = split(markdown)
+    content_sha256 = hashlib.sha256(markdown.encode()).hexdigest()
+    return [
+        Digest(
+            **material.envelope("digest", number),
+            url=capture.url,
+            kind=kind,
+            title=title,
+            sha256=material.sha256,
+            content_sha256=content_sha256,
+            markdown=part,
+            part=number,
+            parts=len(parts),
+            tokens_before=0 if number else before,
+            tokens_after=tokens.count(part),
+        )
+        for number, part in enumerate(parts)
+    ]
+
+
+def _is_text(asset: Asset) -> bool:
+    media_type = asset.media_type
+    return media_type != "text/css" and (media_type.startswith("text/") or media_type.endswith(_TEXT_ENDINGS))
+
+
+def _encoding(asset: Asset) -> webencodings.Encoding:
+    return webencodings.lookup(asset.charset or "") or webencodings.UTF8
