@@ -1,7 +1,9 @@
 import pytest
+from tests.materialize.samples import make
 
 from flowstone.dashboard import panels
 from flowstone.dashboard.live import summarize
+from flowstone.events.derived import Digest
 from flowstone.events.facts import CrawlStarted
 from flowstone.events.seed import Options
 from flowstone.events.work import Progress
@@ -30,9 +32,9 @@ def test_only_the_latest_crawls_are_read_and_long_text_is_cut(storage):
     assert len(crawls[0]["url"]) == panels.LONGEST_TEXT + 1
 
 
-def test_tokens_are_summed_over_the_crawls_shown(storage, monkeypatch):
-    rows = "('c24', 900, 100), ('c23', 50, 20), ('c0', 7, 7)"
-    use_digests(monkeypatch, f"FROM (VALUES {rows}) t(crawl_id, tokens_before, tokens_after)")
+def test_tokens_are_summed_over_the_crawls_shown(storage):
+    rows = [("c24", 900, 100), ("c23", 50, 20), ("c0", 7, 7)]
+    TableWriter(storage).write([make(Digest, "", c, tokens_before=a, tokens_after=b) for c, a, b in rows])
     assert panels.read_panels(storage)["tokens"] == [{"pages": 2, "before": 950, "after": 120}]
 
 

@@ -1,0 +1,76 @@
+"""Digests in the table, on the topic and as llms.txt."""
+
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.site import Reply, Site
+
+EXAMPLE = Path(__file__).parents[2] / "examples/index_digests.py"
+ROWS = json.dumps([{"id": n, "kind": "fern", "height": n % 17} for n in range(500)])
+CHAPTERS = "".join(f"<h2>Chapter {n}</h2><p>{f'Moss grows on stone {n}. ' * 400}" for n in range(120))
+
+
+def page(title, content):
+    return f"<title>{title}</title><nav><a href=/>Site menu</a></nav><main>{content}</main>"
+
+
+def routes():
+    links = "".join(f'<li><a href="{path}">{path}</a>' for path in ("book", "gone", "rows.json", "dot.png"))
+    return {
+        "/": page("The [garden]", f"<h1>Garden</h1><ul>{links}</ul>"),
+        "/book": page("Book", CHAPTERS),
+        "/gone": page("Soon gone", "<p>Here today."),
+        "/rows.json": ROWS,
+        "/dot.png": b"\x89PNG",
+    }
+
+
+def indexed(broker, site, until):
+    index = {}
+    with subprocess.Popen(
+        ["timeout", "60", sys.executable, EXAMPLE, broker], stdout=subprocess.PIPE
+    ) as example:
+        for change in map(json.loads, example.stdout):
+            if change["url"].startswith(site.url()):
+                index[change["url"]] = change["markdown"]
+            if until(index):
+                example.terminate()
+                return index
+    raise AssertionError(f"only {list(index)} arrived")
+
+
+def test_digests_reach_the_table_a_plain_consumer_and_llms_txt(up, tmp_path):
+    with Site(routes()) as site:
+        first = up.crawl(site.url(), "--no-archive")["crawl_id"]
+        site.routes["/gone"] = Reply(status=404)
+        second = up.crawl(site.url(), "--no-archive", "--no-digests")["crawl_id"]
+    sql = "select url, markdown, content_sha256, sha256, tokens_before, tokens_after from digests where crawl_id = ?"
+    found = {url.removeprefix(site.url()): rest for url, *rest in up.rows(sql, first)}
+
+    assert set(found) == {"", "book", "gone", "rows.json"}
+    assert f"]({site.url('/book')})" in found[""][0]
+    book, content_sha256, *_ = found["book"]
+    assert len(book) > 1_000_000
+    assert (book.count("## Chapter"), book.count("Moss grows"), "Site menu" in book) == (120, 48_000, False)
+    assert hashlib.sha256(book.encode()).hexdigest() == content_sha256
+    rows, _, ref, before, after = found["rows.json"]
+    assert ref in rows
+    assert after < before / 4
+    assert up.run("retrieve", ref).stdout == ROWS
+
+    index = indexed(up.broker, site, lambda index: len(index) == 4 and index[site.url("/gone")] is None)
+    assert index[site.url("/book")] == book
+
+    up.run("export", first, "--format", "llms", "-o", tmp_path / "out")
+    listing = (tmp_path / "out/llms.txt").read_text()
+    assert listing.startswith("# The \\[garden\\]\n")
+    assert f"- [Book]({site.url('/book')})\n" in listing
+    assert book.strip() in (tmp_path / "out/llms-full.txt").read_text()
+
+    assert up.rows(sql, second) == []
+    assert "replay" in up.run("export", second, "--format", "llms", "-o", tmp_path / "none", status=2).stderr
+    up.run("replay", second)
+    assert len(up.rows(sql, second)) == 3
