@@ -47,7 +47,8 @@ def test_digests_reach_the_table_a_plain_consumer_and_llms_txt(up, tmp_path):
         first = up.crawl(site.url(), "--no-archive")["crawl_id"]
         site.routes["/gone"] = Reply(status=404)
         second = up.crawl(site.url(), "--no-archive", "--no-digests")["crawl_id"]
-    sql = "select url, markdown, content_sha256, sha256, tokens_before, tokens_after from digests where crawl_id = ?"
+    columns = "url, markdown, content_sha256, sha256, tokens_before, tokens_after"
+    sql = f"select {columns} from digests where crawl_id = ?"
     found = {url.removeprefix(site.url()): rest for url, *rest in up.rows(sql, first)}
 
     assert set(found) == {"", "book", "gone", "rows.json"}
