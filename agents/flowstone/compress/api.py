@@ -1,0 +1,73 @@
+"""`compress` and `retrieve`: the router, with the originals stored."""
+
+from dataclasses import dataclass
+
+import webencodings
+
+from flowstone.compress import excerpts, tokens
+from flowstone.compress.ask import Ask
+from flowstone.compress.originals import Originals
+from flowstone.compress.router import route
+from flowstone.events.errors import InputError
+
+Range = tuple[int, int | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Compressed:
+    text: str
+    ref: str
+    kind: str
+    tokens_before: int
+    tokens_after: int
+
+
+def compress(
+    text: str | bytes,
+    query: str | None = None,
+    *,
+    budget: int | None = None,
+    lossless: bool = False,
+    kind: str | None = None,
+    name: str = "",
+    url: str | None = None,
+    originals: Originals | None = None,
+) -> Compressed:
+    """Never longer than `text`, which is stored even if it comes back unchanged.
+
+    Bytes are stored as they are, and read as UTF-8 unless they start with a byte order mark.
+    """
+    if not isinstance(text, str | bytes):
+        raise InputError(f"Cannot compress a {type(text).__name__}. Give text, such as from json.dumps().")
+    if budget is not None and budget < 1:
+        raise InputError(f"A budget of {budget} tokens is too small. Give 1 or more.")
+    original = text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
+    source = text if isinstance(text, str) else str(webencodings.decode(text, "utf-8")[0])
+    ref = (originals or Originals.default()).put(original)
+    ask = Ask(query=(query or "").strip() or None, budget=budget, lossless=lossless, name=name, url=url)
+    output, kind = route(source, ask, ref, kind)
+    before = tokens.count(source)
+    return Compressed(output, ref, kind, before, before if output == source else tokens.count(output))
+
+
+def retrieve(
+    ref: str,
+    *,
+    lines: Range | None = None,
+    chars: Range | None = None,
+    search: str | None = None,
+    originals: Originals | None = None,
+) -> str:
+    """The original, a range of it (from 1, with the end), or the numbered lines that have the search."""
+    if sum(part is not None for part in (lines, chars, search)) > 1:
+        raise InputError("Give only one of lines, chars and search.")
+    original = (originals or Originals.default()).get(ref)
+    try:
+        text = original.decode(errors="surrogatepass")
+    except UnicodeDecodeError:  # It was given as bytes, or crawled.
+        text = webencodings.decode(original, "utf-8")[0]
+    if lines is not None:
+        return excerpts.line_range(text, *lines)
+    if chars is not None:
+        return excerpts.character_range(text, *chars)
+    return text if search is None else excerpts.matches(text, search)
