@@ -1,0 +1,24 @@
+"""Compresses source code to its imports, types and signatures. The result parses as the source did."""
+
+from flowstone.compress.ask import Ask, Shrunk
+from flowstone.compress.code_braces import Folding
+from flowstone.compress.code_python import Outline
+from flowstone.compress.code_source import candidates, parsed
+
+
+def recognizes(text: str, ask: Ask) -> bool:
+    return bool(candidates(text, ask))
+
+
+def shrink(text: str, ask: Ask) -> Shrunk | None:
+    source = None if ask.lossless else parsed(text, ask)
+    if source is None:
+        return None
+    is_python = source.language == "python"
+    try:
+        folded = Outline(source).text() if is_python else Folding(source).text()
+    except RecursionError:
+        return None
+    if not folded:
+        return None
+    return Shrunk(folded, "comments, and the bodies at lines L", "# {}" if is_python else "// {}")

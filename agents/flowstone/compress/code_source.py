@@ -1,0 +1,113 @@
+"""Parses source code, whose language is told by the ending of its name or else by its look."""
+
+import bisect
+import importlib
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from tree_sitter import Language, Node, Parser
+
+from flowstone.compress.ask import Ask
+
+_ENDINGS = {
+    "python": "py pyi pyw",
+    "javascript": "js mjs cjs jsx",
+    "typescript": "ts mts cts",
+    "tsx": "tsx",
+    "go": "go",
+    "rust": "rs",
+    "java": "java",
+    "c": "c h",
+}
+# What a line of each language may start with.
+_LOOKS = {
+    "python": r"(?:async )?def \w+\(|class \w+(?:\(.*\))?:|from [\w.]+ import |import [\w.]+\r?$",
+    "go": r"package \w+\r?$|func [\w(]|type \w+ (?:struct|interface) \{",
+    "rust": r"(?:pub(?:\(\w+\))? )?(?:(?:async |const |unsafe )?fn \w|use \w+::|mod \w+|trait )|impl[ <]|#!?\[\w",
+    "java": r"(?:package|import) (?:static )?\w+\.[\w.*]+;|(?:public|private|protected) [\w<][^\s(:]* [\w<]|@Override",
+    "c": r"# ?(?:include ?[<\"]|define \w|ifn?def \w)|typedef |(?:static|extern|void|int) [\w *]{1,80}\(",
+    "javascript": r"(?:export |async |\()?function\b|(?:const|let|var) (?:[\w$]+ =|\{)|import .* from ['\"]"
+    r"|export \w|module\.exports|['\"]use strict|class \w+ (?:extends|\{)|interface \w+ \{|declare \w",
+}
+_SUPERSETS = {"javascript": ("javascript", "typescript", "tsx")}
+_NAME = re.compile(r"[\w$]+")
+
+SAMPLE = 30_000
+MOST_UNREAD_C = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    language: str
+    data: bytes
+    root: Node
+    first_line: int
+    wanted: frozenset[str]  # the words of the query
+
+    def text(self, node: Node | None) -> str:
+        return self.between(node.start_byte, node.end_byte) if node else ""
+
+    def between(self, start: int, end: int) -> str:
+        return self.data[start:end].decode(errors="surrogatepass")
+
+    def lines(self, first: Node, last: Node | None = None) -> str:
+        start, end = first.start_point[0] + self.first_line, (last or first).end_point[0] + self.first_line
+        return f"L{start}-{end}" if end > start else f"L{start}"
+
+
+class Keywords:
+    """Finds nodes by the keyword that they hold, which is much faster than a walk through every node."""
+
+    def __init__(self, source: Source, keywords: str) -> None:
+        self._nodes = []
+        for match in re.finditer(rf"(?:{keywords})\b".encode(), source.data):
+            leaf = source.root.descendant_for_byte_range(*match.span())
+            if leaf and leaf.type == match[0].decode() and leaf.parent:
+                self._nodes.append(leaf.parent)
+        self._nodes.sort(key=lambda node: node.start_byte)
+        self._starts = [node.start_byte for node in self._nodes]
+
+    def within(self, node: Node) -> list[Node]:
+        first, last = (bisect.bisect_left(self._starts, at) for at in (node.start_byte, node.end_byte))
+        return self._nodes[first:last]
+
+
+def candidates(text: str, ask: Ask) -> tuple[str, ...]:
+    """The languages worth trying, likeliest first."""
+    ending = ask.name.partition("?")[0].rpartition(".")[2].lower()
+    language = next((name for name, endings in _ENDINGS.items() if ending in endings.split()), "")
+    if not language:
+        starts = "\n" + "\n".join(line.lstrip()[:200] for line in text[:SAMPLE].lstrip("\ufeff").split("\n"))
+        scores = {name: len(re.findall(f"(?m)\n(?:{look})", starts)) for name, look in _LOOKS.items()}
+        likeliest = sorted(filter(scores.get, scores), key=lambda name: -scores[name])[:2]
+        return tuple(each for name in likeliest for each in _SUPERSETS.get(name, (name,)))
+    return _SUPERSETS.get(language, (language,))
+
+
+def parsed(text: str, ask: Ask) -> Source | None:
+    data = text.removeprefix("\ufeff").encode(errors="surrogatepass")
+    for language in candidates(text, ask):
+        root = Parser(grammar(language)).parse(data).root_node
+        # No grammar can read C's macros, so nearly every real file has a few spots that do not parse.
+        if not root.has_error or (language == "c" and _unread(root) <= MOST_UNREAD_C * len(data)):
+            return Source(language, data, root, ask.first_line, frozenset(_NAME.findall(ask.query or "")))
+    return None
+
+
+@cache
+def grammar(language: str) -> Language:
+    if language in ("typescript", "tsx"):
+        return Language(getattr(importlib.import_module("tree_sitter_typescript"), f"language_{language}")())
+    return Language(importlib.import_module(f"tree_sitter_{language}").language())
+
+
+def _unread(root: Node) -> int:
+    size, waiting = 0, [root]
+    while waiting:
+        node = waiting.pop()
+        if node.is_error or node.is_missing:
+            size += max(node.end_byte - node.start_byte, 20)
+        else:
+            waiting += [child for child in node.children if child.has_error]
+    return size

@@ -1,0 +1,72 @@
+"""Compresses JSON and JSON Lines: a digest of each table in it, or in lossless mode every value."""
+
+import re
+
+from flowstone.compress import tokens
+from flowstone.compress.ask import Ask, Shrunk
+from flowstone.compress.data_digest import Line, Rank, outline
+from flowstone.compress.data_lossless import written
+from flowstone.compress.data_rows import terms_of
+from flowstone.compress.data_values import Value, read
+
+SMALL = 2000  # characters, below which a digest saves too little to be worth a value
+CHARACTERS_PER_TOKEN_SHOWN = 28  # JSON has about 3.3 to a token, so this aims at an eighth
+
+_START = re.compile(r'\ufeff?\s*(?:\{\s*["}]|\[\s*[-\d"\[\]{tfn])')
+
+
+def recognizes(text: str, ask: Ask) -> bool:
+    return bool(_START.match(text)) and text.rstrip().endswith(("}", "]"))
+
+
+def shrink(text: str, ask: Ask) -> Shrunk | None:
+    try:
+        documents = read(text)
+        shrunk = _shrunk(documents[0] if len(documents) == 1 else documents, len(text), ask)
+    except (ValueError, RecursionError):
+        return None
+    # Half a surrogate pair is legal as an escape, but not as UTF-8.
+    return Shrunk(shrunk.text.encode(errors="backslashreplace").decode(), shrunk.omitted)
+
+
+def _shrunk(document: Value, length: int, ask: Ask) -> Shrunk:
+    if ask.lossless:
+        return Shrunk(written(document), "")
+    if length <= (SMALL if ask.budget is None else 20 * ask.budget):
+        whole = written(document)
+        if ask.budget is None or tokens.count(whole) <= ask.budget:
+            return Shrunk(whole, "")
+    lines = list(outline(document, terms_of(ask.query)))
+    shown = _fitted(lines, length // CHARACTERS_PER_TOKEN_SHOWN, ask.budget)
+    text, heading = [], ""
+    for line in shown:
+        if line.heading and line.heading != heading:
+            text.append(line.heading)
+        heading = line.heading
+        text.append(line.text)
+    digest = "\n".join(text)
+    fields = sum(not line.is_row for line in lines) - sum(not line.is_row for line in shown)
+    omitted = ["the rows not shown"] if any(line.is_row for line in lines) else []
+    omitted += [f"{fields} fields"] if fields else []
+    omitted += ["the ends of long values"] if "…(+" in digest else []
+    if not omitted and ask.budget is None:
+        return Shrunk(written(document), "")
+    return Shrunk(digest, ", ".join(omitted))
+
+
+def _fitted(lines: list[Line], room: int, budget: int | None) -> list[Line]:
+    """Without a budget, only the optional lines have to fit."""
+    room = room if budget is None else budget
+    kept, headings = [], {""}
+    for number, line in sorted(enumerate(lines), key=lambda pair: (pair[1].rank, pair[1].turn)):
+        is_sure = budget is None and line.rank <= Rank.LAST
+        if room <= 0 and not is_sure:
+            break
+        cost = tokens.count(
+            f"{line.text}\n" if line.heading in headings else f"{line.heading}\n{line.text}\n"
+        )
+        if is_sure or cost <= room:
+            room -= cost
+            kept.append(number)
+            headings.add(line.heading)
+    return [lines[number] for number in sorted(kept)]

@@ -1,0 +1,136 @@
+"""Outlines a JSON document as lines, each with a rank that says how soon it may be left out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+from flowstone.compress import data_rows
+from flowstone.compress.data_columns import described, is_tuples
+from flowstone.compress.data_table import Cells, is_keyed, table_of
+from flowstone.compress.data_values import Path, Value, cell, clipped, dotted
+
+FEWEST_ROWS = 5
+FEWEST_SCALARS = 25
+LARGEST_RECORD = 200  # keys; a larger object is a map
+SURE_ROWS = 10  # of the matches, and of the errors, shown however long they are
+MOST_ROWS = 60  # for any one reason
+LONGEST_CELL, LONGEST_FIELD = 80, 600
+
+
+class Rank(IntEnum):
+    FRAME = 0
+    MATCH = 1
+    FACT = 2
+    ERROR = 3
+    FIRST = 4
+    LAST = 5
+    # From here on, lines are shown only while there is room.
+    MORE = 6
+    OUTLIER = 7
+    RULE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    text: str
+    rank: Rank
+    turn: int = 0  # within the rank, so that several tables take turns
+    heading: str = ""  # goes above the first line shown that has it
+    is_row: bool = False
+
+
+def outline(value: Value, terms: set[str], name: str = "", indent: str = "") -> Iterator[Line]:
+    label = f"{indent}{name}: " if name else indent
+    inner = indent + " " if name else indent
+    if isinstance(value, dict) and (by_row := _transposed(value)):
+        yield from _table(by_row[0], by_row[1], f"{label}columns of ", inner, terms)
+        value = by_row[2]
+        if not value:
+            return
+    if isinstance(value, dict) and (is_keyed(value) or len(value) > LARGEST_RECORD):
+        yield from _table(list(value.values()), list(value), f"{label}object of ", inner, terms)
+    elif isinstance(value, list) and len(value) >= (FEWEST_ROWS if _is_nested(value) else FEWEST_SCALARS):
+        yield from _table(value, None, label, inner, terms)
+    elif (isinstance(value, dict) and value) or (isinstance(value, list) and _is_nested(value)):
+        if name:
+            yield Line(label.rstrip(), Rank.FRAME, len(indent))
+        members = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, member in members:
+            yield from outline(member, terms, dotted([key]) if isinstance(key, str) else f"[{key}]", inner)
+    elif terms and data_rows.terms_in([name, value], terms):
+        yield Line(label + cell(value), Rank.MATCH)
+    else:
+        yield Line(label + clipped(value, LONGEST_FIELD), Rank.FACT)
+
+
+def _is_nested(items: list[Value]) -> bool:
+    return any(isinstance(item, dict | list) for item in items)
+
+
+def _transposed(members: dict[str, Value]) -> tuple[list[Value], list[str] | None, dict[str, Value]] | None:
+    """The rows of an object that holds columns, their keys if they have any, and its other members."""
+    lists = {
+        key: items for key, items in members.items() if isinstance(items, list) and not _is_nested(items)
+    }
+    length = max(map(len, lists.values()), default=0)
+    columns = {key: items for key, items in lists.items() if len(items) == length}
+    if length >= max(FEWEST_SCALARS, len(columns)) and len(columns) > 1:
+        rows: list[Value] = [
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        ]
+        return rows, None, {key: member for key, member in members.items() if key not in columns}
+    # pandas writes {"column": {"0": ..., "1": ...}}.
+    maps = {key: member for key, member in members.items() if isinstance(member, dict)}
+    keys = next(iter(maps.values()), {}).keys()
+    is_tall = 1 < len(members) == len(maps) < len(keys) >= FEWEST_SCALARS
+    if is_tall and all(key[:1].isdigit() for key in keys) and all(m.keys() == keys for m in maps.values()):
+        return [{name: column[key] for name, column in maps.items()} for key in keys], list(keys), {}
+    return None
+
+
+def _table(
+    rows: list[Value], keys: list[str] | None, label: str, indent: str, terms: set[str]
+) -> Iterator[Line]:
+    lists = [row for row in rows if isinstance(row, list)]
+    if len(lists) == len(rows) and is_tuples(lists):
+        rows = [{str(place): item for place, item in enumerate(row)} for row in lists]
+    table = table_of(rows)
+    varying = table.varying
+    searched: dict[Path, Cells] = {**table.columns, ("", "key"): dict(enumerate(keys or ()))}
+    matches = data_rows.matches(searched, len(rows), terms)
+    errors, mentions = data_rows.errors(varying)
+    counts = {"rows": len(rows), "matching the query": len(matches), "with errors": len(errors)}
+    yield Line(label + ", ".join(f"{count} {what}" for what, count in counts.items() if count), Rank.FRAME)
+
+    for path, cells in table.columns.items():
+        name, rule = indent + (dotted(path) or "(value)"), table.rules.get(path)
+        if rule and _is_link(cells):
+            yield Line(f"{name} = {rule}", Rank.RULE)
+        elif rule and len(rule) <= LONGEST_CELL and rule == cell(cells.get(0)):
+            yield Line(f"{name} = {rule}", Rank.FACT)
+        else:
+            yield from (Line(text, Rank.FACT) for text in described(name, cells, len(rows)))
+
+    reasons = {
+        Rank.MATCH: matches[:SURE_ROWS],
+        Rank.ERROR: errors[:SURE_ROWS],
+        Rank.FIRST: [0],
+        Rank.LAST: [len(rows) - 1],
+        Rank.MORE: [*matches[:MOST_ROWS], *errors[:MOST_ROWS], *mentions[:SURE_ROWS]],
+        Rank.OUTLIER: [*data_rows.outliers(varying, len(rows))][:MOST_ROWS],
+    }
+    picked: dict[int, tuple[Rank, int]] = {}
+    for rank, numbers in reasons.items():
+        for turn, row in enumerate(numbers):
+            picked.setdefault(row, (rank, turn))
+    heading = (
+        f"{indent}some rows ({'key' if keys else 'index'}: {','.join(dotted(p) or 'value' for p in varying)})"
+    )
+    for row, (rank, turn) in sorted(picked.items()) if varying or keys else ():
+        longest = LONGEST_FIELD if rank in (Rank.MATCH, Rank.ERROR) else LONGEST_CELL
+        text = ",".join(clipped(cells[row], longest) if row in cells else "" for cells in varying.values())
+        yield Line(f"{indent}{cell(keys[row]) if keys else row}: {text}", rank, turn, heading, is_row=True)
+
+
+def _is_link(cells: Cells) -> bool:
+    return all(isinstance(value, str) and "://" in value[:12] for value in cells.values())
