@@ -83,7 +83,7 @@ class Crawl:
         return bool(entry.served) or (self.options.previous == self.id and entry.url in self.earlier)
 
     def is_private(self, seed: int) -> bool:
-        return self.record.urls[seed] in self._private
+        return self.record.urls[seed] in self._private and not self.options.public_only
 
     def save(self) -> None:
         self.journal.rows.append((records.row_key(self.id), records.encode(self.record)))

@@ -16,6 +16,7 @@ from flowstone.urls.scope import Scope
 
 MOST_HINTS = 2000  # they are stored in one row
 PRIVATE = "a private address, which this worker refuses. Start it with --allow-private"
+NOT_PUBLIC = "a private address, and this crawl is of public ones only"
 
 
 def checked_urls(seed: Seed) -> tuple[str, ...]:
@@ -33,6 +34,7 @@ async def start(seed: Seed, crawl_id: str, at: float, guard: Guard, allow_privat
     verdicts = await asyncio.gather(*(_is_private(guard, url) for url in hosts.values()))
     private_hosts = {host for host, is_private in zip(hosts, verdicts, strict=True) if is_private}
     private = tuple(url for url in urls if split(url).host in private_hosts)
+    allow_private = allow_private and not seed.public_only
     return Start(
         id=event_id(crawl_id, "start", at),
         crawl_id=crawl_id,
@@ -40,7 +42,7 @@ async def start(seed: Seed, crawl_id: str, at: float, guard: Guard, allow_privat
         site=site_of(urls[0]),
         urls=urls,
         private=private if allow_private else (),
-        refused={} if allow_private else dict.fromkeys(private, PRIVATE),
+        refused={} if allow_private else dict.fromkeys(private, NOT_PUBLIC if seed.public_only else PRIVATE),
         options=replace(seed.options, rulebook=None, previous=None),
     )
 

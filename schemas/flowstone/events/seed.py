@@ -36,6 +36,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     user_agent: Annotated[str, Meta(pattern=r"\A[ -~]{1,500}\Z")] | None = None
     no_robots: bool = False
     no_sitemaps: bool = False
+    public_only: bool = False  # refuses private addresses, even on workers that allow them
     session: SessionName | None = None
     render: RenderMode = "auto"
     max_file_bytes: Positive = 2 * 1024**3
