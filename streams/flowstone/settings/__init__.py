@@ -24,6 +24,7 @@ class Settings:
     prefix: str = "flowstone"
     partitions: int = 4
     chromium: str | None = None
+    encoder: str | None = None  # scores prose: "default", a Hugging Face name or a folder
     kafka_mirror: str | None = None
     kafka_home: Path | None = None
     kafka_protocol: str = "PLAINTEXT"
@@ -67,6 +68,7 @@ class Settings:
             prefix=prefix,
             partitions=int(partitions),
             chromium=_variable("CHROMIUM"),
+            encoder=_variable("ENCODER"),
             kafka_mirror=_variable("KAFKA_MIRROR"),
             kafka_home=_folder(kafka_home) if kafka_home else None,
             **(_security() if broker else {}),  # The local broker has none.
