@@ -25,6 +25,11 @@ class MainContent:
         return to_markdown(self._region, self._heading, self._base)
 
     @cached_property
+    def titled(self) -> str:
+        """The Markdown under the page's title, for a reader who is given nothing else."""
+        return to_markdown(self._region, self._heading or self.title, self._base)
+
+    @cached_property
     def text(self) -> str:
         return to_text(self._region)
 
