@@ -8,13 +8,12 @@ import re
 
 import zstandard
 
+from flowstone.compress.router import REF_LENGTH
 from flowstone.events.errors import InputError
 from flowstone.history.usage import KEPT, bodies_outside
 from flowstone.settings import Settings
 from flowstone.storage.bodies import LEVEL, BodyStore, body_name
 from flowstone.storage.files import Storage
-
-REF_LENGTH = 16  # 64 bits: among a million originals, two share a ref with a chance of 1 in 37 million
 
 
 class Originals:
@@ -63,7 +62,7 @@ class Originals:
         found = [name[:64] for name in names if name.startswith(start) and name.endswith(".zst")]
         if not found:
             raise InputError(
-                f"No original {start} is in {self._storage.location}. It was deleted, or is in another storage."
+                f"No original {start} is in {self._storage.location}. It was deleted, or is stored elsewhere."
             )
         if len(found) > 1:
             raise InputError(f"Ref {start} fits several bodies. Give one of {', '.join(found)}.")

@@ -1,26 +1,147 @@
-"""Recognizes content and hands it to its compressor."""
+"""Recognizes a text, gives each part to its compressor, and ends the result with one marker. Pure.
 
+The result is shorter than the text in both tokens and characters, or else it is the text.
+"""
+
+import logging
+import re
+from collections import Counter
+from dataclasses import replace
 from importlib import import_module
+from typing import Protocol, cast
 
-from flowstone.compress import tokens
-from flowstone.compress.ask import Ask
+from flowstone.compress import layout, sampling, tokens
+from flowstone.compress.ask import Ask, Shrunk
+from flowstone.events.errors import InputError
 
-KINDS = {"json": "data", "html": "markup", "search": "grep", "code": "code", "log": "logs", "prose": "prose"}
+MODULES = {
+    "json": "data",
+    "html": "markup",
+    "search": "grep",
+    "code": "code",
+    "log": "logs",
+    "prose": "prose",
+}
+KINDS = (*MODULES, "table", "diff", "mixed")
+REF_LENGTH = 16  # 64 bits: among a million originals, two share a ref with a chance of 1 in 37 million
+MARKER_TOKENS = 50  # set aside from a budget
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+
+log = logging.getLogger(__name__)
+
+
+class Compressor(Protocol):
+    def recognizes(self, text: str, ask: Ask) -> bool: ...
+    def shrink(self, text: str, ask: Ask) -> Shrunk | None: ...
 
 
 def route(text: str, ask: Ask, ref: str, kind: str | None = None) -> tuple[str, str]:
-    for name in [kind] if kind else KINDS:
-        try:
-            module = import_module(f"flowstone.compress.{KINDS[name]}")
-            if not kind and not module.recognizes(text, ask):
-                continue
-            shrunk = module.shrink(text, ask)
-        except Exception:
-            continue
-        if shrunk:
-            marker = f"[omitted {shrunk.omitted or 'layout'}; flowstone retrieve {ref[:16]}]"
-            output = f"{shrunk.text.rstrip()}\n{(shrunk.comment or '{}').format(marker)}\n"
-            if len(output) < len(text) and tokens.count(output) < tokens.count(text):
-                return output, name
-        return text, name
-    return text, "prose"
+    """The output and the text's kind. `ref` names the original; `kind` overrides recognition."""
+    if kind is not None and kind not in KINDS:
+        raise InputError(f"{kind!r} is not a kind of content. Choose from {', '.join(KINDS)}.")
+    source = text.removeprefix("\ufeff")
+    if not ask.lossless:
+        source = _COLOUR.sub("", source)
+    budget = ask.budget
+    if budget is not None and tokens.exceeds(text, budget):
+        ask = replace(ask, budget=max(budget - MARKER_TOKENS, 1))
+    else:
+        ask, budget = replace(ask, budget=None), None
+    shrunk, kind = _shrink(source, ask, kind)
+    output = _marked(shrunk, ref) if shrunk else text
+    if budget is not None and not ask.lossless and tokens.exceeds(output, budget):
+        output = _cut(shrunk or Shrunk(source, ""), ref, budget)
+    is_shorter = len(output) < len(text) and tokens.exceeds(text, tokens.count(output))
+    return output if is_shorter else text, kind
+
+
+def _marked(shrunk: Shrunk, ref: str) -> str:
+    missing = f"omitted {shrunk.omitted}" if shrunk.omitted else "reformatted, no value omitted"
+    marker = (shrunk.comment or "{}").replace("{}", f"[{missing}; flowstone retrieve {ref[:REF_LENGTH]}]")
+    return shrunk.text.rstrip("\r\n") + f"\n{marker}\n"
+
+
+def _cut(shrunk: Shrunk, ref: str, budget: int) -> str:
+    """The last resort. A budget too small for the marker gets the marker all the same."""
+    omitted = ", and ".join(filter(None, [shrunk.omitted, "the middle, for the budget"]))
+    room = budget - tokens.count(_marked(Shrunk("", omitted), ref)) - 2
+    if room < MARKER_TOKENS // 5:
+        return _marked(Shrunk("", "all"), ref).lstrip()
+    return _marked(Shrunk(sampling.ends(shrunk.text, room), omitted), ref)
+
+
+def _shrink(text: str, ask: Ask, kind: str | None = None, depth: int = 0) -> tuple[Shrunk | None, str]:
+    try:
+        if kind is None and depth < 2 and (numbered := layout.unnumbered(text)):
+            return _shrink_numbered(*numbered, ask)
+        kind = kind or _recognize(text, ask, may_split=depth == 0)
+        if kind == "mixed":
+            return _shrink_parts(text, ask), kind
+        return _compressor(kind).shrink(text, ask) if kind in MODULES else None, kind
+    except Exception as error:
+        # Whoever asked needs the text more than the saving. The message could quote a secret in it.
+        log.warning("Left a text whole, since its compressor raised %s.", type(error).__name__)
+        return None, kind or "prose"
+
+
+def _compressor(kind: str) -> Compressor:
+    return cast(Compressor, import_module(f"flowstone.compress.{MODULES[kind]}"))
+
+
+def _recognize(text: str, ask: Ask, may_split: bool) -> str:
+    """From the strictest form to the loosest."""
+    for kind in ("json", "html"):
+        if _compressor(kind).recognizes(text, ask):
+            return kind
+    if may_split and (blocks := layout.fenced(text)):
+        # A program may have a fence in a string.
+        edges = [0, *(edge for block in blocks for edge in (block.start, block.end)), len(text)]
+        outside = "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+        if not layout.is_diff(outside) and not _compressor("code").recognizes(outside, ask):
+            return "mixed"
+    if layout.is_diff(text):
+        return "diff"
+    if _compressor("search").recognizes(text, ask):
+        return "search"
+    if layout.is_table(text):
+        return "table"
+    if _compressor("code").recognizes(text, ask):
+        return "code"
+    is_log = _compressor("log").recognizes(text, ask)
+    parts = layout.embedded(text, runs=not is_log) if may_split else []
+    if any(not is_log or (part.end - part.start) * 2 > len(text) for part in parts):
+        return "mixed"
+    return "log" if is_log else "prose"
+
+
+def _shrink_numbered(lines: list[str], first: int, ask: Ask) -> tuple[Shrunk | None, str]:
+    shrunk, kind = _shrink("\n".join(lines) + "\n", replace(ask, first_line=first), depth=2)
+    if ask.lossless or not shrunk:  # The numbers may be a column of ids.
+        return None, kind
+    if kind == "code":
+        # A line that occurs twice cannot be placed for certain, so it goes without.
+        times = Counter(lines)
+        numbers = {line: f"{number}\t" for number, line in enumerate(lines, first) if times[line] == 1}
+        shrunk = replace(
+            shrunk, text="\n".join(numbers.get(line, "\t") + line for line in shrunk.text.split("\n"))
+        )
+    return shrunk, kind
+
+
+def _shrink_parts(text: str, ask: Ask) -> Shrunk | None:
+    out, omissions, line = [], [], ask.first_line
+    for piece, name in layout.pieces(text):
+        shrunk = None
+        if name is not None and len(piece) >= layout.SMALLEST_PART:
+            share = ask.budget and max(ask.budget * len(piece) // len(text), 1)
+            shrunk, _ = _shrink(piece, replace(ask, budget=share, name=name, first_line=line), depth=1)
+        if shrunk and len(shrunk.text) < len(piece):
+            out.append(shrunk.text.rstrip("\r\n") + "\n" * piece.endswith("\n"))
+            omissions.append(shrunk.omitted and f"{shrunk.omitted} from line {line}")
+        else:
+            out.append(piece)
+        line += piece.count("\n")
+    lossy = list(filter(None, omissions))
+    omitted = "; ".join(lossy[:3]) + (f"; more in {len(lossy) - 3} other parts" if lossy[3:] else "")
+    return Shrunk("".join(out), omitted) if omissions else None

@@ -1,7 +1,14 @@
-"""Counts o200k tokens, offline. The tokenizer is loaded by the first count."""
+"""Counts o200k tokens, offline. The tokenizer is loaded by the first count.
+
+A special token's name counts as ordinary text, and a lone surrogate as "?".
+"""
 
 from functools import cache
-from typing import TYPE_CHECKING
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from typing import TYPE_CHECKING, cast
+
+from flowstone.events.errors import FlowstoneError
 
 if TYPE_CHECKING:
     from bpe_openai._bindings import PyTokenizer
@@ -10,8 +17,12 @@ HTML_BYTES_PER_TOKEN = 3.2
 
 
 def count(text: str) -> int:
-    """A special token's name counts as ordinary text, and a lone surrogate as "?"."""
-    return int(_tokenizer().count(text if text.isascii() else text.encode(errors="replace").decode()))
+    return int(_tokenizer().count(_encodable(text)))
+
+
+def exceeds(text: str, limit: int) -> bool:
+    """Reads no further than the limit."""
+    return limit < 0 or _tokenizer().count_till_limit(_encodable(text), limit) is None
 
 
 def estimate(body: bytes) -> int:
@@ -19,9 +30,18 @@ def estimate(body: bytes) -> int:
     return round(len(body) / HTML_BYTES_PER_TOKEN)
 
 
+def _encodable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 @cache
 def _tokenizer() -> "PyTokenizer":
-    # The public wrapper builds a second vocabulary in Python, and refuses long texts.
-    from bpe_openai._bindings import tokenizer_for_encoding
-
-    return tokenizer_for_encoding("o200k_base")
+    # Only the extension is loaded. Importing its package takes five times as long, to parse
+    # vocabularies that counting never reads, and its wrapper refuses long texts.
+    package = find_spec("bpe_openai")
+    spec = package and PathFinder.find_spec("bpe_openai._bindings", package.submodule_search_locations)
+    if not spec or not spec.loader:
+        raise FlowstoneError("The tokenizer is missing. Run `pip install bpe-openai`.")
+    bindings = module_from_spec(spec)
+    spec.loader.exec_module(bindings)
+    return cast("PyTokenizer", bindings.tokenizer_for_encoding("o200k_base"))

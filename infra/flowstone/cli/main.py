@@ -5,6 +5,7 @@ import sys
 import typer
 
 from flowstone.cli import memory, rules, services, session
+from flowstone.cli.compress import compress, retrieve
 from flowstone.cli.crawl import crawl, publish
 from flowstone.cli.dashboard import dashboard
 from flowstone.cli.delete import delete, prune
@@ -46,6 +47,8 @@ def build() -> typer.Typer:
     app.add_typer(session.commands(), name="session")
     app.add_typer(rules.commands(), name="rules")
     app.add_typer(memory.commands(), name="memory")
+    app.command()(compress)
+    app.command()(retrieve)
     app.command()(shell)
     app.command()(dashboard)
     return app

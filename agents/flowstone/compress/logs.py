@@ -1,0 +1,160 @@
+"""Logs: the first real entry of each template, with its line number and the template's count.
+
+An entry is a line and the stack trace or details under it. Traces are alike only if their frames are.
+The last entry and those that match the query stay too.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from itertools import groupby
+
+from flowstone.compress import sampling
+from flowstone.compress.ask import Ask, Shrunk
+from flowstone.compress.templates import Template, Templates, is_trouble, merged
+
+FEWEST_LINES = 20
+SAMPLE = 60
+HEADER = 120  # characters in which a line shows that it is a log's
+LONGEST_LINE = 2000
+MOST_DETAILS = 40
+
+_SIGN = re.compile(
+    r"\d:\d\d:\d\d|\d:\d\d?:\d\d?[:.,]\d|\b1\d{9}(?:\d{3})?\b|^\[ *\d+\.\d+\]|^\[ *\d+(?:%|/\d+)\]|^#\d+ "
+    r"|\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|PASS|PASSED|FAIL|FAILED|SKIPPED)\b"
+    r"|\[(?i:debug|info|notice|warn|warning|error)\]|\blevel=|\b(?:error|warning|note)(?:\[\w+\])?: "
+    r"|\.\.\. ok$|^ok |^=== RUN|^ *[✓✔] |^npm |^[VDIWEF]/\w|^(?:Get|Hit):\d|HTTP/[\d.]+\" \d"
+    r"|^ *(?:Compiling|Checking|Download(?:ing|ed)|Collecting|Installing|Unpacking|Setting up|Requirement) "
+)
+_FRAME = re.compile(r'\s+(?:at \S|File "|from \S+:\d|\d+: +\S+::|\.\.\. \d+ )|#\d+ +(?:0x|/)|Caused by: ')
+_TRACEBACK = "Traceback (most recent call last)"
+_GOROUTINE = re.compile(r"goroutine \d+ \[")
+_SOURCE = re.compile(r"\.(?:py|[jt]sx?|go|rs|java|kt|c|cc|cpp|h|rb|php|cs)(?:::|[:(]\d)")
+_DETAIL = re.compile(r"\s+\S|\d+ +\|")
+_ADDRESS = re.compile(r"0x[0-9a-f]+")
+_WORD = re.compile(r"[^\W\d]{2,}")
+
+
+def recognizes(text: str, ask: Ask) -> bool:
+    lines = text.split("\n")
+    if ask.name.endswith(".log"):
+        return True
+    sample = [line for line in lines[:: len(lines) // SAMPLE + 1] if line.strip()]
+    signed = sum(map(is_log_line, sample))
+    # Source lines under a trace or a compiler's error say nothing either way.
+    return (
+        signed > 0
+        and signed * 2 >= sum(is_log_line(line) or not line[0].isspace() for line in sample)
+        and (signed * 5 >= len(sample))
+    )
+
+
+def is_log_line(line: str) -> bool:
+    start = line[:HEADER].rstrip()
+    return bool((_SIGN.search(start) and _WORD.search(line)) or _FRAME.match(start))
+
+
+def shrink(text: str, ask: Ask) -> Shrunk | None:
+    lines = [line.rstrip("\r") for line in text.rstrip().split("\n")]
+    if ask.lossless:
+        return _without_repeats(lines)
+    if len(lines) < FEWEST_LINES:
+        return None
+    templates = list(map(Templates().of, lines))
+    distinct = dict.fromkeys(templates)
+    troubles = {template for template in distinct if is_trouble(template)}
+    families = merged(distinct)
+    entries = dict(_entries(lines, [template in troubles for template in templates]))
+
+    firsts: dict[Hashable, int] = {}
+    counts: Counter[int] = Counter()
+    for start, end in entries.items():
+        template = templates[start]
+        place = _place(lines[start]) if template in troubles else ()
+        below = tuple(_identity(lines[index], templates[index]) for index in range(start + 1, end))
+        counts[firsts.setdefault((families.get(template, template), place, below), start)] += 1
+
+    def shown(start: int) -> str:
+        head, *rest = map(_clipped, lines[start : entries[start]])
+        times = f" [×{counts[start]}]" if counts[start] > 1 else ""
+        return "\n".join([f"{start + ask.first_line}:{head}{times}", *rest])
+
+    def urgency(start: int) -> tuple[bool, bool, int]:
+        is_grave = entries[start] > start + 1 or re.search("ERROR|FATAL|CRIT|SEVERE|FAIL|panic", lines[start])
+        return not is_grave, templates[start] not in troubles, -counts[start]
+
+    starts = list(entries)
+    texts = ["\n".join(lines[start:end]) for start, end in entries.items()]
+    asked = [starts[index] for index in sampling.matching(texts, ask.query)]
+    wanted = dict.fromkeys([*asked, *sorted(counts, key=urgency), *starts[-1:]])
+    kept = sorted(sampling.affordable(((start, shown(start)) for start in wanted), ask.budget))
+    gone = len(lines) - sum(entries[start] - start for start in kept)
+    if not kept or (len(kept) * 10 > len(entries) * 9 and ask.budget is None):
+        return None
+    omitted = f"{gone:,} of {len(lines):,} lines, ×N counts lines alike"
+    if unseen := len(counts.keys() - set(kept)):
+        omitted += f", {unseen:,} of {len(counts):,} kinds not shown"
+    return Shrunk("\n".join(map(shown, kept)), omitted)
+
+
+def _entries(lines: list[str], troubled: list[bool]) -> Iterator[tuple[int, int]]:
+    """Where each starts and ends. A blank line is none."""
+    start = 0
+    while start < len(lines):
+        end = start + 1
+        if lines[start].strip():
+            end = _end(lines, start, troubled[start])
+            yield start, end
+        start = end
+
+
+def _end(lines: list[str], start: int, is_troubled: bool) -> int:
+    head, end = lines[start], start + 1
+    if head.startswith("___") and head.endswith("___") and " " in head:  # pytest reports a failure
+        while end < len(lines) and not lines[end].startswith(("___", "===", "---")):
+            end += 1
+        return end
+    if _GOROUTINE.match(head):
+        while end < len(lines) and lines[end].strip() and not re.match(r"\[?\d", lines[end]):
+            end += 1
+        return end
+    in_traceback = in_trace = _TRACEBACK in head
+    while end < len(lines):
+        line = lines[end]
+        if line.startswith(_TRACEBACK):
+            in_traceback = in_trace = True
+        elif _FRAME.match(line):
+            in_trace = True
+        elif not (_DETAIL.match(line) and (in_trace or _is_detail(line, head, is_troubled, end - start))):
+            return end + in_traceback  # Python names the exception last.
+        end += 1
+    return end
+
+
+def _is_detail(line: str, head: str, is_troubled: bool, depth: int) -> bool:
+    return is_troubled and depth <= MOST_DETAILS and not head[0].isspace() and not is_log_line(line)
+
+
+def _place(line: str) -> tuple[str, ...]:
+    """Two failed tests, or the same error in two places of the source, are not alike."""
+    return tuple(word for word in line.split() if _SOURCE.search(word)) if _SOURCE.search(line) else ()
+
+
+def _identity(line: str, template: Template) -> Hashable:
+    return (
+        _ADDRESS.sub("", line)
+        if line[:1].isspace() and (_FRAME.match(line) or _SOURCE.search(line))
+        else template
+    )
+
+
+def _clipped(line: str) -> str:
+    extra = len(line) - LONGEST_LINE
+    return f"{line[:LONGEST_LINE]}[… {extra:,} more chars]" if extra > HEADER else line
+
+
+def _without_repeats(lines: list[str]) -> Shrunk | None:
+    runs = [(line, len(list(run))) for line, run in groupby(lines)]
+    if all(times == 1 or not line for line, times in runs):
+        return None
+    return Shrunk("\n".join(f"{line} [×{times}]" if times > 1 else line for line, times in runs), "")
