@@ -12,6 +12,7 @@ from flowstone.cli.delete import delete, prune
 from flowstone.cli.diff import diff
 from flowstone.cli.export import export
 from flowstone.cli.importing import import_file
+from flowstone.cli.mcp import mcp
 from flowstone.cli.open import open_archive
 from flowstone.cli.query import query
 from flowstone.cli.rebuild import rebuild
@@ -51,6 +52,7 @@ def build() -> typer.Typer:
     app.command()(retrieve)
     app.command()(shell)
     app.command()(dashboard)
+    app.command()(mcp)
     return app
 
 

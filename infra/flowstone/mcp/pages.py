@@ -1,0 +1,57 @@
+"""Turns a fetched page into what a model asked for. No I/O."""
+
+from typing import Any, Literal
+
+from turbohtml import Element
+
+from flowstone.compress.markdown import to_markdown, to_text
+from flowstone.compress.region import main_region
+from flowstone.events.errors import InputError
+from flowstone.extract.engine import extract
+from flowstone.extract.report import warnings
+from flowstone.extract.rule import Rule
+from flowstone.extract.source import is_json, source_of
+from flowstone.fetch.page import Page
+
+Format = Literal["markdown", "html", "text"]
+
+
+def content(page: Page, format: Format, css_selector: str | None, main_content_only: bool) -> str:
+    """A selector looks at the whole page. A text file that is no page comes as it is."""
+    if not page.is_html:
+        if "\0" in page.html:
+            raise InputError(f"{page.url} is not text: it is {page.media_type}, {len(page.body):,} bytes.")
+        if css_selector:
+            raise InputError(f"{page.url} is {page.media_type}, not HTML. Leave out css_selector.")
+        return page.html
+    heading = ""
+    if css_selector:
+        regions = _outermost([found.element for found in page.css(css_selector)])
+        if not regions:
+            raise InputError(f"Nothing on {page.url} matches {css_selector!r}.")
+    elif main_content_only:
+        region, heading = main_region(page.document)
+        regions = [region]
+    elif format == "html":
+        return page.html
+    else:
+        regions = page.document.select("html > body")
+    if format == "html":
+        return "\n".join(region.html for region in regions)
+    base = page.urljoin("")
+    pieces = (to_text(each) if format == "text" else to_markdown(each, heading, base) for each in regions)
+    return "\n\n".join(filter(None, map(str.strip, pieces)))
+
+
+def rows(page: Page, rule: Rule) -> tuple[list[dict[str, Any]], list[str]]:
+    """The rule's rows, and warnings about fields that are empty or could not be converted."""
+    if not (page.is_html or is_json(page.media_type)):
+        raise InputError(f"{page.url} is {page.media_type}, and rules read only HTML and JSON.")
+    body, charset = page.content
+    found = extract(rule, source_of(body, page.url, page.media_type, charset, page.fetched_at))
+    return [row.data for row in found.rows], warnings({(page.url, rule.name): found.tally})
+
+
+def _outermost(elements: list[Element]) -> list[Element]:
+    chosen = set(elements)
+    return [element for element in elements if chosen.isdisjoint(element.ancestors)]
