@@ -21,4 +21,4 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
         return None
     if not folded:
         return None
-    return Shrunk(folded, "comments, and the bodies at lines L", "# {}" if is_python else "// {}")
+    return Shrunk(folded, "comments and the numbered lines", "# {}" if is_python else "// {}")

@@ -15,7 +15,8 @@ SHORTEST_LITERAL = 200
 _SCRIPT = """
 [(function_declaration) (generator_function_declaration) (function_expression) (generator_function)
  (arrow_function) (method_definition) (class_static_block)] @function
-(class_declaration) @type (comment) @comment [(array) (object) (template_string)] @literal
+(class_declaration) @type (comment) @comment
+[(array) (object) (string) (template_string)] @literal
 (throw_statement) @raise
 """
 _TYPED = _SCRIPT + "[(interface_declaration) (type_alias_declaration) (abstract_class_declaration)] @type"
@@ -42,7 +43,7 @@ _STATEMENTS = (
 _NAMING_FIELDS = {"variable_declarator": "name", "assignment_expression": "left", "pair": "key"}
 _THROWN = re.compile(r"throw\s+(?:new\s+([\w.$]+)|([\w.$]+)\()")
 _FAILURES = {
-    "go": re.compile(r"\b(panic(?=\()|Err[A-Z]\w*)"),
+    "go": re.compile(r"\b(?:return\b.{0,200}?\b(?=Err[A-Z])|(?=panic\())(\w+)"),
     "rust": re.compile(r"\b(panic!|(?<=Err\()[A-Z]\w*(?:::\w+)*)"),
 }
 _DIRECTIVES = ("//go:", "/// <reference")
@@ -100,7 +101,8 @@ class Folding:
             return None
         raised = ", ".join(dict.fromkeys(self._raised(body)))
         note = f"/* {self._source.lines(function)}{raised and ' raises '}{raised} */"
-        return body, "{" + "\n".join([note, *self._nested(body)]) + "}"
+        nested = "".join(f"\n{text}" for text in self._nested(body))
+        return body, f"{{{note}{nested}\n}}" if nested else f"{{{note}}}"
 
     def _is_balanced(self, body: Node) -> bool:
         text = self._source.text(body)

@@ -7,11 +7,20 @@ from tree_sitter import Node
 
 from flowstone.compress.code_source import Keywords, Source
 
-LONGEST_VALUE = 60
+LONGEST_VALUE = 40
+LONGEST_BODY = 26
+MOST_CONSTANTS = 6  # in a row; a longer run is a table of data
 STEP = "    "
 
 _DEFINITIONS = ("function_definition", "class_definition")
-_KEPT = ("import_statement", "import_from_statement", "future_import_statement", "type_alias_statement")
+_KEPT = (
+    "import_statement",
+    "import_from_statement",
+    "future_import_statement",
+    "type_alias_statement",
+    "raise_statement",
+)
+_SIMPLE = ("return_statement", "pass_statement", "raise_statement", "expression_statement")
 _RAISED = re.compile(r"raise\s+((?:\w+\.)*_?[A-Z]\w*|\w+\.error\b|error\b)")
 
 
@@ -26,15 +35,25 @@ class Outline:
     def _block(self, block: Node, indent: str) -> list[str]:
         lines: list[str] = []
         gone: list[Node] = []
+        run = 0
         for statement in block.named_children:
             if statement.is_extra or _is_docstring(statement):
                 continue
-            if kept := list(self._statement(statement, indent)):
+            name = self._constant(statement)
+            run = run + 1 if name else 0
+            is_data = run > MOST_CONSTANTS and block.type == "module" and name not in self._source.wanted
+            if not is_data and (kept := list(self._statement(statement, indent))):
                 lines += [*self._gap(gone, indent), *kept]
                 gone = []
             else:
                 gone.append(statement)
         return lines + self._gap(gone, indent)
+
+    def _constant(self, statement: Node) -> str:
+        """The name that a statement assigns, unless it also declares a type."""
+        node = statement.children[0] if statement.type == "expression_statement" else statement
+        is_plain = node.type == "assignment" and not node.child_by_field_name("type")
+        return self._source.text(node.children[0]) if is_plain else ""
 
     def _gap(self, gone: list[Node], indent: str) -> list[str]:
         if len(gone) == 1 and gone[0].type == "pass_statement":
@@ -43,9 +62,7 @@ class Outline:
 
     def _statement(self, node: Node, indent: str) -> Iterator[str]:
         definition = node.child_by_field_name("definition") or node
-        if node.type in _KEPT:
-            yield indent + self._source.text(node)
-        elif definition.type in _DEFINITIONS and self._is_wanted(definition):
+        if node.type in _KEPT or self._is_wanted(definition):
             yield indent + self._source.text(node)
         elif definition.type == "function_definition":
             yield from self._function(definition, indent)
@@ -54,14 +71,12 @@ class Outline:
             yield from self._compound(definition, indent)
         elif node.type == "expression_statement" and node.children[0].type == "assignment":
             yield indent + self._assignment(node.children[0])
-        elif node.type == "raise_statement":
-            yield indent + self._source.text(node)
         elif self._landmarks.within(node):
             yield from self._compound(node, indent)
 
     def _is_wanted(self, definition: Node) -> bool:
         """A nested function is kept with the one around it, whose variables it uses."""
-        if definition.type == "class_definition" or not self._source.wanted:
+        if definition.type != "function_definition" or not self._source.wanted:
             return False
         names = (node.child_by_field_name("name") for node in self._landmarks.within(definition))
         return any(self._source.text(name) in self._source.wanted for name in names)
@@ -88,10 +103,20 @@ class Outline:
             elif match := _RAISED.match(self._source.text(inner)):
                 raised[match[1]] = None
         note = f"... #{self._source.lines(node)}" + (f" raises {', '.join(raised)}" if raised else "")
+        if body.named_child_count <= 2 and not nested:
+            note = self._one_liner(body) or note
         yield from self._decorators(node, indent)
         yield indent + self._header(node) + (f"\n{indent}{STEP}{note}" if nested else f" {note}")
         for inner in nested:
             yield from self._function(inner, indent + STEP)
+
+    def _one_liner(self, body: Node) -> str:
+        """A body that costs no more than its marker would."""
+        statements = [child for child in body.named_children if not _is_docstring(child)]
+        text = (
+            self._source.text(statements[0]) if len(statements) == 1 and statements[0].type in _SIMPLE else ""
+        )
+        return text if len(text) <= LONGEST_BODY and "\n" not in text else ""
 
     def _decorators(self, definition: Node, indent: str) -> Iterator[str]:
         if definition.parent and definition.parent.type == "decorated_definition":
@@ -102,7 +127,11 @@ class Outline:
         value, text = node.child_by_field_name("right"), self._source.text
         while value and value.type == "assignment":
             value = value.child_by_field_name("right")
-        if value is None or value.end_byte - value.start_byte <= LONGEST_VALUE:
+        if (
+            value is None
+            or text(node.children[0]) in self._source.wanted
+            or value.end_byte - value.start_byte <= LONGEST_VALUE
+        ):
             return text(node)
         return f"{self._source.between(node.start_byte, value.start_byte)}... #{self._source.lines(node)}"
 

@@ -24,13 +24,18 @@ _ENDINGS = {
 _LOOKS = {
     "python": r"(?:async )?def \w+\(|class \w+(?:\(.*\))?:|from [\w.]+ import |import [\w.]+\r?$",
     "go": r"package \w+\r?$|func [\w(]|type \w+ (?:struct|interface) \{",
-    "rust": r"(?:pub(?:\(\w+\))? )?(?:(?:async |const |unsafe )?fn \w|use \w+::|mod \w+|trait )|impl[ <]|#!?\[\w",
-    "java": r"(?:package|import) (?:static )?\w+\.[\w.*]+;|(?:public|private|protected) [\w<][^\s(:]* [\w<]|@Override",
+    "rust": r"(?:pub(?:\(\w+\))? )?(?:(?:async |const |unsafe )?fn \w|use \w+::|mod \w+|trait )"
+    r"|impl[ <]|#!?\[\w",
+    "java": r"(?:package|import) (?:static )?\w+\.[\w.*]+;|@Override"
+    r"|(?:public|private|protected) [\w<][^\s(:]* [\w<]",
     "c": r"# ?(?:include ?[<\"]|define \w|ifn?def \w)|typedef |(?:static|extern|void|int) [\w *]{1,80}\(",
     "javascript": r"(?:export |async |\()?function\b|(?:const|let|var) (?:[\w$]+ =|\{)|import .* from ['\"]"
     r"|export \w|module\.exports|['\"]use strict|class \w+ (?:extends|\{)|interface \w+ \{|declare \w",
 }
 _SUPERSETS = {"javascript": ("javascript", "typescript", "tsx")}
+_OPENING = re.compile(
+    r"""[#@;(!]|/[/*]|r?["']|(?:import|from|use|pub|extern|type|struct|enum|class) |[\w.$]+ = """
+)
 _NAME = re.compile(r"[\w$]+")
 
 SAMPLE = 30_000
@@ -53,7 +58,7 @@ class Source:
 
     def lines(self, first: Node, last: Node | None = None) -> str:
         start, end = first.start_point[0] + self.first_line, (last or first).end_point[0] + self.first_line
-        return f"L{start}-{end}" if end > start else f"L{start}"
+        return f"{start}-{end}" if end > start else str(start)
 
 
 class Keywords:
@@ -77,12 +82,21 @@ def candidates(text: str, ask: Ask) -> tuple[str, ...]:
     """The languages worth trying, likeliest first."""
     ending = ask.name.partition("?")[0].rpartition(".")[2].lower()
     language = next((name for name, endings in _ENDINGS.items() if ending in endings.split()), "")
-    if not language:
-        starts = "\n" + "\n".join(line.lstrip()[:200] for line in text[:SAMPLE].lstrip("\ufeff").split("\n"))
-        scores = {name: len(re.findall(f"(?m)\n(?:{look})", starts)) for name, look in _LOOKS.items()}
-        likeliest = sorted(filter(scores.get, scores), key=lambda name: -scores[name])[:2]
-        return tuple(each for name in likeliest for each in _SUPERSETS.get(name, (name,)))
-    return _SUPERSETS.get(language, (language,))
+    likeliest = [language] if language else _by_look(text[:SAMPLE].lstrip("\ufeff"))
+    return tuple(each for name in likeliest for each in _SUPERSETS.get(name, (name,)))
+
+
+def _by_look(sample: str) -> list[str]:
+    """Failing to parse is slow, so a log or a manual that merely quotes code must stop here."""
+    lines = [line.lstrip()[:200] for line in sample.split("\n") if line.strip()]
+    starts = "\n" + "\n".join(lines)
+    scores = {name: len(re.findall(f"(?m)\n(?:{look})", starts)) for name, look in _LOOKS.items()}
+    best = max(scores.values())
+    if not best or "\n```" in sample:
+        return []
+    if not _OPENING.match(lines[0]) and not any(re.match(look, lines[0]) for look in _LOOKS.values()):
+        return []
+    return sorted((name for name in scores if 3 * scores[name] >= best), key=lambda name: -scores[name])[:2]
 
 
 def parsed(text: str, ask: Ask) -> Source | None:

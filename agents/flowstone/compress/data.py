@@ -11,6 +11,7 @@ from flowstone.compress.data_values import Value, read
 
 SMALL = 2000  # characters, below which a digest saves too little to be worth a value
 CHARACTERS_PER_TOKEN_SHOWN = 28  # JSON has about 3.3 to a token, so this aims at an eighth
+MOST_CHARACTERS_PER_TOKEN = 5  # spares counting a line that has no chance to fit
 
 _START = re.compile(r'\ufeff?\s*(?:\{\s*["}]|\[\s*[-\d"\[\]{tfn])')
 
@@ -38,20 +39,34 @@ def _shrunk(document: Value, length: int, ask: Ask) -> Shrunk:
             return Shrunk(whole, "")
     lines = list(outline(document, terms_of(ask.query)))
     shown = _fitted(lines, length // CHARACTERS_PER_TOKEN_SHOWN, ask.budget)
-    text, heading = [], ""
-    for line in shown:
+    omitted = _omitted(lines, shown)
+    return Shrunk(_joined(shown), omitted) if omitted or ask.budget else Shrunk(written(document), "")
+
+
+def _joined(lines: list[Line]) -> str:
+    texts, heading = [], ""
+    for line in lines:
         if line.heading and line.heading != heading:
-            text.append(line.heading)
+            texts.append(line.heading)
         heading = line.heading
-        text.append(line.text)
-    digest = "\n".join(text)
-    fields = sum(not line.is_row for line in lines) - sum(not line.is_row for line in shown)
-    omitted = ["the rows not shown"] if any(line.is_row for line in lines) else []
-    omitted += [f"{fields} fields"] if fields else []
-    omitted += ["the ends of long values"] if "…(+" in digest else []
-    if not omitted and ask.budget is None:
-        return Shrunk(written(document), "")
-    return Shrunk(digest, ", ".join(omitted))
+        texts.append(line.text)
+    return "\n".join(texts)
+
+
+def _omitted(lines: list[Line], shown: list[Line]) -> str:
+    rows = sum(line.rows for line in lines)
+    gone = rows - sum(bool(line.heading) for line in shown)
+    fields = sum(map(_is_field, lines)) - sum(map(_is_field, shown))
+    parts = {
+        f"{gone:,} of {rows:,} rows": gone,
+        f"{fields:,} fields": fields,
+        "the ends of long values": any("…(+" in line.text for line in shown),
+    }
+    return ", ".join(filter(parts.get, parts))
+
+
+def _is_field(line: Line) -> bool:
+    return not line.heading and line.rank != Rank.NAMES
 
 
 def _fitted(lines: list[Line], room: int, budget: int | None) -> list[Line]:
@@ -60,8 +75,8 @@ def _fitted(lines: list[Line], room: int, budget: int | None) -> list[Line]:
     kept, headings = [], {""}
     for number, line in sorted(enumerate(lines), key=lambda pair: (pair[1].rank, pair[1].turn)):
         is_sure = budget is None and line.rank <= Rank.LAST
-        if room <= 0 and not is_sure:
-            break
+        if not is_sure and len(line.text) > room * MOST_CHARACTERS_PER_TOKEN:
+            continue
         cost = tokens.count(
             f"{line.text}\n" if line.heading in headings else f"{line.heading}\n{line.text}\n"
         )

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
-from flowstone.compress.data_table import Cells, columns_of
+from flowstone.compress.data_table import Cells, columns_of, kinds
 from flowstone.compress.data_values import Number, Value, clipped, dotted
 
+NAN = b"NaN"
 RARE = 0.02
 FEW = 8  # different values, which are all listed
 MOST_NUMERIC_CODES = 24
-MOST_CATEGORIES = 400
+MOST_CATEGORIES = 100  # or a tenth of the rows; with more, the column holds names or free text
+MOST_DATES = 50
 LONGEST_CATEGORY = 200
 LONGEST_EXAMPLE = 40
 LONGEST_TUPLE = 24
@@ -20,7 +22,7 @@ def described(name: str, cells: Cells, rows: int) -> Iterator[str]:
     """Further lines follow for what is inside the column's lists and maps."""
     lists = [value for value in cells.values() if isinstance(value, list)]
     maps = [value for value in cells.values() if isinstance(value, dict)]
-    counts = Counter(value for value in cells.values() if not isinstance(value, list | dict))
+    counts = tally(cells)
     numbers = Counter({value: count for value, count in counts.items() if isinstance(value, Number)})
     strings = Counter({value: count for value, count in counts.items() if isinstance(value, str)})
     facts = [
@@ -29,7 +31,7 @@ def described(name: str, cells: Cells, rows: int) -> Iterator[str]:
         *(f"{clipped(value, 5)} ×{counts[value]}" for value in (True, False, None) if value in counts),
         _sizes("lists", list(map(len, lists))),
         _sizes("objects", list(map(len, maps))),
-        f"in {len(cells)} rows" if len(cells) < rows else "",
+        f"in {len(cells)} of {rows}" if len(cells) < rows and counts.keys() != {None} else "",
     ]
     yield f"{name}: {'; '.join(filter(None, facts))}"
     if is_tuples(lists):
@@ -38,6 +40,12 @@ def described(name: str, cells: Cells, rows: int) -> Iterator[str]:
     else:
         yield from _inside(f"{name}[]", [item for items in lists for item in items])
     yield from _inside(f"{name}.*", [item for members in maps for item in members.values()])
+
+
+def tally(cells: Cells) -> Counter[Value]:
+    if kinds(cells) & {list, dict}:
+        return Counter(value for value in cells.values() if not isinstance(value, list | dict))
+    return Counter(cells.values())
 
 
 def is_tuples(lists: list[list[Value]]) -> bool:
@@ -52,9 +60,8 @@ def _has_number(items: list[Value]) -> bool:
 
 def size(number: Number) -> tuple[float, int]:
     """Orders numbers, even the integers that are too long for a float to tell apart."""
-    rough = float(number.text)
-    is_long = 15 < len(number.text) < 4000 and number.text.lstrip("-").isdigit()
-    return rough, int(number.text) if is_long else 0
+    is_long = 15 < len(number) < 4000 and number.lstrip(b"-").isdigit()
+    return float(number), int(number) if is_long else 0
 
 
 def _inside(name: str, items: list[Value]) -> Iterator[str]:
@@ -66,22 +73,21 @@ def _inside(name: str, items: list[Value]) -> Iterator[str]:
 def _numbers(counts: Counter[Number], rows: int) -> str:
     if len(counts) <= 2 or (len(counts) <= FEW and counts.total() >= 4 * len(counts)):
         return _counted(list(counts.items()))
-    ordered = [number for number in counts if number.text != "NaN"]
-    text = f"{min(ordered, key=size).text} to {max(ordered, key=size).text}"
+    ordered = [number for number in counts if number != NAN]
+    text = f"{min(ordered, key=size).decode()} to {max(ordered, key=size).decode()}"
     if len(counts) <= MOST_NUMERIC_CODES and (rare := _rare(list(counts.items()), rows)):
         text += f", rare: {_counted(rare)}"
-    return text + (f"; NaN ×{counts[Number('NaN')]}" if len(ordered) < len(counts) else "")
+    return text + (f"; NaN ×{counts[NAN]}" if len(ordered) < len(counts) else "")
 
 
 def _strings(counts: Counter[str], rows: int) -> str:
     ranked: list[tuple[Value, int]] = list(counts.most_common())
-    repeats = 2 * len(counts) <= rows
-    if repeats and len(counts) <= MOST_CATEGORIES and _rare(ranked, rows):
-        if not _are_dates(counts):
-            return _counted(ranked)
-    elif sum(map(len, counts)) <= FEW * (20 if repeats else 5) or len(counts) == 1:
+    repeats, are_dates = 2 * len(counts) <= rows, _are_dates(counts)
+    most = MOST_DATES if are_dates else max(MOST_CATEGORIES, rows // 10)
+    is_short = sum(map(len, counts)) <= FEW * (20 if repeats else 5)
+    if len(counts) == 1 or is_short or (repeats and len(counts) <= most and _rare(ranked, rows)):
         return _counted(ranked)
-    if _are_dates(counts):
+    if are_dates:
         return f"{min(counts)} to {max(counts)}"
     common = [pair for pair in ranked[:3] if pair[1] > max(2, RARE * rows)]
     example = f", most often {_counted(common, LONGEST_EXAMPLE)}" if common else ""
@@ -89,9 +95,7 @@ def _strings(counts: Counter[str], rows: int) -> str:
 
 
 def _are_dates(counts: Counter[str]) -> bool:
-    return len(counts) > FEW and all(
-        len(text) < 40 and text[:4].isdigit() and text[4:5] == "-" for text in counts
-    )
+    return all(len(text) < 40 and text[:4].isdigit() and text[4:5] == "-" for text in counts)
 
 
 def _rare(pairs: list[tuple[Value, int]], rows: int) -> list[tuple[Value, int]]:

@@ -1,12 +1,13 @@
 """Outlines a JSON document as lines, each with a rank that says how soon it may be left out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import islice
 
 from flowstone.compress import data_rows
-from flowstone.compress.data_columns import described, is_tuples
-from flowstone.compress.data_table import Cells, is_keyed, table_of
+from flowstone.compress.data_columns import described, is_tuples, tally
+from flowstone.compress.data_table import Cells, Table, is_keyed, table_of
 from flowstone.compress.data_values import Path, Value, cell, clipped, dotted
 
 FEWEST_ROWS = 5
@@ -14,7 +15,10 @@ FEWEST_SCALARS = 25
 LARGEST_RECORD = 200  # keys; a larger object is a map
 SURE_ROWS = 10  # of the matches, and of the errors, shown however long they are
 MOST_ROWS = 60  # for any one reason
+MOST_NAMES = 300
 LONGEST_CELL, LONGEST_FIELD = 80, 600
+
+_NAMES = (("title",), ("name",), ("path",))
 
 
 class Rank(IntEnum):
@@ -26,8 +30,9 @@ class Rank(IntEnum):
     LAST = 5
     # From here on, lines are shown only while there is room.
     MORE = 6
-    OUTLIER = 7
-    RULE = 8
+    NAMES = 7
+    OUTLIER = 8
+    RULE = 9
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +40,8 @@ class Line:
     text: str
     rank: Rank
     turn: int = 0  # within the rank, so that several tables take turns
-    heading: str = ""  # goes above the first line shown that has it
-    is_row: bool = False
+    heading: str = ""  # of a row; it goes above the first one shown
+    rows: int = 0  # in the table that this line opens
 
 
 def outline(value: Value, terms: set[str], name: str = "", indent: str = "") -> Iterator[Line]:
@@ -100,16 +105,16 @@ def _table(
     matches = data_rows.matches(searched, len(rows), terms)
     errors, mentions = data_rows.errors(varying)
     counts = {"rows": len(rows), "matching the query": len(matches), "with errors": len(errors)}
-    yield Line(label + ", ".join(f"{count} {what}" for what, count in counts.items() if count), Rank.FRAME)
+    yield Line(
+        label + ", ".join(f"{count} {what}" for what, count in counts.items() if count),
+        Rank.FRAME,
+        len(indent),
+        rows=len(rows),
+    )
 
-    for path, cells in table.columns.items():
-        name, rule = indent + (dotted(path) or "(value)"), table.rules.get(path)
-        if rule and _is_link(cells):
-            yield Line(f"{name} = {rule}", Rank.RULE)
-        elif rule and len(rule) <= LONGEST_CELL and rule == cell(cells.get(0)):
-            yield Line(f"{name} = {rule}", Rank.FACT)
-        else:
-            yield from (Line(text, Rank.FACT) for text in described(name, cells, len(rows)))
+    yield from _schema(table, len(rows), indent)
+    if keys and len(keys) <= MOST_NAMES:
+        yield Line(f"{indent}(keys): {_listed(keys)}", Rank.NAMES)
 
     reasons = {
         Rank.MATCH: matches[:SURE_ROWS],
@@ -117,7 +122,7 @@ def _table(
         Rank.FIRST: [0],
         Rank.LAST: [len(rows) - 1],
         Rank.MORE: [*matches[:MOST_ROWS], *errors[:MOST_ROWS], *mentions[:SURE_ROWS]],
-        Rank.OUTLIER: [*data_rows.outliers(varying, len(rows))][:MOST_ROWS],
+        Rank.OUTLIER: [*islice(data_rows.outliers(varying, len(rows)), MOST_ROWS)],
     }
     picked: dict[int, tuple[Rank, int]] = {}
     for rank, numbers in reasons.items():
@@ -129,7 +134,25 @@ def _table(
     for row, (rank, turn) in sorted(picked.items()) if varying or keys else ():
         longest = LONGEST_FIELD if rank in (Rank.MATCH, Rank.ERROR) else LONGEST_CELL
         text = ",".join(clipped(cells[row], longest) if row in cells else "" for cells in varying.values())
-        yield Line(f"{indent}{cell(keys[row]) if keys else row}: {text}", rank, turn, heading, is_row=True)
+        yield Line(f"{indent}{cell(keys[row]) if keys else row}: {text}", rank, turn, heading)
+
+
+def _schema(table: Table, rows: int, indent: str) -> Iterator[Line]:
+    for path, cells in table.columns.items():
+        name, rule = indent + (dotted(path) or "(value)"), table.rules.get(path)
+        if rule and _is_link(cells):
+            yield Line(f"{name} = {rule}", Rank.RULE)
+        elif rule and len(rule) <= LONGEST_CELL and rule == cell(cells.get(0)):
+            yield Line(f"{name} = {rule}", Rank.FACT)
+        else:
+            yield from (Line(text, Rank.FACT) for text in described(name, cells, rows))
+            # In a page of results, these tell the reader which row to ask for.
+            if path in _NAMES and rows == len(cells) <= MOST_NAMES and 2 * len(tally(cells)) > rows:
+                yield Line(f"{name}, row by row: {_listed(cells.values())}", Rank.NAMES)
+
+
+def _listed(values: Iterable[Value]) -> str:
+    return ", ".join(clipped(value, LONGEST_CELL) for value in values)
 
 
 def _is_link(cells: Cells) -> bool:

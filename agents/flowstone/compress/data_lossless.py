@@ -9,11 +9,18 @@
     >
 
 An empty cell is a missing key. In a `keyed table`, which stands for an object, each row starts with its key.
-A column headed `link="https://example.org/"+` has that start left out of its cells.
+A column headed `link="https://example.org/"+…+".html"` has those ends left out of its cells.
+A line `# city = Oslo` among the rows holds for those below it, until the next such line.
 """
 
-from flowstone.compress.data_table import EMPTIEST, Cells, is_keyed, shared_start, table_of
+from collections.abc import Iterator
+from itertools import groupby
+
+from flowstone.compress.data_table import EMPTIEST, Cells, is_keyed, kinds, table_of
 from flowstone.compress.data_values import Value, cell, compact, dotted, quoted
+
+SHORTEST_END = 8  # characters that all of a column's strings share
+SHORTEST_RUN = 6  # rows with one value, on average
 
 
 def written(value: Value) -> str:
@@ -32,27 +39,53 @@ def _table(rows: list[Value], keys: list[str] | None) -> str | None:
     varying = table.varying
     if () in varying or len(varying) * len(rows) > EMPTIEST * sum(map(len, varying.values())):
         return None
-    starts = {path: shared_start(cells) for path, cells in varying.items()}
-    columns = [_texts(cells, len(rows), len(starts[path])) for path, cells in varying.items()]
-    heads = [dotted(path) + (f"={quoted(start)}+" if start else "") for path, start in starts.items()]
-    if keys:
-        columns, heads = [list(map(cell, keys)), *columns], ["(key)", *heads]
-    return "\n".join(
-        [
-            f"<{'keyed ' if keys else ''}table of {len(rows)} rows",
-            *(f"{dotted(path)} = {rule}" for path, rule in table.rules.items()),
-            f"columns: {','.join(heads)}",
-            *map(",".join, zip(*columns, strict=True)),
-            ">",
-        ]
+    runs = {dotted(path): cells for path, cells in varying.items() if _has_runs(cells, len(rows))}
+    if len(runs) == len(varying):
+        runs = {}
+    columns = dict(
+        _column(dotted(p), cells, len(rows)) for p, cells in varying.items() if dotted(p) not in runs
     )
+    if keys:
+        columns = {"(key)": list(map(cell, keys)), **columns}
+    lines = [f"<{'keyed ' if keys else ''}table of {len(rows)} rows"]
+    lines += [f"{dotted(path)} = {rule}" for path, rule in table.rules.items()]
+    lines.append(f"columns: {','.join(columns)}")
+    for row, texts in enumerate(zip(*columns.values(), strict=True)):
+        lines += _changes(runs, row)
+        lines.append(",".join(texts))
+    return "\n".join([*lines, ">"])
 
 
-def _texts(cells: Cells, rows: int, skip: int) -> list[str]:
+def _has_runs(cells: Cells, rows: int) -> bool:
+    return len(cells) == rows and SHORTEST_RUN * sum(1 for _ in groupby(cells.values())) <= rows
+
+
+def _changes(runs: dict[str, Cells], row: int) -> Iterator[str]:
+    for name, cells in runs.items():
+        if row == 0 or cells[row] != cells[row - 1]:
+            yield f"# {name} = {cell(cells[row])}"
+
+
+def _column(name: str, cells: Cells, rows: int) -> tuple[str, list[str]]:
+    """Its heading and its cells."""
     texts = [""] * rows
-    for row, value in cells.items():
-        if isinstance(value, str):
-            texts[row] = cell(value[skip:])
-        else:
-            texts[row] = written(value)
-    return texts
+    if kinds(cells) != {str}:
+        for row, value in cells.items():
+            texts[row] = written(value) if isinstance(value, list | dict) else cell(value)
+        return name, texts
+    strings = list(map(str, cells.values()))
+    start = _shared_start(strings, "/")
+    end = _shared_start([text[len(start) :][::-1] for text in strings], "/.:@?")[::-1]
+    for row, text in zip(cells, strings, strict=True):
+        texts[row] = cell(text[len(start) : len(text) - len(end)])
+    if start or end:
+        name += "=" + "+".join(part for part in (quoted(start), "…", quoted(end)) if part != '""')
+    return name, texts
+
+
+def _shared_start(texts: list[str], marks: str) -> str:
+    """It ends at one of the marks, so that no word or number is cut in two."""
+    first, last = min(texts), max(texts)
+    same = next((at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
+    length = max(first.rfind(mark, 0, same) for mark in marks) + 1
+    return first[:length] if length >= SHORTEST_END and len(texts) > 2 else ""

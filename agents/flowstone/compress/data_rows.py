@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from flowstone.compress.data_columns import MOST_NUMERIC_CODES, RARE, size
+from flowstone.compress.data_columns import MOST_NUMERIC_CODES, NAN, RARE, size, tally
 from flowstone.compress.data_table import Cells
 from flowstone.compress.data_values import Number, Path, Value, compact
 
@@ -14,7 +14,7 @@ _FILLER = re.compile(r"a|an|and|are|by|did|do|does|for|from|has|how|in|is|of|on|
 _TROUBLE = re.compile(r"error|exception|fail(?:ed|ure)|fatal|critical|panic|timed? ?out|denied|refused|crash")
 _TROUBLE_KEY = re.compile(r"(?:^|[._])(?:err|errors?|exception|traceback|failures?)(?:$|[._]|message|code)")
 _DIGITS = re.compile(r"\d+")
-_NOTHING: tuple[Value, ...] = (None, False, "", [], {}, Number("0"))
+_NOTHING: tuple[Value, ...] = (None, False, "", [], {}, b"0")
 
 MOST_TERMS = 64
 LONGEST_MESSAGE = 300  # a longer text that mentions an error is more likely to be about one
@@ -26,18 +26,26 @@ def terms_of(query: str | None) -> set[str]:
 
 
 def terms_in(value: Value, terms: set[str]) -> set[str]:
-    text = (value if isinstance(value, str) else compact(value)).lower()
+    text = _lowered(value)
     present = {term for term in terms if term in text}
     return present and present & {*_TERM.findall(text), *re.findall(r"[^\W\d_]+", text)}
+
+
+def _lowered(value: Value) -> str:
+    return (value if isinstance(value, str) else compact(value)).lower()
 
 
 def matches(columns: dict[Path, Cells], rows: int, terms: set[str]) -> list[int]:
     """The rows that hold most of the query, best first. A term counts for more the fewer rows have it."""
     holders: defaultdict[str, set[int]] = defaultdict(set)
     for cells in columns.values() if terms else ():
-        for row, value in cells.items():
-            for term in terms_in(value, terms):
-                holders[term].add(row)
+        texts = {row: _lowered(value) for row, value in cells.items()}
+        everything = "\n".join(texts.values())
+        if present := {term for term in terms if term in everything}:
+            found = {text: terms_in(text, present) for text in set(texts.values())}
+            for row, text in texts.items():
+                for term in found[text]:
+                    holders[term].add(row)
     scores: defaultdict[int, float] = defaultdict(float)
     for term in sorted(holders):
         for row in holders[term]:
@@ -47,26 +55,42 @@ def matches(columns: dict[Path, Cells], rows: int, terms: set[str]) -> list[int]
 
 
 def errors(columns: dict[Path, Cells]) -> tuple[list[int], list[int]]:
-    """The rows that report an error, and those that only mention one. Each new kind comes before any repeat."""
+    """The rows that report an error, and those that only mention one. New kinds come before repeats."""
     reports: defaultdict[int, str] = defaultdict(str)
     mentions: defaultdict[int, str] = defaultdict(str)
     for path, cells in columns.items():
         name = ".".join(path).lower()
-        is_trouble, is_status = (
-            _TROUBLE_KEY.search(name),
-            name.endswith(("status", "statuscode", "status_code")),
-        )
-        for row, value in cells.items():
-            if isinstance(value, str) and not is_trouble:
-                if len(value) <= LONGEST_MESSAGE and (found := _TROUBLE.search(value.lower())):
-                    (reports if len(value) <= len(found[0]) + 3 else mentions)[row] += _DIGITS.sub("", value)
-            elif isinstance(value, Number):
-                if is_status and 400 <= float(value.text) < 600:
-                    reports[row] += value.text
-            elif (is_trouble and value not in _NOTHING) or (value is False and name in ("ok", "success")):
-                reports[row] += _DIGITS.sub("", compact(value))
+        if _TROUBLE_KEY.search(name):
+            bad = {row: value for row, value in cells.items() if value not in _NOTHING}
+        else:
+            values = tally(cells)
+            signs = {value for value in values if _is_error(name, value)}
+            bad = {row: value for row, value in cells.items() if _is_among(value, signs)} if signs else {}
+            said = {value for value in values if _mentions_error(value)} - signs
+            for row, value in cells.items() if said else ():
+                if _is_among(value, said):
+                    mentions[row] += _DIGITS.sub("", compact(value))
+        for row, value in bad.items():
+            is_code = isinstance(value, Number)
+            reports[row] += compact(value) if is_code else _DIGITS.sub("", compact(value))
     kinds = {row: kind + mentions.pop(row, "") for row, kind in reports.items()}
     return _varied(kinds), _varied(mentions)
+
+
+def _is_error(name: str, value: Value) -> bool:
+    if isinstance(value, Number):
+        return name.endswith(("status", "statuscode", "status_code")) and 400 <= float(value) < 600
+    if isinstance(value, str):
+        return len(value) < 12 and bool(_TROUBLE.fullmatch(value.lower()))
+    return value is False and name in ("ok", "success", "passed")
+
+
+def _mentions_error(value: Value) -> bool:
+    return isinstance(value, str) and len(value) <= LONGEST_MESSAGE and bool(_TROUBLE.search(value.lower()))
+
+
+def _is_among(value: Value, values: set[Value]) -> bool:
+    return not isinstance(value, list | dict) and value in values
 
 
 def _varied(kinds: dict[int, str]) -> list[int]:
@@ -79,13 +103,15 @@ def _varied(kinds: dict[int, str]) -> list[int]:
 
 
 def outliers(columns: dict[Path, Cells], rows: int) -> Iterator[int]:
-    """The rows with each column's extremes, then one for each rare value, and each rare key."""
-    for cells in columns.values():
-        if sizes := {row: size(value) for row, value in cells.items() if isinstance(value, Number)}:
-            yield max(sizes, key=sizes.__getitem__)
-            yield min(sizes, key=sizes.__getitem__)
-    for cells in columns.values():
-        plain = {row: value for row, value in cells.items() if not isinstance(value, list | dict)}
-        counts = Counter(plain.values())
+    """The rows with each column's extremes, then one for each rare value."""
+    tallies = [(cells, tally(cells)) for cells in columns.values()]
+    for cells, counts in tallies:
+        if numbers := [value for value in counts if isinstance(value, Number) and value != NAN]:
+            yield from (_row_of(cells, end(numbers, key=size)) for end in (max, min))
+    for cells, counts in tallies:
         if len(counts) <= MOST_NUMERIC_CODES:
-            yield from {value: row for row, value in plain.items() if counts[value] < RARE * rows}.values()
+            yield from (_row_of(cells, value) for value, count in counts.items() if count < RARE * rows)
+
+
+def _row_of(cells: Cells, wanted: Value) -> int:
+    return next(row for row, value in cells.items() if value == wanted)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import TypeAlias
 
 from flowstone.compress.data_values import Number, Path, Value, cell, dotted, quoted
@@ -12,6 +11,7 @@ Cells: TypeAlias = Mapping[int, Value]  # by row number; a row without the key h
 EMPTIEST = 12  # slots for each value, beyond which the keys are data and not a schema
 SHORTEST_SAVING = 12  # characters that a formula must save in each row
 SOURCES_TRIED = 80
+FEWEST_IDS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,8 @@ def table_of(rows: list[Value]) -> Table:
 
 def columns_of(cells: Cells, path: Path = ()) -> dict[Path, Cells]:
     """Nested records become columns of their own. What is not a record stays under `path`."""
+    if dict not in kinds(cells):
+        return {path: cells}
     members: dict[str, dict[int, Value]] = {}
     rest: dict[int, Value] = {}
     for row, value in cells.items():
@@ -53,25 +55,31 @@ def columns_of(cells: Cells, path: Path = ()) -> dict[Path, Cells]:
     return columns
 
 
+def kinds(cells: Cells) -> set[type]:
+    return set(map(type, cells.values()))
+
+
 def is_keyed(members: dict[str, Value]) -> bool:
     """Whether an object is really a list of like records, each under its id."""
     records = [value for value in members.values() if isinstance(value, dict) and value]
-    if len(records) < max(len(members), 3):
+    if len(records) < max(len(members), FEWEST_IDS):
         return False
-    return len(set().union(*records)) * len(records) <= 5 * sum(map(len, records)) and len(records) >= 6
+    return len(set().union(*records)) * len(records) <= 5 * sum(map(len, records))
 
 
 def _formulas(columns: dict[Path, Cells]) -> dict[Path, str]:
     """Such as "https://api.example/users/"+login+"/repos". They hold in the rows that have `login`."""
     texts = {
-        path: {row: value.text if isinstance(value, Number) else str(value) for row, value in cells.items()}
+        path: {
+            row: value.decode() if isinstance(value, Number) else str(value) for row, value in cells.items()
+        }
         for path, cells in columns.items()
-        if len(cells) > 1 and all(isinstance(value, str | Number) for value in cells.values())
+        if len(cells) > 1 and kinds(cells) <= {str, Number}
     }
     formulas: dict[Path, str] = {}
     sources: list[Path] = []
     for path in sorted(texts, key=lambda path: len(next(iter(texts[path].values())))):
-        if all(isinstance(value, str) for value in columns[path].values()):
+        if kinds(columns[path]) == {str}:
             # The longest source leaves the shortest formula.
             for source in reversed(sources[-SOURCES_TRIED:]):
                 if ends := _ends(texts[path], texts[source]):
@@ -91,11 +99,3 @@ def _ends(whole: dict[int, str], inner: dict[int, str]) -> tuple[str, str] | Non
         if all(at in inner and value == before + inner[at] + after for at, value in whole.items()):
             return before, after
     return None
-
-
-def shared_start(cells: Cells) -> str:
-    """The folder that a column of URLs or paths has in common, if it is worth saying only once."""
-    texts = [value for value in cells.values() if isinstance(value, str)]
-    start = commonprefix(texts) if len(texts) == len(cells) > 2 else ""
-    start = start[: start.rfind("/") + 1]
-    return start if len(start) >= SHORTEST_SAVING else ""

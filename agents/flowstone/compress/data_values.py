@@ -3,22 +3,15 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TypeAlias
 
-
-@dataclass(slots=True, unsafe_hash=True)
-class Number:
-    """Kept as text, since a float would change 1.10, 1e400 and a 20-digit id."""
-
-    text: str
-
-
+# JSON has no bytes, so they can stand for a number's own text. A float would change 1.10, 1e400 and long ids.
+Number = bytes
 Value: TypeAlias = "dict[str, Value] | list[Value] | str | Number | bool | None"
 Path: TypeAlias = tuple[str, ...]
 
 _WORD = re.compile(
-    r'(?!(?:true|false|null|NaN|-?Infinity|-?\d[\d.]*(?:[eE][-+]?\d+)?)$)[^\s,"\[{<$][^,"]*(?<! )'
+    r'(?!(?:true|false|null|NaN|-?Infinity|-?\d[\d.]*(?:[eE][-+]?\d+)?)$)[^\s,"\[{<>#$][^,"]*(?<! )'
 )
 _KEY = re.compile(r"\w[\w ()/$@%-]*(?<! )")
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -30,7 +23,7 @@ quoted = json.encoder.encode_basestring
 def read(text: str) -> list[Value]:
     """Every document in the text. Raises ValueError if there is anything else."""
     decoder = json.JSONDecoder(
-        parse_int=Number, parse_float=Number, parse_constant=Number, object_pairs_hook=_object
+        parse_int=str.encode, parse_float=str.encode, parse_constant=str.encode, object_pairs_hook=_object
     )
     documents, at, end = [], int(text.startswith("\ufeff")), len(text.rstrip())
     while at < end:
@@ -51,7 +44,7 @@ def _object(pairs: list[tuple[str, Value]]) -> dict[str, Value]:
 
 def compact(value: Value) -> str:
     if isinstance(value, Number):
-        return value.text
+        return value.decode()
     if isinstance(value, str):
         return quoted(value)
     if isinstance(value, list):
@@ -63,6 +56,8 @@ def compact(value: Value) -> str:
 
 def cell(value: Value) -> str:
     """A string goes without quotes wherever it cannot be taken for anything else."""
+    if isinstance(value, Number):
+        return value.decode()
     if isinstance(value, str) and value.isprintable() and _WORD.fullmatch(value):
         return value
     return compact(value)

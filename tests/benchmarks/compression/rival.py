@@ -1,0 +1,37 @@
+"""Runs Headroom in an environment of its own: [text, query] pairs in, [output, CPU seconds] pairs out."""
+
+import contextlib
+import json
+import os
+import sys
+import time
+
+# By default it uploads usage and downloads models. It reads these as it is imported.
+OFFLINE = {
+    "HEADROOM_OFFLINE": "1",
+    "HEADROOM_BEACON": "off",
+    "HEADROOM_TELEMETRY": "off",
+    "HEADROOM_UPDATE_CHECK": "off",
+    "HEADROOM_BINARIES_OFFLINE": "1",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "HF_HUB_OFFLINE": "1",
+}
+
+
+def run(jobs):
+    os.environ.update(OFFLINE)
+    from headroom.transforms.content_router import ContentRouter, ContentRouterConfig
+
+    # Its code compressor is off unless asked for.
+    router = ContentRouter(ContentRouterConfig(enable_code_aware=True))
+    router.compress(jobs[0][0] + "\n")
+    for text, query in jobs:
+        start = time.process_time()
+        output = router.compress(text, context=query or "", question=query).compressed
+        yield output, time.process_time() - start
+
+
+if __name__ == "__main__":
+    with contextlib.redirect_stdout(sys.stderr):
+        results = list(run(json.load(sys.stdin)))
+    json.dump(results, sys.stdout)
