@@ -3,12 +3,16 @@
 import functools
 import re
 from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from turbohtml import Element, Node, Text
 
-SHORTEST = 400  # with less prose than this, a page is not treated as an article
+SHORTEST = 300  # with less prose than this, a page is not treated as an article
 LABEL = 40  # a block of fewer characters is more likely a label than a sentence
+WORTH_WIDENING = 1.15  # what a parent must add to the score: less is a byline or a plug
 
+_CONTAINERS = frozenset({"div", "section", "article", "main", "form", "tr"})
 _BLOCKS = frozenset(
     "body div p section article main header footer aside form center ul ol li dl dt dd table tr pre"
     " blockquote figure figcaption details h1 h2 h3 h4 h5 h6".split()
@@ -27,19 +31,36 @@ _TAXONOMY = re.compile(r"(?:^| )(?:tag|category|has|with|no)-\S*")
 _WIDE = re.compile(r"[\u2e80-\ud7ff]+")
 
 
+class _Weights(NamedTuple):
+    """For each block, in characters. All but `own` include the blocks within it."""
+
+    scores: dict[Node, float]
+    own: Counter[Node]
+    prose: Counter[Node]
+    links: Counter[Node]
+
+
 def article_body(page: Element, declared: bool) -> Element | None:
     """Changes `page`. Unless it is `declared` to be an article, it may as well be a thread or a listing."""
-    clutter = [element for element in page.iter_elements() if _is_clutter(element)]
-    _, prose, _ = _weigh(page)
-    _drop_clutter(page, clutter, prose)
-    scores, kept, links = _weigh(page)
-    best = max(scores, key=scores.__getitem__, default=page)
-    if not isinstance(best, Element) or kept[best] < SHORTEST:
-        return None
-    if not declared and (kept[best] < prose[page] / 3 or _has_peers(best)):
+    clutter = {element for element in page.iter_elements() if _is_clutter(element)}
+    before = _weigh(page)
+    heart = _heart(page, before.own, clutter)
+    # A wrapper with a name such as "sidebar-layout" holds the article itself.
+    line = [heart, *(parent for parent in heart.ancestors if isinstance(parent, Element))]
+    for element in clutter.union(_teasers(page, heart)).difference(line):
+        if not (element.select_one("blockquote") and heart in element.ancestors):  # an embedded post
+            element.extract()
+    weights = _weigh(page)
+    best = heart
+    for wider in line:
+        if weights.scores.get(wider, 0) > max(weights.scores.get(best, 0), 0) * WORTH_WIDENING:
+            best = wider
+    size = sum(map(_weight, best.stripped_strings))
+    if size < SHORTEST or (not declared and (size < before.prose[page] / 3 or _has_peers(best))):
         return None
     for block in best.select("div, section, ul, ol, p, li, h2, h3, h4, h5, h6"):
-        if links[block] > 3 * kept[block] and link_share(block) > 0.75 and not _is_reference(block):
+        linked = weights.links[block] > 3 * weights.prose[block] and link_share(block) > 0.75
+        if linked and not _is_reference(block):
             block.extract()
     return best
 
@@ -64,26 +85,28 @@ def _has_peers(element: Element) -> bool:
     return False
 
 
-def _drop_clutter(page: Element, clutter: list[Element], prose: Counter[Node]) -> None:
-    """A wrapper named "with-sidebar" holds the article itself, so the parents of most of the prose stay."""
-    own: Counter[Node] = Counter()
-    doubt: dict[Node | None, float] = {page: 1}
-    marked = set(clutter)
+def _heart(page: Element, own: Counter[Node], clutter: set[Element]) -> Element:
+    """The element with the most paragraphs of its own. Those within clutter, such as comments, count less."""
+    trust: dict[Node | None, float] = {page: 1}
+    held: dict[Element, float] = {page: own[page]}
     for element in page.iter_elements():
         parent = element.parent
-        doubt[element] = doubt[parent] * (_doubt(element) if element in marked else 1)
-        if parent and element.tag not in {"div", "section", "article", "main", "form"}:
-            own[parent] += prose[element]
-        elif parent:
-            own[element] += prose[element] - sum(prose[child] for child in element)
-    heart = max(own, key=lambda element: own[element] * doubt[element], default=page)
-    safe = {heart, *heart.ancestors}
-    for element in clutter:
-        if element not in safe:
-            element.extract()
+        trust[element] = trust[parent] * (_trust(element) if element in clutter else 1)
+        if own[element] and isinstance(parent, Element):
+            holder = element if element.tag in _CONTAINERS else parent
+            held[holder] = held.get(holder, 0) + own[element] * trust[element]
+    return max(held, key=held.__getitem__)
 
 
-def _doubt(element: Element) -> float:
+def _teasers(page: Element, heart: Element) -> Iterator[Element]:
+    """Summaries of other pages, which read like prose but stand apart and have a link for a headline."""
+    inside = set(heart.select("li, article"))
+    for item in page.select("li, article"):
+        if item not in inside and item.select_one("a img, a :is(h2, h3, h4), :is(h2, h3, h4) a[href]"):
+            yield item
+
+
+def _trust(element: Element) -> float:
     return 0.2 if "comment" in f"{element.attr('class')} {element.attr('id')}".lower() else 0.7
 
 
@@ -102,8 +125,7 @@ def _names_clutter(names: str | None) -> bool:
     return bool(names and _CLUTTER.search(_WORD_BREAK.sub("-", _TAXONOMY.sub("", names)).lower()))
 
 
-def _weigh(page: Element) -> tuple[dict[Node, float], Counter[Node], Counter[Node]]:
-    """For each block with all that is in it: its score, its characters of prose, and those of links."""
+def _weigh(page: Element) -> _Weights:
     plain: Counter[Node] = Counter()
     links: Counter[Node] = Counter()
     blocks: list[tuple[Element, Element]] = []
@@ -128,11 +150,12 @@ def _weigh(page: Element) -> tuple[dict[Node, float], Counter[Node], Counter[Nod
             scores[block] = words / 2
         else:
             scores[block] = -(words + linked_words + (10 if words or linked_words else 0))
+    own = prose.copy()
     for block, parent in reversed(blocks):
         scores[parent] += scores[block]
         prose[parent] += prose[block]
         links[parent] += links[block]
-    return scores, prose, links
+    return _Weights(scores, own, prose, links)
 
 
 def _weight(text: str) -> int:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from turbohtml import Document, Element
 
-from flowstone.compress.markdown import to_markdown, to_text
+from flowstone.compress.markdown import headed, tidy, to_markdown, to_text
 from flowstone.compress.region import main_region
 from flowstone.sanitize.parse import parse_markup
 from flowstone.urls.identity import resolve
@@ -18,16 +18,10 @@ class MainContent:
     title: str
     _region: Element
     _heading: str  # an article's headline, where it stands outside the body
-    _base: str | None
 
     @cached_property
     def markdown(self) -> str:
-        return to_markdown(self._region, self._heading, self._base)
-
-    @cached_property
-    def titled(self) -> str:
-        """The Markdown under the page's title, for a reader who is given nothing else."""
-        return to_markdown(self._region, self._heading or self.title, self._base)
+        return headed(self._heading, to_markdown(self._region))
 
     @cached_property
     def text(self) -> str:
@@ -41,8 +35,9 @@ def main_content(html: str | bytes, url: str | None = None) -> MainContent:
 
 def content_of(document: Document, url: str | None) -> MainContent:
     region, heading = main_region(document)
-    title = document.select_one("head > title") or document.select_one("h1")
-    return MainContent(" ".join(title.text.split()) if title else "", region, heading, _base(document, url))
+    title = document.select_one("title:not(svg *)") or document.select_one("h1")
+    name = " ".join(title.text.split()) if title else ""
+    return MainContent(name, tidy(region, _base(document, url)), heading)
 
 
 def _base(document: Document, url: str | None) -> str | None:

@@ -1,6 +1,5 @@
 """Writes a region of a page as Markdown or as text. What was text on the page stays text."""
 
-import copy
 import functools
 import itertools
 import re
@@ -19,34 +18,46 @@ _LANGUAGE = re.compile(
     r"(?:^| )(?:language-|lang-|highlight-(?:source-)?|brush: ?|sourceCode )([\w+#-]{1,30})"
 )
 _NO_LANGUAGE = frozenset({"default", "none", "text", "plain", "plaintext", "rouge"})
-_INNER_UNDERSCORE = re.compile(r"\\_(?<=[^\W_]\\_)(?=[^\W_])")
+_NEEDLESS = (
+    ("\\_", re.compile(r"\\_(?<=[^\W_]\\_)(?=[^\W_])"), "_"),
+    ("&#160;", re.compile(r"&#160;(?<=[\w.,:]&#160;)"), " "),
+)
+
+
+def tidy(region: Element, base: str | None) -> Element:
+    """Changes `region` into what Markdown can hold."""
+    region.tag = "div"
+    _images(region, base)
+    _links(region, base)
+    if tables := region.select("table"):
+        for table in tables:
+            _table(table)
+        for block in region.select("td pre, th pre"):
+            block.tag = "code"
+    _code(region)
+    # Emphasis on part of a signature would come out as HTML tags.
+    return region.strip_tags("dt em")
 
 
 def to_text(region: Element) -> str:
-    root = copy.deepcopy(region)
-    for link in root.select("a[href*='#']"):
-        if link.text.strip() in _PERMALINKS:
-            link.extract()
-    for row in root.select("pre br"):
-        row.replace_with(Text("\n"))
-    return root.to_text(_PLAIN).strip()
+    return region.to_text(_PLAIN).strip()
 
 
-def to_markdown(region: Element, heading: str, base: str | None) -> str:
-    root = Element("div", children=[Element("h1", children=[Text(heading)])] if heading else [])
-    root.append(copy.deepcopy(region))
-    _images(root, base)
-    _links(root, base)
-    _code(root)
-    for table in root.select("table"):
-        _table(table)
-    # Emphasis on part of a signature, or around other emphasis, would come out as HTML tags.
-    root.strip_tags("dt em, dt strong")
-    markdown = root.to_markdown(_STYLE)
-    # In snake_case an underscore means nothing to Markdown, and its escape would defeat a search.
-    return markdown if "\\_" not in markdown or "\\_" in root.text else _INNER_UNDERSCORE.sub("_", markdown)
+def to_markdown(region: Element) -> str:
+    markdown = region.to_markdown(_STYLE)
+    # These escapes change nothing for a reader, and defeat a search. They go unless the page itself spells them.
+    for spelling, escape, plain in _NEEDLESS:
+        if spelling in markdown and spelling not in region.text:
+            markdown = escape.sub(plain, markdown)
+    return markdown
 
 
+def headed(heading: str, markdown: str) -> str:
+    line = to_markdown(Element("h1", children=[Text(heading)])) if heading else ""
+    return f"{line}\n\n{markdown}".strip("\n")
+
+
+@functools.lru_cache(1024)  # A page links to many places in the same few pages.
 def _target(href: str, base: str | None) -> str | None:
     """None for a script, for inline data, and for any scheme but those of the web, mail and telephone."""
     if href.startswith(("mailto:", "tel:")):
@@ -65,19 +76,24 @@ def _images(root: Element, base: str | None) -> None:
 def _links(root: Element, base: str | None) -> None:
     for link in root.select("a[href]"):
         href, words = (link.attr("href") or "").strip() or "#", link.text.strip()
-        if (not words or "#" in href) and words in _PERMALINKS and not link.select_one("img"):
+        page, mark, fragment = href.partition("#")
+        if (not words or mark) and words in _PERMALINKS and not link.select_one("img"):
             link.replace_with(Text(" " if link.text.isspace() else ""))
-        elif not href.startswith("#") and (target := _target(href, base)):
-            link.attrs["href"] = target
-            link.attrs.pop("title", None)
+        elif page and (target := _target(page, base)):
+            attributes = link.attrs
+            attributes["href"] = target + mark + fragment
+            if "title" in attributes:
+                del attributes["title"]
         else:
             link.tag = "span"
 
 
 def _code(root: Element) -> None:
-    for element in root.select("tt, samp, :is(td, th) pre:not(table:not(:has(th)) pre)"):
+    for element in root.find_all(["tt", "samp"]):
         element.tag = "code"
     for block in root.select("pre"):
+        for line_break in block.select("br"):
+            line_break.replace_with(Text("\n"))
         code = block.select_one("code")
         near = [*([code] if code else []), block, *itertools.islice(block.ancestors, 2)]
         language = next(filter(None, (_language(e) for e in near if isinstance(e, Element))), "")
@@ -104,7 +120,7 @@ def _table(table: Element) -> None:
     if (
         table.attr("role") == "presentation"
         or max(map(len, cells), default=0) < 2
-        or table.select_one("table, pre, h1, h2, h3")
+        or table.select_one("table, h1, h2, h3" if table.select_one("th") else "table, pre, h1, h2, h3")
     ):
         for element in [table, *table.select(":scope > :is(thead, tbody, tfoot)"), *rows]:
             element.tag = "div"

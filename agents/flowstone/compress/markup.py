@@ -5,6 +5,7 @@ import re
 from flowstone.compress import prose
 from flowstone.compress.ask import Ask, Shrunk
 from flowstone.compress.content import main_content
+from flowstone.compress.markdown import headed
 
 _GLANCE = 20_000  # characters
 _SOURCE_ENDINGS = tuple(
@@ -48,8 +49,8 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
     content = main_content(text, ask.url)
     if not (markdown := content.markdown):
         return None  # All that the page has is in its scripts and attributes.
-    if content.title and not markdown.startswith("#"):
-        markdown = content.titled
+    if not _MARKDOWN.search(markdown, 0, 500):
+        markdown = headed(content.title, markdown)
     if part := prose.shrink(markdown, ask):
         return Shrunk(part.text, f"markup and {part.omitted}")
     return Shrunk(markdown, "markup and all but the main content")

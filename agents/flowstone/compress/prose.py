@@ -9,10 +9,9 @@ from flowstone.compress.prose_scores import centrality, relevance, scaled, terms
 from flowstone.compress.prose_units import Unit, cut, join
 from flowstone.settings import Settings
 
-SHARE = 0.24  # of the text's tokens, at most, unless a budget is given
+SHARE = 0.32  # of the text's tokens, at most, unless a budget is given
 FEWEST, MOST = 120, 4000  # bounds on that, in tokens
-WEAKEST = 0.3  # beside the best sentence's score of 1
-MARKER = 40  # tokens that a budget must leave for the router's marker
+WEAKEST = 0.33  # beside the best sentence's score of 1
 
 
 def recognizes(text: str, ask: Ask) -> bool:
@@ -38,7 +37,7 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
         general = _for_summary(pieces, units)
         if any(scores):
             general = [score + rest / 100 for score, rest in zip(scores, general, strict=True)]
-        kept = _fill(_best_first(general), pieces, units, ask.budget - MARKER, at_least_one=False)
+        kept = _fill(_best_first(general), pieces, units, ask.budget, at_least_one=False)
     if len(kept) == len(units):
         return None
     return Shrunk(join(text, units, kept), f"{len(units) - len(kept):,} of {len(units):,} sentences")

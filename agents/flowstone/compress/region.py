@@ -6,9 +6,10 @@ the running text and leave the rest.
 
 import copy
 import functools
+import itertools
 import re
 
-from turbohtml import Document, Element
+from turbohtml import Document, Element, Text
 
 from flowstone.compress.article import article_body, link_share
 
@@ -41,28 +42,32 @@ _MANY_SCRIPTS = 15
 def main_region(document: Document) -> tuple[Element, str]:
     """The region, and the page's headline if the region lacks it."""
     body = document.select_one("body") or Element("body")
-    types = _schema_types(document)
-    if not types & _NOT_ARTICLES:
-        declared = any(name.endswith(("Article", "BlogPosting")) for name in types)
-        declared = declared or document.select_one(_ARTICLE_MARKS) is not None
-        if declared or _is_busy(document):
-            page = _readable(body)
-            heading = _headline(page, document)
-            if article := article_body(page, declared):
-                return article, heading
-    marked = [main for main in body.select("main:not([hidden]), [role=main]") if main.select_one("*")]
-    region = _readable(
-        max(marked, key=lambda main: len(main.text)) if len(marked) > 1 else (marked or [body])[0]
-    )
-    if marked and any(region.stripped_strings):
+    marked = body.select("main:not([hidden]), [role=main]")
+    main = max(marked, key=_length) if len(marked) > 1 else next(iter(marked), None)
+    # Manuals often call every page an article, and their short lines and lists of links are content.
+    if not (main and main.select_one("pre")) and (found := _article(document, body)):
+        return found
+    if main and any((region := _readable(main)).stripped_strings):
         return region, ""
-    return _without_furniture(_readable(body) if marked else region), ""
+    return _without_furniture(_readable(body)), ""
+
+
+def _article(document: Document, body: Element) -> tuple[Element, str] | None:
+    types = _schema_types(document)
+    declared = any(name.endswith(("Article", "BlogPosting")) for name in types)
+    declared = declared or document.select_one(_ARTICLE_MARKS) is not None
+    if types & _NOT_ARTICLES or not (declared or _is_busy(document)):
+        return None
+    page = _readable(body)
+    heading = _headline(page, document)
+    article = article_body(page, declared)
+    return (article, heading) if article else None
 
 
 def _schema_types(document: Document) -> set[str]:
     scripts = document.select("script[type='application/ld+json']")
     types = {name for script in scripts for name in _SCHEMA_TYPE.findall(script.text)}
-    items = document.select("[itemtype]")
+    items = document.select("[itemtype]:not(article *)")
     return types | {(item.attr("itemtype") or "").rpartition("/")[2] for item in items}
 
 
@@ -103,6 +108,11 @@ def _without_furniture(region: Element) -> Element:
             and not part.select_one("h1, pre")
         ):
             part.extract()
+    before_words = itertools.takewhile(
+        lambda n: not isinstance(n, Text) or n.data.isspace(), region.descendants
+    )
+    for logo in [node for node in before_words if isinstance(node, Element) and node.matches("a img")]:
+        logo.extract()
     return region
 
 
