@@ -7,6 +7,8 @@ SOURCES := schemas streams agents infra
 TOOLS := chromium:chromium zimcheck:zim-tools kiwix-serve:kiwix-tools kcat:kcat wget:wget npm:npm
 # The S3 server of the tests, which Debian does not package.
 WEED := .tools/seaweedfs/bin/weed
+# The sentence encoder of the tests, which reach no network themselves.
+ENCODER := .tools/encoder/onnx/model_quantized.onnx
 
 # The URL travels in the environment, unexpanded, so neither make nor the shell reads it as code.
 unexport URL
@@ -50,7 +52,7 @@ docs: .venv/installed
 	$(BIN)/python -m flowstone.cli.reference > docs/cli.md
 	$(BIN)/python -m flowstone.events.publish schemas/json
 
-tools: $(WEED)
+tools: $(WEED) $(ENCODER)
 	@missing=; for tool in $(TOOLS); do \
 	  command -v "$${tool%:*}" >/dev/null || missing="$$missing $${tool#*:}"; done; \
 	[ -z "$$missing" ] || { $(apt_install); }
@@ -61,6 +63,11 @@ $(WEED):
 	@micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/seaweedfs" --override-channels \
 	  --channel conda-forge 'seaweedfs>=4.18,<5' && [ -x $@ ] \
 	  || { echo "micromamba could not install seaweedfs from conda-forge into .tools." >&2; exit 1; }
+
+$(ENCODER): | .venv/installed-dev
+	@$(BIN)/hf download --quiet Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx \
+	  --local-dir .tools/encoder >/dev/null \
+	  || { echo "The tests need Xenova/all-MiniLM-L6-v2, which Hugging Face did not deliver." >&2; exit 1; }
 
 $(BIN)/pip:
 	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
