@@ -14,6 +14,7 @@ from flowstone.cli.export import export
 from flowstone.cli.importing import import_file
 from flowstone.cli.mcp import mcp
 from flowstone.cli.open import open_archive
+from flowstone.cli.proxy import proxy
 from flowstone.cli.query import query
 from flowstone.cli.rebuild import rebuild
 from flowstone.cli.replay import replay
@@ -52,6 +53,7 @@ def build() -> typer.Typer:
     app.command()(retrieve)
     app.command()(shell)
     app.command()(dashboard)
+    app.command()(proxy)
     app.command()(mcp)
     return app
 

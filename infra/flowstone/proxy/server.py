@@ -1,0 +1,130 @@
+"""The proxy's server: who may use it, which requests are rewritten, and the count of tokens saved."""
+
+import asyncio
+import logging
+import os
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import aiohttp
+from aiohttp import web
+
+from flowstone.events.errors import InputError
+from flowstone.proxy import wire
+from flowstone.proxy.chat import Chat
+from flowstone.proxy.dialect import Dialect
+from flowstone.proxy.messages import Messages
+from flowstone.proxy.relay import Relay, refusal
+from flowstone.proxy.responses import Responses
+from flowstone.proxy.rewrite import Plan, Rewriter
+from flowstone.viewer.server import ADDRESS, LOCAL_HOST
+
+STATS = "/flowstone/stats"
+CONNECT_TIMEOUT = 30  # A reply may take as long as the client waits.
+
+_COUNTS = ("/messages/count_tokens", "/responses/input_tokens")
+_ROUTES: dict[str, type[Dialect]] = {
+    "/messages": Messages,
+    "/messages/count_tokens": Messages,
+    "/chat/completions": Chat,
+    "/responses": Responses,
+    "/responses/input_tokens": Responses,
+}
+
+log = logging.getLogger(__name__)
+
+
+class Proxy:
+    """With no `upstream`, each request goes to the provider whose API it speaks."""
+
+    def __init__(self, rewriter: Rewriter, upstream: str | None) -> None:
+        self._rewriter, self._upstream = rewriter, upstream
+        self.totals = Counter(requests=0, tokens_before=0, tokens_after=0, tokens_saved=0)
+
+    @asynccontextmanager
+    async def listening(self, port: int) -> AsyncIterator[str]:
+        """Gives the address. Port 0 takes any free one."""
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        )
+        # aiohttp's own log quotes a malformed header, which may be a key.
+        silent = logging.Logger("aiohttp", logging.CRITICAL)
+        server = web.Server(
+            self._handle, handler_cancellation=True, auto_decompress=False, access_log=None, logger=silent
+        )
+        runner = web.ServerRunner(server, shutdown_timeout=1)
+        await runner.setup()
+        try:
+            try:
+                await web.TCPSite(runner, ADDRESS, port).start()
+            except OSError as error:
+                cause = os.strerror(error.errno or 0)
+                raise InputError(f"Cannot listen on port {port}: {cause}. Try another --port.") from None
+            yield f"http://{ADDRESS}:{runner.addresses[0][1]}"
+        finally:
+            await runner.cleanup()
+            await self._session.close()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        route = next((route for route in _ROUTES if request.path.endswith(route)), "")
+        if "/threads/" in request.path:  # OpenAI has a /messages too
+            route = ""
+        is_anthropic = "anthropic-version" in request.headers or route.startswith("/messages")
+        if _is_from_a_page(request):
+            return refusal(
+                403, "answers only to 127.0.0.1 and localhost, and never to a web page.", is_anthropic
+            )
+        if request.path == STATS:
+            return web.json_response(self.totals)
+        if request.headers.get("Upgrade", "").lower() == "websocket":
+            return refusal(426, "carries no WebSockets. Use HTTP.", is_anthropic)
+        if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        upstream = self._upstream or (wire.ANTHROPIC if is_anthropic else wire.OPENAI)
+        url = wire.target(upstream, request.rel_url.raw_path_qs, route)
+        relay = Relay(self._session, request, url, is_anthropic)
+        body = bytearray()
+        while len(body) <= wire.LARGEST and (chunk := await request.content.readany()):
+            body += chunk
+        if len(body) > wire.LARGEST:
+            return await relay.unchanged(_continued(bytes(body), request))
+        plan = None
+        if route and request.method == "POST":
+            encoding = request.headers.get("Content-Encoding", "")
+            plan = await asyncio.to_thread(self._plan, route, bytes(body), encoding)
+        if not plan:
+            return await relay.unchanged(bytes(body))
+        if route not in _COUNTS:
+            self._count(route, plan)
+        return await relay.rewritten(plan, self._rewriter)
+
+    def _plan(self, route: str, body: bytes, encoding: str) -> Plan | None:
+        try:
+            return self._rewriter.plan(_ROUTES[route](), wire.decoded(body, encoding))
+        except Exception as error:  # The upstream is the judge of a request that cannot be read here.
+            log.warning("%s: sent unchanged, because it could not be read (%s).", route, type(error).__name__)
+            return None
+
+    def _count(self, route: str, plan: Plan) -> None:
+        before, after = plan.tokens_before, plan.tokens_after
+        self.totals.update(requests=1, tokens_before=before, tokens_after=after, tokens_saved=before - after)
+        if before:
+            log.info(
+                f"{route}: {before:,} tokens became {after:,}; {self.totals['tokens_saved']:,} saved so far."
+            )
+
+
+def _is_from_a_page(request: web.BaseRequest) -> bool:
+    headers = request.headers
+    is_local = LOCAL_HOST.fullmatch(headers.get("Host", ""))
+    return not is_local or "Origin" in headers or headers.get("Sec-Fetch-Site", "none") != "none"
+
+
+async def _continued(start: bytes, request: web.BaseRequest) -> AsyncIterator[bytes]:
+    yield start
+    async for chunk in request.content.iter_any():
+        yield chunk

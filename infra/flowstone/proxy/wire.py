@@ -1,0 +1,81 @@
+"""HTTP on either side of the proxy: where a request goes, which headers cross, encodings and events."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
+
+import zstandard
+from multidict import CIMultiDict
+from yarl import URL
+
+from flowstone.proxy.splice import Json, dumped, encoded
+
+ANTHROPIC = "https://api.anthropic.com/v1"
+OPENAI = "https://api.openai.com/v1"
+
+# Above what either provider takes. A larger body is streamed through as it is.
+LARGEST = 64_000_000
+
+_HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "host", "expect"}
+_CLIENT_VERSION = re.compile(r"^(?:/v1)+(?=[/?]|$)")
+_VERSIONED = re.compile(r"/v\d\w*(?:/openai)?$")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+
+
+def target(upstream: str, path: str, route: str) -> URL:
+    """`path` is as it was sent, with its query. Either it or `upstream` may hold the API's version.
+
+    `route` is the path's end, such as /responses, if the proxy knows that API.
+    """
+    base = URL(upstream)
+    prefix = base.raw_path.rstrip("/")
+    if _VERSIONED.search(prefix):
+        path = _CLIENT_VERSION.sub("", path)
+    elif route and (path.startswith("/v1/") or (not prefix and path.startswith(route))):
+        path = "/v1" + _CLIENT_VERSION.sub("", path)
+    return URL(f"{base.origin()}{prefix}{path}", encoded=True)
+
+
+def crossing(headers: Mapping[str, str], *dropped: str) -> CIMultiDict[str]:
+    named = (name.strip() for name in headers.get("Connection", "").lower().split(","))
+    left = {*_HOP_BY_HOP, *named, *dropped, "proxy-authorization", "proxy-connection"}
+    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in left)
+
+
+def decoded(body: bytes, encoding: str) -> str:
+    """Raises if the body is not what it says, or unpacks to more than `LARGEST`."""
+    match encoding.lower():
+        case "gzip":
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(LARGEST + 1)
+        case "deflate":
+            body = zlib.decompressobj().decompress(body, LARGEST + 1)
+        case "zstd":
+            body = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(LARGEST + 1)
+    if len(body) > LARGEST:
+        raise ValueError("too large")
+    return body.decode("utf-8-sig")
+
+
+async def frames(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    """Each server-sent event as soon as it is whole, with its blank line."""
+    held = bytearray()
+    async for chunk in chunks:
+        searched = max(len(held) - 2, 0)
+        held += chunk
+        while found := _BLANK_LINE.search(held, searched):
+            yield bytes(held[: found.end()])
+            del held[: found.end()]
+            searched = 0
+    if held:
+        yield bytes(held)
+
+
+def data_of(frame: bytes) -> bytes:
+    return b"\n".join(line[5:] for line in frame.splitlines() if line.startswith(b"data:"))
+
+
+def framed(event: Json) -> bytes:
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return encoded(f"{name}data: {dumped(event)}\n\n")

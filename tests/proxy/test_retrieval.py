@@ -1,0 +1,159 @@
+"""The retrieve tool, as the official SDKs see it. They load slowly, so only the tests here import them."""
+
+import json
+import ssl
+
+import pytest
+from aiohttp import web
+from tests.support.provider import PATHS, exchange, history, results
+
+from flowstone.proxy.relay import MOST_RETRIEVALS
+from flowstone.proxy.retrieval import NAME, answer
+
+streamed_or_not = pytest.mark.parametrize("stream", [False, True])
+every_api = pytest.mark.parametrize("api", PATHS)
+
+
+def ask(url, api, stream, request):
+    """The reply's text, its calls, its stop reason and its usage, and the reply itself."""
+    if api == "messages":
+        import anthropic as sdk
+    else:
+        import openai as sdk
+    # Loading the certificates takes longer than a test.
+    http = sdk.DefaultHttpxClient(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), trust_env=False)
+    options = {"api_key": "sk-secret", "max_retries": 0, "http_client": http}
+    if api == "messages":
+        endpoint = sdk.Anthropic(base_url=url, **options).messages
+    else:
+        client = sdk.OpenAI(base_url=f"{url}/v1", **options)
+        endpoint = client.responses if api == "responses" else client.chat.completions
+    if stream and api == "chat":  # whose helper takes only strict tools
+        request = {"model": "m", "messages": request["messages"], "extra_body": {"tools": request["tools"]}}
+    with http:
+        if stream:
+            with endpoint.stream(**request) as events:
+                assert all(
+                    f'"{NAME}"' not in event.to_json(warnings=False) or NAME in str(request["tools"])
+                    for event in events
+                )
+                final = {"messages": "message", "chat": "completion", "responses": "response"}[api]
+                reply = getattr(events, f"get_final_{final}")()
+        else:
+            reply = endpoint.create(**request)
+    if api == "chat":
+        (choice,), usage = reply.choices, (reply.usage.prompt_tokens, reply.usage.completion_tokens)
+        calls = [
+            (c.id, c.function.name, json.loads(c.function.arguments)) for c in choice.message.tool_calls or ()
+        ]
+        assert choice.finish_reason == ("tool_calls" if calls else "stop")
+        return choice.message.content or "", calls, usage, reply
+    usage = (reply.usage.input_tokens, reply.usage.output_tokens)
+    if api == "responses":
+        assert len(reply.tools) == len(request["tools"])
+        calls = [
+            (c.call_id, c.name, json.loads(c.arguments)) for c in reply.output if c.type == "function_call"
+        ]
+        return reply.output_text, calls, usage, reply
+    calls = [(block.id, block.name, block.input) for block in reply.content if block.type == "tool_use"]
+    assert reply.stop_reason == ("tool_use" if calls else "end_turn")
+    return "".join(block.text for block in reply.content if block.type == "text"), calls, usage, reply
+
+
+@every_api
+@streamed_or_not
+def test_model_gets_the_original_and_the_client_sees_one_reply(api, stream, start, provider, rows, ref):
+    theirs = ("b", "look", {"page": 2})
+    provider.script = [["Let me see. ", ("a", NAME, {"ref": ref})], ["Found.", theirs]]
+    assert ask(start(), api, stream, history(api, rows))[:3] == ("Let me see. Found.", [theirs], (20, 10))
+    first, second = map(results, provider.requests)
+    assert ref in first["call_0"] and len(first["call_0"]) < len(rows) / 2
+    assert second == first | {"a": rows}
+    assert b"Let me see. " in provider.bodies[1]
+
+
+@every_api
+@streamed_or_not
+def test_call_beside_the_clients_is_answered_on_the_next_turn(api, stream, start, provider, rows, ref):
+    theirs = ("b", "look", {"page": 2})
+    provider.script = [[("a", NAME, {"ref": ref}), theirs]]
+    request = history(api, rows)
+    assert ask(start(), api, stream, request)[:3] == ("", [theirs], (10, 5))
+    request["input" if api == "responses" else "messages"] += exchange(api, "b", "page two")
+    ask(start(), api, stream, request)
+    result = results(provider.requests[1])["b"]
+    assert result.startswith("page two") and result.endswith(rows)
+
+
+@every_api
+@streamed_or_not
+def test_rounds_are_bounded(api, stream, start, provider, rows, ref):
+    provider.script = [[(f"a{n}", NAME, {"ref": ref, "lines": "1"})] for n in range(9)]
+    request = history(api, rows)
+    assert ask(start(), api, stream, request)[:2] == ("", [])
+    assert len(provider.requests) == MOST_RETRIEVALS + 1
+    assert len(provider.requests[-1]["tools"]) == 1
+
+
+@every_api
+def test_clients_tool_of_the_same_name_stays_its_own(api, start, provider):
+    provider.script = [[("a", NAME, {})]]
+    assert ask(start(), api, False, history(api, tool=NAME))[1] == [("a", NAME, {})]
+    assert f"{NAME}_2" in str(provider.requests[0]["tools"][1])
+
+
+@streamed_or_not
+def test_thinking_reaches_both_sides_with_its_signature(stream, start, provider, rows, ref):
+    thought = {"type": "thinking", "thinking": "Hm, é.", "signature": "c2ln"}
+    provider.script = [[thought, ("a", NAME, {"ref": ref})]]
+    reply = ask(start(), "messages", stream, history("messages", rows))[3]
+    assert reply.content[0].to_dict() == thought == provider.requests[1]["messages"][-2]["content"][0]
+
+
+@streamed_or_not
+def test_chain_of_responses_goes_on_from_the_last_round(stream, start, provider, rows, ref):
+    provider.script = [
+        [("a", NAME, {"ref": ref})],
+        [("b", NAME, {"ref": ref, "chars": "1-9"}), ("c", "look", {})],
+    ]
+    request = history("responses", rows)
+    reply = ask(start(), "responses", stream, request)[3]
+    request |= {"previous_response_id": reply.id, "input": exchange("responses", "c", rows)[1:]}
+    ask(start(keep=("look",)), "responses", stream, request)
+    assert provider.requests[2]["previous_response_id"] == "reply_2"
+    assert results(provider.requests[2]) == {"c": rows, "b": rows[:9]}
+
+
+@pytest.mark.parametrize("api", ["messages", "chat"])
+@streamed_or_not
+def test_error_in_a_later_round_reaches_the_client(api, stream, start, provider, rows, ref):
+    async def overloaded(_):
+        return web.json_response({"error": {"type": "overloaded_error", "message": "Too busy"}}, status=529)
+
+    provider.script = [[("a", NAME, {"ref": ref})], overloaded]
+    with pytest.raises(Exception, match="Too busy"):
+        ask(start(), api, stream, history(api, rows))
+
+
+def test_original_of_another_conversation_is_refused(start, provider, originals, rows):
+    provider.script = [[("a", NAME, {"ref": (other := originals.put(b"private"))})]]
+    ask(start(), "chat", False, history("chat", rows, f"[omitted 9 lines; flowstone retrieve {other}]"))
+    assert results(provider.requests[1])["a"].startswith("Error: no text in this conversation")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"lines": "2-3", "search": "", "chars": None}, "two\nthree\n"),
+        ({"lines": [2, 3]}, "two\nthree\n"),
+        ({"lines": 2}, "two\n"),
+        ({"lines": "3-"}, "three\n"),
+        ({"search": "thr"}, "three"),
+        ({"lines": "some"}, "Error: 'some' is not a range"),
+        ({"lines": "1", "search": "x"}, "Error: Give only one"),
+    ],
+)
+def test_tool_gives_a_part_or_explains_the_mistake(arguments, expected, originals):
+    ref = originals.put(b"one\ntwo\nthree\n")
+    given = answer({"ref": ref} | arguments, [ref], originals)
+    assert expected in given and "one\n" not in given
