@@ -7,7 +7,7 @@ from flowstone.events.derived import Digest, Removal
 from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted, CrawlStarted
 from flowstone.materialize.tables import TABLES
-from flowstone.materialize.writer import PartWriter
+from flowstone.materialize.writer import TableWriter
 from flowstone.mcp import sealed, sql
 from flowstone.mcp.index import Index
 from flowstone.storage.files import Storage
@@ -31,7 +31,7 @@ def crawl(storage, name, at, texts, *more):
     digests = [
         make(Digest, key, name, markdown=text, content_sha256=text[:64]) for key, text in texts.items()
     ]
-    PartWriter(storage).write([make(CrawlStarted, "", name, at=at), *digests, *more])
+    TableWriter(storage).write([make(CrawlStarted, "", name, at=at), *digests, *more])
 
 
 def found(tools, query, **arguments):
@@ -70,12 +70,12 @@ def test_search_follows_snapshots_and_indexes_each_text_once(tools, storage, mon
     assert found(tools, "low", crawl_id="z") == {"changed": "«low» tide"}
     assert tools("read", url=SEED + "changed") == "high tide"
     assert tools("read", url=SEED + "changed", crawl_id="z") == "low tide"
-    PartWriter(storage).write([CrawlDeleted(id="d", crawl_id="a", at=3)])
+    TableWriter(storage).write([CrawlDeleted(id="d", crawl_id="a", at=3)])
     assert list(found(tools, "low high")) == ["changed"] and found(tools, "high") == {}
 
 
 def test_sql_reads_every_table(tmp_path):
-    PartWriter(Storage(str(tmp_path))).write(one_of_each())
+    TableWriter(Storage(str(tmp_path))).write(one_of_each())
 
     def ask(query):
         return [json.loads(row) for row in sealed.rows(str(tmp_path), query)]

@@ -95,15 +95,10 @@ def test_private_addresses_are_refused_by_every_tool_and_tier(connect):
 
 
 def test_a_public_page_reaches_nothing_private(connect, monkeypatch):
-    with Site({"*": "secret"}) as private, Site() as public:
-        # The guard is told that one loopback port is public.
-        addresses = guard.Guard.addresses
-
-        async def by_port(self, hostname, port, allow_private):
-            return await addresses(self, hostname, port, allow_private or port == public.port)
-
-        monkeypatch.setattr(guard.Guard, "addresses", by_port)
-        monkeypatch.setattr(visitor, "kind_of", lambda _: "public")
+    kind_of = guard.kind_of
+    for module in (guard, visitor):  # One loopback address stands in for a public one.
+        monkeypatch.setattr(module, "kind_of", lambda ip: "public" if ip == "127.0.0.2" else kind_of(ip))
+    with Site({"*": "secret"}) as private, Site(host="127.0.0.2") as public:
         script = f"""fetch("{private.url()}").catch(() => document.body.append("refu" + "sed"))"""
         public.routes["/"] = (
             f"<img src={private.url()}><iframe src={private.url()}></iframe><script>{script}</script>"

@@ -143,6 +143,8 @@ class Visitor:
             if isinstance(outcome, Captured):
                 return await asyncio.to_thread(self._page, lease, outcome)
             assert isinstance(outcome, Redirected)
+            if self._allow_private is False:  # the browser's guard refuses too, but cannot say why
+                await self._may_be_private(outcome.target)
             lease = replace(lease, url=outcome.target)
         raise FetchError(first, f"it redirects more than {MOST_REDIRECTS} times")
 

@@ -36,7 +36,8 @@ _ROWS = f"""
         (SELECT count(*) FROM assets WHERE crawl_id = chosen.crawl_id) AS assets,
         (SELECT count(*) FROM records WHERE crawl_id = chosen.crawl_id) AS records,
         (SELECT count(*) FROM failures WHERE crawl_id = chosen.crawl_id) AS failures,
-        (SELECT min(concat_ws(': ', url, reason), {MOST_FAILURES}) FROM failures WHERE crawl_id = $1) AS failed
+        (SELECT min(concat_ws(': ', url, reason), {MOST_FAILURES}) FROM failures
+         WHERE crawl_id = $1) AS failed
     FROM chosen ORDER BY started_at DESC
 """
 

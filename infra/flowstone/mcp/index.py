@@ -81,12 +81,13 @@ def _terms(query: str) -> Iterator[str]:
             if phrase := _words(_tokenizable(piece)):
                 yield phrase
             continue
-        for word in _RUNS.sub(r" \1 ", piece).split():
+        for word in _words(_RUNS.sub(r" \1 ", piece), joiners="_.-'’").split():
             if len(word) > 1 and _RUNS.fullmatch(word):
                 yield from map(" ".join, itertools.pairwise(word))
             elif phrase := _words(word):
                 yield phrase
 
 
-def _words(text: str) -> str:
-    return " ".join("".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in text).split())
+def _words(text: str, joiners: str = "") -> str:
+    kept = (c if c in joiners or unicodedata.category(c)[0] in "LNM" else " " for c in text)
+    return " ".join("".join(kept).split())

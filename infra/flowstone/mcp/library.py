@@ -1,4 +1,4 @@
-"""The digests of the crawls, to search and to read. An index takes in only what has changed since its last use."""
+"""The digests of the crawls, to search and to read. An index takes in only what has changed."""
 
 import contextlib
 import threading
@@ -24,7 +24,7 @@ _CHOSEN = """
             UNION ALL BY NAME SELECT url, crawl_id FROM removals
         ) LEFT JOIN (SELECT crawl_id, started_at FROM crawls) USING (crawl_id)
         WHERE $1 IS NULL OR crawl_id = $1
-        QUALIFY row_number() OVER (PARTITION BY url ORDER BY started_at DESC, crawl_id DESC, content_sha256) = 1
+        QUALIFY row_number() OVER (PARTITION BY url ORDER BY started_at DESC, crawl_id DESC, title) = 1
     ) WHERE content_sha256 IS NOT NULL
 """
 _TEXTS = """

@@ -1,10 +1,12 @@
 """Turns a fetched page into what a model asked for. No I/O."""
 
+import copy
 from typing import Any, Literal
 
 from turbohtml import Element
 
-from flowstone.compress.markdown import to_markdown, to_text
+from flowstone.compress.content import content_of
+from flowstone.compress.markdown import tidy, to_markdown, to_text
 from flowstone.compress.region import main_region
 from flowstone.events.errors import InputError
 from flowstone.extract.engine import extract
@@ -24,22 +26,21 @@ def content(page: Page, format: Format, css_selector: str | None, main_content_o
         if css_selector:
             raise InputError(f"{page.url} is {page.media_type}, not HTML. Leave out css_selector.")
         return page.html
-    heading = ""
     if css_selector:
         regions = _outermost([found.element for found in page.css(css_selector)])
         if not regions:
             raise InputError(f"Nothing on {page.url} matches {css_selector!r}.")
-    elif main_content_only:
-        region, heading = main_region(page.document)
-        regions = [region]
     elif format == "html":
-        return page.html
+        return main_region(page.document)[0].html if main_content_only else page.html
+    elif main_content_only:
+        main = content_of(page.document, page.url)
+        return main.text if format == "text" else main.markdown
     else:
         regions = page.document.select("html > body")
     if format == "html":
         return "\n".join(region.html for region in regions)
-    base = page.urljoin("")
-    pieces = (to_text(each) if format == "text" else to_markdown(each, heading, base) for each in regions)
+    write, base = to_text if format == "text" else to_markdown, page.urljoin("")
+    pieces = (write(tidy(Element("div", children=[copy.deepcopy(each)]), base)) for each in regions)
     return "\n\n".join(filter(None, map(str.strip, pieces)))
 
 

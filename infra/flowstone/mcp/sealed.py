@@ -35,17 +35,16 @@ def rows(location: str, sql: str) -> Iterator[str]:
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise InputError("Give exactly one SELECT, DESCRIBE, SUMMARIZE or SHOW. SQL is read-only.")
             found = connection.sql(sql).limit(MOST_ROWS + 1).set_alias("_row").select("to_json(_row)")
-            count = size = 0
-            while row := found.fetchone():
-                size += len(row[0].encode())
+            size = 0
+            for count, [row] in enumerate(found.fetchall()):
+                size += len(row.encode())
                 if count == MOST_ROWS or size > MOST_BYTES:
                     yield (
                         f"[Stopped after {count:,} rows: the limits are {MOST_ROWS:,} rows and "
                         f"{MOST_BYTES:,} bytes. Select less, or go on with OFFSET.]"
                     )
                     return
-                count += 1
-                yield row[0]
+                yield row
         except duckdb.PermissionException:
             raise InputError("SQL can read the tables and no other file.") from None
         except duckdb.Error as error:

@@ -41,7 +41,7 @@ class TextTools:
         chars: Span = None,
         search: Annotated[str | None, Field(description="Only the lines that have these words.")] = None,
     ) -> str:
-        """Get what a marker says was omitted or cut: the whole original, a range, or the matches of a search."""
+        """Get what a marker says was omitted or cut: all of it, a range, or the matches of a search."""
         line_range, char_range = _range(lines), _range(chars)
 
         def answer() -> str:

@@ -81,7 +81,7 @@ class WebTools:
         {"item": "div.book", "fields": {"title": {"selector": "h3"}, "price": {"selector": ".price",
         "regex": "([0-9.]+)", "type": "float"}, "link": {"selector": "a", "attr": "href", "url_join": true},
         "tags": {"selector": ".tag", "many": true}}}
-        Selectors are CSS, relative to item; a field may give xpath instead. With no item, a page is one row."""
+        Selectors are CSS, relative to item; xpath works too. With no item, a page is one row."""
         parsed = parse_rule(rule, "rule", trusted=False)
         rows, warnings = await asyncio.to_thread(pages.rows, await self._visit(url, tier), parsed)
         notes = [f"[Warning: {warning}]" for warning in warnings]
