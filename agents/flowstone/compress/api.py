@@ -7,7 +7,7 @@ import webencodings
 from flowstone.compress import excerpts, tokens
 from flowstone.compress.ask import Ask
 from flowstone.compress.originals import Originals
-from flowstone.compress.router import route
+from flowstone.compress.router import KINDS, route
 from flowstone.events.errors import InputError
 
 Range = tuple[int, int | None]
@@ -41,6 +41,8 @@ def compress(
         raise InputError(f"Cannot compress a {type(text).__name__}. Give text, such as from json.dumps().")
     if budget is not None and budget < 1:
         raise InputError(f"A budget of {budget} tokens is too small. Give 1 or more.")
+    if kind is not None and kind not in KINDS:
+        raise InputError(f"{kind!r} is not a kind of content. Choose from {', '.join(KINDS)}.")
     original = text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
     source = text if isinstance(text, str) else str(webencodings.decode(text, "utf-8")[0])
     ref = (originals or Originals.default()).put(original)

@@ -16,7 +16,7 @@ MOST_FILES_SAMPLED = 100
 LONGEST_LINE = 200
 
 _PATH = r"(?:[A-Za-z]:\\)?[^\s:\"\[{<][^:\"\t]{0,250}"
-_MATCH = re.compile(rf"({_PATH}):(?:(\d+):)?(.*)")
+_MATCH = re.compile(rf"({_PATH}):(?!:)(?:(\d+):)?(.*)")
 _UNDER_HEADING = re.compile(r"(\d+)([:-])(.*)")
 _FILE = re.compile(
     r"(?:\S*[/\\]\S*(?: \S+){0,3})?\.[A-Za-z]\w{0,9}|\S+\.[A-Za-z]\w{0,9}|[\w.@-]*/[\w./@-]*|[A-Z][a-z]+file"
@@ -32,7 +32,7 @@ class _Results:
 
 
 def recognizes(text: str, ask: Ask) -> bool:
-    lines = [line[:400] for line in text.split("\n", 200)[:200]]
+    lines = [line[:400] for line in text.split("\n", SAMPLE * 2)[: SAMPLE * 2]]
     results = _parse(lines)
     found = list(chain.from_iterable(results.files.values()))
     # A logger's name and a compiler's diagnosis look much like a file's match.
@@ -64,8 +64,10 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
     shown = {path: [f"{path} ({len(found)})"] for path, found in results.files.items()}
     for index in kept:
         shown[matches[index][0]].append(f" {texts[index]}")
-    omitted = f"{len(matches) - len(kept):,} of {len(matches):,} matches in {len(shown):,} files"
-    omitted += f", {results.context:,} lines of context" if results.context else ""
+    gone = len(matches) - len(kept)
+    omissions = [f"{gone:,} of {len(matches):,} matches in {len(shown):,} files"] if gone else []
+    omissions += [f"{results.context:,} lines of context"] if results.context else []
+    omitted = ", ".join(omissions) or "indentation and the ends of long lines"
     return Shrunk("\n".join(chain(*shown.values(), results.others)), "" if ask.lossless else omitted)
 
 

@@ -18,8 +18,9 @@ _ENDINGS = {"python": "py", "javascript": "js", "typescript": "ts", "rust": "rs"
 _HUNK = re.compile(r"\n\+\+\+ [^\n]*\n@@ -\d|^@@ -\d")
 _NUMBER = re.compile(r" *(\d{1,9})(?:\t|→|: ?|\| ?|\r?$)")
 _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})([^\n]*)$", re.MULTILINE)
-_JSON_START = re.compile(r'(?:^|(?<=: ))(?:\{\s{0,80}"|\[\s{0,80}[{\["\d])', re.MULTILINE)
-_HTML_START = re.compile(r"^<(?:!doctype html|html[ >])", re.MULTILINE | re.IGNORECASE)
+# These two look behind only after their first character, which lets the search skip ahead.
+_JSON_START = re.compile(r'[{\[](?:(?<=^.)|(?<=: .))(?:\s{0,80}["{\[]|\s{0,80}-?[\d.]+,)', re.MULTILINE)
+_HTML_START = re.compile(r"<(?<=^.)(?i:!doctype html|html[ >])", re.MULTILINE)
 _COLUMNS = re.compile(r" *[A-Z%][A-Z%/()_-]*(?: +[A-Z%][A-Z%/()_-]*){2,}\s*")
 _DIRECTORY = re.compile(r"[-dl][-rwxsStT]{9}")
 
@@ -43,6 +44,9 @@ def is_table(text: str) -> bool:
         return False
     if _COLUMNS.fullmatch(lines[0]) and not is_log_line(lines[0]):
         return True
+    header, *rows = (len(line.split()) for line in lines)
+    if len(set(rows)) == 1 and 1 < header <= rows[0] <= header + 2 and not re.search(r"\d", lines[0]):
+        return not re.search(r"\b(?:DEBUG|INFO|WARN|ERROR)", "".join(lines))
     if sum(bool(_DIRECTORY.match(line)) for line in lines) * 2 > len(lines):
         return True
     return any(_has_columns(lines, delimiter) for delimiter in ",\t;|" if delimiter in lines[0])

@@ -11,10 +11,10 @@ from itertools import groupby
 
 from flowstone.compress import sampling
 from flowstone.compress.ask import Ask, Shrunk
-from flowstone.compress.templates import Template, Templates, is_trouble, merged
+from flowstone.compress.templates import Template, is_trouble, merged, templates_of
 
 FEWEST_LINES = 20
-SAMPLE = 60
+SAMPLE = 40
 HEADER = 120  # characters in which a line shows that it is a log's
 LONGEST_LINE = 2000
 MOST_DETAILS = 40
@@ -24,8 +24,9 @@ _SIGN = re.compile(
     r"|\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|PASS|PASSED|FAIL|FAILED|SKIPPED)\b"
     r"|\[(?i:debug|info|notice|warn|warning|error)\]|\blevel=|\b(?:error|warning|note)(?:\[\w+\])?: "
     r"|\.\.\. ok$|^ok |^=== RUN|^ *[✓✔] |^npm |^[VDIWEF]/\w|^(?:Get|Hit):\d|HTTP/[\d.]+\" \d"
-    r"|^ *(?:Compiling|Checking|Download(?:ing|ed)|Collecting|Installing|Unpacking|Setting up|Requirement) "
+    r"|^ *(?:[A-Za-z][a-z]{2,}ing|Downloaded|Requirement|gcc|cc|g\+\+|clang|make(?:\[\d+\])?:) "
 )
+_RECORD = re.compile(r"\s*(?:INSERT INTO |\(\d+,|<[A-Za-z]\w* |\{?\")")  # data that has times in it
 _FRAME = re.compile(r'\s+(?:at \S|File "|from \S+:\d|\d+: +\S+::|\.\.\. \d+ )|#\d+ +(?:0x|/)|Caused by: ')
 _TRACEBACK = "Traceback (most recent call last)"
 _GOROUTINE = re.compile(r"goroutine \d+ \[")
@@ -36,22 +37,21 @@ _WORD = re.compile(r"[^\W\d]{2,}")
 
 
 def recognizes(text: str, ask: Ask) -> bool:
-    lines = text.split("\n")
     if ask.name.endswith(".log"):
         return True
+    lines = text.split("\n")
     sample = [line for line in lines[:: len(lines) // SAMPLE + 1] if line.strip()]
-    signed = sum(map(is_log_line, sample))
-    # Source lines under a trace or a compiler's error say nothing either way.
-    return (
-        signed > 0
-        and signed * 2 >= sum(is_log_line(line) or not line[0].isspace() for line in sample)
-        and (signed * 5 >= len(sample))
-    )
+    unsigned = [line for line in sample if not is_log_line(line)]
+    signed = len(sample) - len(unsigned)
+    # An indented line may be source code under a trace or a compiler's error, so it weighs less.
+    return signed > 1 and signed >= sum(0.25 if line[0].isspace() else 1 for line in unsigned)
 
 
 def is_log_line(line: str) -> bool:
     start = line[:HEADER].rstrip()
-    return bool((_SIGN.search(start) and _WORD.search(line)) or _FRAME.match(start))
+    return bool(
+        (_SIGN.search(start) and _WORD.search(line) and not _RECORD.match(start)) or _FRAME.match(start)
+    )
 
 
 def shrink(text: str, ask: Ask) -> Shrunk | None:
@@ -60,7 +60,7 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
         return _without_repeats(lines)
     if len(lines) < FEWEST_LINES:
         return None
-    templates = list(map(Templates().of, lines))
+    templates = templates_of(lines)
     distinct = dict.fromkeys(templates)
     troubles = {template for template in distinct if is_trouble(template)}
     families = merged(distinct)
@@ -71,7 +71,7 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
     for start, end in entries.items():
         template = templates[start]
         place = _place(lines[start]) if template in troubles else ()
-        below = tuple(_identity(lines[index], templates[index]) for index in range(start + 1, end))
+        below = tuple(map(_identity, lines[start + 1 : end], templates[start + 1 : end]))
         counts[firsts.setdefault((families.get(template, template), place, below), start)] += 1
 
     def shown(start: int) -> str:
@@ -84,12 +84,12 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
         return not is_grave, templates[start] not in troubles, -counts[start]
 
     starts = list(entries)
-    texts = ["\n".join(lines[start:end]) for start, end in entries.items()]
+    texts = ["\n".join(lines[start:end]) for start, end in entries.items()] if ask.query else []
     asked = [starts[index] for index in sampling.matching(texts, ask.query)]
     wanted = dict.fromkeys([*asked, *sorted(counts, key=urgency), *starts[-1:]])
     kept = sorted(sampling.affordable(((start, shown(start)) for start in wanted), ask.budget))
     gone = len(lines) - sum(entries[start] - start for start in kept)
-    if not kept or (len(kept) * 10 > len(entries) * 9 and ask.budget is None):
+    if not kept or not gone:
         return None
     omitted = f"{gone:,} of {len(lines):,} lines, ×N counts lines alike"
     if unseen := len(counts.keys() - set(kept)):
@@ -103,7 +103,9 @@ def _entries(lines: list[str], troubled: list[bool]) -> Iterator[tuple[int, int]
     while start < len(lines):
         end = start + 1
         if lines[start].strip():
-            end = _end(lines, start, troubled[start])
+            # Most lines of a log start with a time, and have nothing under them.
+            if end < len(lines) and not (lines[start][0].isdigit() and lines[end][:4].isdigit()):
+                end = _end(lines, start, troubled[start])
             yield start, end
         start = end
 

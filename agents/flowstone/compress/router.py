@@ -12,7 +12,6 @@ from typing import Protocol, cast
 
 from flowstone.compress import layout, sampling, tokens
 from flowstone.compress.ask import Ask, Shrunk
-from flowstone.events.errors import InputError
 
 MODULES = {
     "json": "data",
@@ -24,6 +23,7 @@ MODULES = {
 }
 KINDS = (*MODULES, "table", "diff", "mixed")
 REF_LENGTH = 16  # 64 bits: among a million originals, two share a ref with a chance of 1 in 37 million
+LEAST_SAVING = 0.1  # for which anything is left out
 MARKER_TOKENS = 50  # set aside from a budget
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -38,20 +38,17 @@ class Compressor(Protocol):
 
 def route(text: str, ask: Ask, ref: str, kind: str | None = None) -> tuple[str, str]:
     """The output and the text's kind. `ref` names the original; `kind` overrides recognition."""
-    if kind is not None and kind not in KINDS:
-        raise InputError(f"{kind!r} is not a kind of content. Choose from {', '.join(KINDS)}.")
     source = text.removeprefix("\ufeff")
     if not ask.lossless:
         source = _COLOUR.sub("", source)
-    budget = ask.budget
-    if budget is not None and tokens.exceeds(text, budget):
-        ask = replace(ask, budget=max(budget - MARKER_TOKENS, 1))
-    else:
-        ask, budget = replace(ask, budget=None), None
-    shrunk, kind = _shrink(source, ask, kind)
+    budget = ask.budget if ask.budget and not ask.lossless and tokens.exceeds(text, ask.budget) else None
+    shrunk, kind = _shrink(source, replace(ask, budget=budget and max(budget - MARKER_TOKENS, 1)), kind)
+    if shrunk and shrunk.omitted:
+        is_slight = len(shrunk.text) > len(source) * (1 - LEAST_SAVING)
+        shrunk = None if ask.lossless or (is_slight and not budget) else shrunk
     output = _marked(shrunk, ref) if shrunk else text
-    if budget is not None and not ask.lossless and tokens.exceeds(output, budget):
-        output = _cut(shrunk or Shrunk(source, ""), ref, budget)
+    if budget and tokens.exceeds(output, budget):
+        output = _cut(shrunk or Shrunk(source, ""), ref, budget, ask.query)
     is_shorter = len(output) < len(text) and tokens.exceeds(text, tokens.count(output))
     return output if is_shorter else text, kind
 
@@ -62,19 +59,23 @@ def _marked(shrunk: Shrunk, ref: str) -> str:
     return shrunk.text.rstrip("\r\n") + f"\n{marker}\n"
 
 
-def _cut(shrunk: Shrunk, ref: str, budget: int) -> str:
+def _cut(shrunk: Shrunk, ref: str, budget: int, query: str | None) -> str:
     """The last resort. A budget too small for the marker gets the marker all the same."""
     omitted = ", and ".join(filter(None, [shrunk.omitted, "the middle, for the budget"]))
     room = budget - tokens.count(_marked(Shrunk("", omitted), ref)) - 2
     if room < MARKER_TOKENS // 5:
         return _marked(Shrunk("", "all"), ref).lstrip()
-    return _marked(Shrunk(sampling.ends(shrunk.text, room), omitted), ref)
+    return _marked(Shrunk(sampling.ends(shrunk.text, room, query), omitted), ref)
 
 
 def _shrink(text: str, ask: Ask, kind: str | None = None, depth: int = 0) -> tuple[Shrunk | None, str]:
     try:
         if kind is None and depth < 2 and (numbered := layout.unnumbered(text)):
             return _shrink_numbered(*numbered, ask)
+        # Only parsing tells JSON from a log that starts and ends with brackets.
+        data = _compressor("json")
+        if kind is None and data.recognizes(text, ask) and (shrunk := data.shrink(text, ask)):
+            return shrunk, "json"
         kind = kind or _recognize(text, ask, may_split=depth == 0)
         if kind == "mixed":
             return _shrink_parts(text, ask), kind
@@ -91,9 +92,8 @@ def _compressor(kind: str) -> Compressor:
 
 def _recognize(text: str, ask: Ask, may_split: bool) -> str:
     """From the strictest form to the loosest."""
-    for kind in ("json", "html"):
-        if _compressor(kind).recognizes(text, ask):
-            return kind
+    if _compressor("html").recognizes(text, ask):
+        return "html"
     if may_split and (blocks := layout.fenced(text)):
         # A program may have a fence in a string.
         edges = [0, *(edge for block in blocks for edge in (block.start, block.end)), len(text)]
@@ -104,10 +104,10 @@ def _recognize(text: str, ask: Ask, may_split: bool) -> str:
         return "diff"
     if _compressor("search").recognizes(text, ask):
         return "search"
-    if layout.is_table(text):
-        return "table"
     if _compressor("code").recognizes(text, ask):
         return "code"
+    if layout.is_table(text):
+        return "table"
     is_log = _compressor("log").recognizes(text, ask)
     parts = layout.embedded(text, runs=not is_log) if may_split else []
     if any(not is_log or (part.end - part.start) * 2 > len(text) for part in parts):
@@ -138,7 +138,7 @@ def _shrink_parts(text: str, ask: Ask) -> Shrunk | None:
             shrunk, _ = _shrink(piece, replace(ask, budget=share, name=name, first_line=line), depth=1)
         if shrunk and len(shrunk.text) < len(piece):
             out.append(shrunk.text.rstrip("\r\n") + "\n" * piece.endswith("\n"))
-            omissions.append(shrunk.omitted and f"{shrunk.omitted} from line {line}")
+            omissions.append(shrunk.omitted and f"{shrunk.omitted} (part at line {line})")
         else:
             out.append(piece)
         line += piece.count("\n")

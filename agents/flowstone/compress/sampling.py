@@ -10,6 +10,7 @@ from flowstone.compress import tokens
 MOST_MATCHES = 30
 MOST_TERMS = 40
 SHORTEST_STEM = 4
+GAP = "\n[…]\n"
 
 _TERM = re.compile(r"\w+(?:[-./:@]\w+)*")
 _FILLER = re.compile(
@@ -48,16 +49,19 @@ def affordable(candidates: Iterable[tuple[int, str]], budget: int | None) -> lis
     return taken
 
 
-def ends(text: str, budget: int) -> str:
-    """The start and the end of a text that is over the budget, cut between lines where they are short."""
-    room = max(budget - tokens.count("\n[…]\n"), 0)
+def ends(text: str, budget: int, query: str | None = None) -> str:
+    """The start and end of a text that is over the budget, and between them lines that match the query."""
+    lines = text.split("\n")
+    asked = affordable(((index, lines[index] + GAP) for index in matching(lines, query)), budget * 2 // 3)
+    room = max(budget - tokens.count(GAP.join(["", *(lines[index] for index in asked), ""])) - len(asked), 0)
     head = text[: _reach(text, room * 2 // 3, from_end=False)]
     tail = text[len(text) - _reach(text, room // 3, from_end=True) :]
     if (cut := head.rfind("\n")) > len(head) // 2:
         head = head[:cut]
     if 0 <= (cut := tail.find("\n")) < len(tail) // 2:
         tail = tail[cut + 1 :]
-    return f"{head}\n[…]\n{tail}"
+    between = range(head.count("\n") + 1, len(lines) - tail.count("\n") - 1)
+    return GAP.join([head, *(lines[index] for index in sorted(asked) if index in between), tail])
 
 
 def _reach(text: str, budget: int, from_end: bool) -> int:

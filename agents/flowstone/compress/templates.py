@@ -7,25 +7,27 @@ a word is one if many lines differ in that word alone, as user names do.
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import chain, groupby
+from functools import cache
+from itertools import groupby
 
 Template = tuple[str, ...]
 
 VALUE = "*"
 FEWEST_VARIANTS = 8
-FEWEST_FIXED_WORDS = 3
+FEWEST_VARIANTS_IF_SHORT = 24  # With two other words, the one that differs is often the event itself.
 MOST_WORDS_MERGED = 60
 
-TROUBLE = re.compile(
+_TROUBLE = re.compile(
     r"err(?:or|no|\b)|exception|fail|fatal|panic|crit|severe|emerg|alert|warn|traceback|denied|refused"
     r"|timed? ?out|abort|killed|unable|cannot|can't|could not|segfault|corrupt|invalid|not found|not ok"
     r"|^\W*[ewf] |status<[45]"
 )
 
-_ZEROS = str.maketrans("123456789", "000000000")
+_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 # Unlike other numbers, these tell one kind of event from another.
+_STATUS_SIGNS = ("TTP/", "tatus", "xit", "rrno")
 _STATUS = re.compile(
-    r'(?:HTTP/[\d.]+"?|[sS]tatus(?:_?[cC]ode)?"?|[eE]xit(?:ed with)?(?: code)?|[eE]rrno)[ :=]{1,3}(\d{1,3})\b'
+    r'(?:TTP/[\d.]+"?|tatus(?:_?[cC]ode)?"?|xit(?:ed with)?(?: code)?|rrno)[ :=]{1,3}(\d{1,3})\b'
 )
 _PLACE = re.compile(r"(?<![\w*])/[^\s,;|\"')\]]+|\b[A-Za-z]:\\[^\s,;|\"']*|\b(?:[0a-f]{2}:){3,}[0a-f]{2}")
 _PIECE = re.compile(r"\w+(?:[-.+@~$]\w+)*|[|=]")
@@ -34,51 +36,63 @@ _VALUE_WORD = re.compile(
     r"|.*\.(?:com|net|org|edu|gov|io|[a-z]{2}\.[a-z]{2})"
 )
 _NAME = re.compile(r"[A-Za-z]{2}[A-Za-z_.$]*0[A-Za-z_.$]{4,}")  # such as Http2Stream
-_PLAIN = re.compile(r"\*|[A-Za-z]?[a-z_.@-]+")
+_PLAIN = re.compile(r"[A-Za-z]?[a-z_.@-]+")
 
 
-class Templates:
-    """Remembers each word's mask, since a log has few distinct words once its digits are zeros."""
+def templates_of(lines: list[str]) -> list[Template]:
+    # A log has few distinct lines, and fewer words, once its digits are zeros.
+    mask = cache(_masked)
 
-    def __init__(self) -> None:
-        self._words: dict[str, list[str]] = {}
+    @cache
+    def from_masks(masks: str) -> Template:
+        return tuple(word for word, _ in groupby(masks.split()))  # Lists of values have any length.
 
-    def of(self, line: str) -> Template:
-        known = self._words
-        words = [
-            known[word] if word in known else known.setdefault(word, _masked(word))
-            for word in line.translate(_ZEROS).split()
-        ]
-        statuses = [f"status<{status}>" for status in _STATUS.findall(line)]
-        # Lists of values have any length.
-        return (*(word for word, _ in groupby(chain.from_iterable(words))), *statuses)
+    @cache
+    def from_zeroed(line: str) -> tuple[Template, bool]:
+        has_status = any(sign in line for sign in _STATUS_SIGNS)
+        return from_masks(" ".join(map(mask, line.split()))), has_status
+
+    zeroed = "\n".join(lines).encode(errors="replace").translate(_ZEROS).decode().split("\n")
+    return [
+        template + _statuses(line) if has_status else template
+        for line, (template, has_status) in zip(lines, map(from_zeroed, zeroed), strict=True)
+    ]
 
 
 def is_trouble(template: Template) -> bool:
-    return TROUBLE.search(" ".join(template).lower()) is not None
+    return _TROUBLE.search(" ".join(template).lower()) is not None
 
 
 def merged(templates: Iterable[Template]) -> dict[Template, Template]:
     """For those that differ from many others in one plain word, the template with that word masked."""
     families: defaultdict[Template, list[Template]] = defaultdict(list)
     for template in templates:
-        if len(template) <= MOST_WORDS_MERGED and sum(map(str.isalpha, template)) > FEWEST_FIXED_WORDS:
+        if len(template) <= MOST_WORDS_MERGED:
             for at, word in enumerate(template):
-                if word != VALUE and _PLAIN.fullmatch(word):
+                if _PLAIN.fullmatch(word):
                     families[*template[:at], "", *template[at + 1 :]].append(template)
     return {
         member: family
         for family, members in families.items()
-        if len(members) >= FEWEST_VARIANTS
+        if len(members) >= FEWEST_VARIANTS and _is_telling(family, len(members))
         for member in members
-        if not TROUBLE.search(member[family.index("")].lower())
+        if not _TROUBLE.search(member[family.index("")].lower())
     }
 
 
-def _masked(word: str) -> list[str]:
+def _is_telling(family: Template, variants: int) -> bool:
+    fixed = sum(map(str.isalpha, family))
+    return fixed > 2 or (fixed == 2 and variants >= FEWEST_VARIANTS_IF_SHORT)
+
+
+def _statuses(line: str) -> Template:
+    return tuple(f"status<{status}>" for status in _STATUS.findall(line))
+
+
+def _masked(word: str) -> str:
     if "/" in word or ":" in word:
         word = _PLACE.sub(" 0 ", word)
-    return [VALUE if _is_value(piece) else piece for piece in _PIECE.findall(word)]
+    return " ".join([VALUE if _is_value(piece) else piece for piece in _PIECE.findall(word)])
 
 
 def _is_value(piece: str) -> bool:

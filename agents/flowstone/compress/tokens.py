@@ -13,7 +13,7 @@ from flowstone.events.errors import FlowstoneError
 if TYPE_CHECKING:
     from bpe_openai._bindings import PyTokenizer
 
-HTML_BYTES_PER_TOKEN = 3.2
+HTML_BYTES_PER_TOKEN = 3.5
 
 
 def count(text: str) -> int:
@@ -36,7 +36,7 @@ def _encodable(text: str) -> str:
 
 @cache
 def _tokenizer() -> "PyTokenizer":
-    # Only the extension is loaded. Importing its package takes five times as long, to parse
+    # Only the extension is loaded. Importing its package takes ten times as long, to parse
     # vocabularies that counting never reads, and its wrapper refuses long texts.
     package = find_spec("bpe_openai")
     spec = package and PathFinder.find_spec("bpe_openai._bindings", package.submodule_search_locations)

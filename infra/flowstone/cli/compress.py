@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -35,8 +36,9 @@ def compress(
     from flowstone.compress import api
     from flowstone.compress.originals import Originals
 
+    original = _read(file)
     result = api.compress(
-        _read(file),
+        original,
         query,
         budget=budget,
         lossless=lossless,
@@ -48,8 +50,11 @@ def compress(
     if as_json:
         print(json.dumps(asdict(result)))
         return
-    _write(result.text)
     before, after = result.tokens_before, result.tokens_after
+    if after == before and not sys.stdout.isatty() and not original.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        sys.stdout.buffer.write(original)  # Bytes that are not UTF-8 pass through unharmed.
+    else:
+        _write(result.text)
     change = f"to {after:,} ({1 - after / before:.0%} saved)" if after < before else "left whole"
     say(f"{result.kind}: {before:,} tokens {change}. The original: flowstone retrieve {result.ref}")
     if budget is not None and after > budget:
