@@ -25,6 +25,8 @@ def test_a_client_crawls_searches_and_queries_over_stdio(up, connect):
     assert hit["url"] == site.url("/heron") and "«wades»" in hit["snippet"]
     query = f"select count(*) as n from pages where crawl_id = '{crawl_id}'"
     assert tools("sql", query=query) == '{"n":2}'
+    connect.close()
+    eventually(lambda: len(list(up.home.glob("run/holder-*.json"))) == 1)  # that of `flowstone up`
 
 
 def test_workers_that_allow_private_addresses_refuse_them_to_a_public_only_seed(up):
@@ -36,7 +38,7 @@ def test_workers_that_allow_private_addresses_refuse_them_to_a_public_only_seed(
     assert "public ones only" in reason
 
 
-@pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGKILL], ids=["closed", "term", "kill"])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
 def test_no_process_outlives_the_server(attached, ending):
     def send(method, parameters, **more):
         print(
@@ -56,7 +58,7 @@ def test_no_process_outlives_the_server(attached, ending):
         assert "starting" in json.loads(server.stdout.readline())["result"]["content"][0]["text"]
         eventually(attached.processes)
         family = psutil.Process(server.pid).children(recursive=True)
-        server.send_signal(ending) if ending else server.stdin.close()
+        server.send_signal(ending)
         assert server.wait(60) == (-ending if ending == signal.SIGKILL else 0)
         assert server.stdout.read() == "" and server.stderr.read() == ""
     eventually(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family))

@@ -29,6 +29,7 @@ def test_get_gives_the_part_and_the_format_asked_for(tools, site):
         ({"format": "html"}, "<h3>Dune</h3>", "<nav>"),
         ({"format": "html", "main_content_only": False}, PAGE, "[Home]"),
         ({"css_selector": ".book, h3", "format": "text"}, "Émile", "herons"),
+        ({"css_selector": "title"}, "Tides", "herons"),
         ({"css_selector": "nav", "format": "html"}, '<nav><a href="/home">Home</a></nav>', "herons"),
     ]:
         answer = tools("get", url=site.url(), **arguments)

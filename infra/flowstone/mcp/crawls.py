@@ -21,6 +21,7 @@ from flowstone.mcp.library import tables
 from flowstone.settings import Settings
 from flowstone.storage.files import Storage
 from flowstone.streams.client import check_size
+from flowstone.worker.local import LocalServices
 
 MOST_AT_ONCE = 4
 MOST_LISTED = 20
@@ -107,6 +108,8 @@ class Crawls:
                 state = "stopped" if own not in busy else "running" if keeper.news else "starting"
                 rows = {own: {"crawl_id": own, "url": self._urls[own], "state": state}} | rows
             if own in rows and rows[own]["state"] != "finished":
+                if own in busy and rows[own]["state"] == "paused":
+                    rows[own]["state"] = "running" if keeper.news else "starting"
                 rows[own] |= keeper.news  # the tables lag behind it
         if crawl_id and not rows:
             raise InputError(f"There is no crawl {crawl_id!r}. `status` with no id lists them.")
@@ -134,4 +137,9 @@ class Crawls:
         with tables(self._storage, _ROWS) as database:
             found = database.execute(_ROWS, [crawl_id]).fetchall()
             names = [column[0] for column in database.description]
-        return [{n: value for n, value in zip(names, row, strict=True) if value is not None} for row in found]
+        rows = [{n: value for n, value in zip(names, row, strict=True) if value is not None} for row in found]
+        if LocalServices(self._settings).running() is None:  # The workers may stop before they store a pause.
+            return [
+                row | {"state": "paused"} if row["state"] in ("running", "packing") else row for row in rows
+            ]
+        return rows

@@ -21,8 +21,8 @@ _UNSPACED = (
 )
 _RUNS = re.compile(f"([{_UNSPACED}]+)")
 _GAP = "\x1f"  # parts tokens, and is taken out of snippets
-_LINK_TARGET = re.compile(r"(?<=\])\([^()\s]*\)")
-_PASSAGES = re.compile(rf".{{1,{PASSAGE}}}(?:\s|\Z)|.{{1,{PASSAGE}}}", re.DOTALL)
+_LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*\)")
+_PASSAGES = re.compile("|".join(f".{{1,{PASSAGE}}}{end}" for end in (r"\Z", "\n\n", r"\s", "")), re.DOTALL)
 
 
 class Index:
@@ -39,7 +39,7 @@ class Index:
 
     def add(self, title: str, markdown: str) -> int:
         """Returns the text's number."""
-        values = _tokenizable(title), _tokenizable(_LINK_TARGET.sub("", markdown))
+        values = _tokenizable(title), _tokenizable(_LINK.sub(r"\1", markdown))
         return self._database.execute("INSERT INTO texts VALUES (?, ?)", values).lastrowid or 0
 
     def remove(self, number: int) -> None:

@@ -40,7 +40,9 @@ def content(page: Page, format: Format, css_selector: str | None, main_content_o
     if format == "html":
         return "\n".join(region.html for region in regions)
     write, base = to_text if format == "text" else to_markdown, page.urljoin("")
-    pieces = (write(tidy(Element("div", children=[copy.deepcopy(each)]), base)) for each in regions)
+    pieces = [write(tidy(Element("div", children=[copy.deepcopy(each)]), base)) for each in regions]
+    if css_selector:  # A title or a script shows nothing, but was asked for by name.
+        pieces = [piece.strip() or each.text for piece, each in zip(pieces, regions, strict=True)]
     return "\n\n".join(filter(None, map(str.strip, pieces)))
 
 

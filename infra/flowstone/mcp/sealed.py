@@ -34,9 +34,9 @@ def rows(location: str, sql: str) -> Iterator[str]:
             statements = connection.extract_statements(sql)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise InputError("Give exactly one SELECT, DESCRIBE, SUMMARIZE or SHOW. SQL is read-only.")
-            found = connection.sql(sql).limit(MOST_ROWS + 1).set_alias("_row").select("to_json(_row)")
+            found = connection.sql(_unterminated(statements[0].query)).limit(MOST_ROWS + 1)
             size = 0
-            for count, [row] in enumerate(found.fetchall()):
+            for count, [row] in enumerate(found.set_alias("_row").select("to_json(_row)").fetchall()):
                 size += len(row.encode())
                 if count == MOST_ROWS or size > MOST_BYTES:
                     yield (
@@ -52,6 +52,13 @@ def rows(location: str, sql: str) -> Iterator[str]:
                 names = ", ".join(table.name for table in TABLES)
                 raise InputError(f"{str(error).splitlines()[0]} The tables are {names}.") from None
             raise InputError(str(error)) from None
+
+
+def _unterminated(statement: str) -> str:
+    """DuckDB wraps it in another, where a semicolon before a last comment is a syntax error."""
+    data = statement.encode()
+    ends = (start for start, _ in duckdb.tokenize(statement) if data.startswith(b";", start))
+    return data[: next(ends, None)].decode()
 
 
 def _end_with(parent: int) -> None:
