@@ -27,12 +27,9 @@ def samples(data):
     """Texts of about `SIZE` characters, by kind. Those that must parse are cut where they still do."""
     library = Path(sysconfig.get_path("stdlib"))
     modules = sorted(library.glob("*.py"), key=lambda path: abs(path.stat().st_size - SIZE))
-    pages = [
-        gzip.decompress(p.read_bytes()) if p.suffix == ".gz" else p.read_bytes()
-        for p in (data / "articles/html").iterdir()
-    ]
+    pages = [gzip.decompress(path.read_bytes()) for path in sorted(data.glob("articles/html/*.gz"))]
     lines = (data / "compression/prose/xquad_en.jsonl").read_text().splitlines()
-    prose = "\n\n".join(dict.fromkeys(text for line in lines for text in _long_strings(json.loads(line))))
+    prose = "\n\n".join(dict.fromkeys(json.loads(line)["context"] for line in lines))
     matches = [
         f"{path.name}:{number}:{line}"
         for path in modules[:20]
@@ -49,10 +46,6 @@ def samples(data):
         "search": [_lines("\n".join(matches))],
         "prose": [_lines(prose)],
     }
-
-
-def _long_strings(row):
-    return [value for value in row.values() if isinstance(value, str) and len(value) > 300]
 
 
 def _lines(text):

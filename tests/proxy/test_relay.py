@@ -54,11 +54,13 @@ def test_earlier_bytes_are_the_same_on_later_turns_and_after_a_restart(api, star
 
 def test_all_but_the_result_and_the_new_tool_keeps_its_form(start, provider, rows):
     before = (
-        '{ "temperature": 1.10, "n": [1e400, -0, 123456789012345678901234567890],\n "messages": [{"role": "assistant",'
-        ' "content": [{"type": "thinking", "thinking": "\\u00e9\\/é\\ud83d", "signature": "c2ln"}]}, {"role": "user",'
+        '{ "temperature": 1.10, "n": [1e400, -0, 123456789012345678901234567890],\n "messages": ['
+        '{"role": "assistant", "content": [{"type": "thinking", "thinking": "\\u00e9\\/é\\ud83d",'
+        ' "signature": "c2ln"}]}, {"role": "user",'
         ' "content": [{"type": "tool_result", "tool_use_id": "t", "content": [{"type": "text", "text": '
     )
-    after = ', "cache_control": {"type": "ephemeral"}}]}]}], "tool_choice": {"type": "any"}, "tools": [{"name": "x"}'
+    after = ', "cache_control": {"type": "ephemeral"}}]}]}],'
+    after += ' "tool_choice": {"type": "any"}, "tools": [{"name": "x"}'
     send(start(), "/v1/messages", f"{before}{json.dumps(rows)}{after}] }}".encode()).read()
     sent = provider.bodies[0].decode()
     assert sent.startswith(before) and after in sent and len(sent) < len(rows)
@@ -140,6 +142,21 @@ def test_tokens_are_counted_on_what_would_be_sent_and_savings_on_what_was(start,
 def test_options_choose_what_is_compressed(options, shortened, start, provider, rows, ref):
     send(start(**options), PATHS["chat"], history("chat", rows, question=rows)).read()
     assert sum(ref in message.get("content", "") for message in provider.requests[0]["messages"]) == shortened
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "is_whole"),
+    [
+        ("mcp__flowstone__retrieve", {"ref": "ab"}, True),
+        ("bash", {"command": "flowstone retrieve ab"}, True),
+        ("retrieve", {"query": "rows"}, False),
+    ],
+)
+def test_original_that_the_client_retrieved_stays_whole(tool, arguments, is_whole, start, provider, rows):
+    request = history("messages", rows, tool=tool)
+    request["messages"][1]["content"][0]["input"] = arguments
+    send(start(), PATHS["messages"], request).read()
+    assert (provider.requests[0]["messages"] == request["messages"]) == is_whole
 
 
 def test_original_goes_if_compression_fails_and_is_not_tried_again(start, provider, rows, monkeypatch):

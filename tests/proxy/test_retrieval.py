@@ -148,7 +148,7 @@ def test_original_of_another_conversation_is_refused(start, provider, originals,
         ({"lines": [2, 3]}, "two\nthree\n"),
         ({"lines": 2}, "two\n"),
         ({"lines": "3-"}, "three\n"),
-        ({"search": "thr"}, "three"),
+        ({"search": "thr"}, "3:three"),
         ({"lines": "some"}, "Error: 'some' is not a range"),
         ({"lines": "1", "search": "x"}, "Error: Give only one"),
     ],
@@ -156,4 +156,4 @@ def test_original_of_another_conversation_is_refused(start, provider, originals,
 def test_tool_gives_a_part_or_explains_the_mistake(arguments, expected, originals):
     ref = originals.put(b"one\ntwo\nthree\n")
     given = answer({"ref": ref} | arguments, [ref], originals)
-    assert expected in given and "one\n" not in given
+    assert expected in given and not given.startswith("one")

@@ -53,9 +53,8 @@ def proxy(
 
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(serve())
-    say(
-        f"Saved {counted(server.totals['tokens_saved'], 'token')} in {counted(server.totals['requests'], 'request')}."
-    )
+    totals = server.totals
+    say(f"Saved {counted(totals['tokens_saved'], 'token')} in {counted(totals['requests'], 'request')}.")
 
 
 def _check(upstream: str) -> None:

@@ -11,9 +11,10 @@ from flowstone.proxy.splice import Json
 # These are part of every cached prompt: a change of wording costs each conversation one cache miss.
 NAME = "flowstone_retrieve"
 DESCRIPTION = (
-    "Long texts in this conversation may be shortened, and then end in a marker with `flowstone retrieve REF`. "
-    "This tool gives the exact original: all of it, or only one of lines, chars and search. Use it in place of "
-    "that command, before you quote or edit an omitted part, and with no other tool in the same message."
+    "Long texts in this conversation may be shortened, and then end in a marker with "
+    "`flowstone retrieve REF`. This tool gives the exact original: all of it, or the part that one of lines, "
+    "chars and search picks. Use it in place of that command, before you quote or edit an omitted part, "
+    "and with no other tool in the same message."
 )
 SCHEMA = {
     "type": "object",

@@ -137,11 +137,7 @@ class Rewriter:
         return edits
 
     def _result(self, plan: Plan, text: str, call: Call, question: str) -> str:
-        # An original that the client fetched itself, through the MCP server or a shell, is wanted whole.
-        is_original = any("flowstone retrieve" in word for word in _strings(call, ("command", "cmd")))
-        if is_original or any(
-            fnmatchcase(call.name, glob) for glob in ("*flowstone*retrieve", *self._options.keep)
-        ):
+        if _is_retrieval(call) or any(fnmatchcase(call.name, glob) for glob in self._options.keep):
             return text
         query = " ".join([*_strings(call, _QUERY_KEYS), question]).strip()[: 2 * LONGEST_QUERY]
         return self._text(plan, text, query, next(iter(_strings(call, _NAME_KEYS)), ""))
@@ -176,6 +172,12 @@ class Rewriter:
 def warm_up() -> None:
     """Loads the tokenizer and the compressors, which the first request would otherwise wait for."""
     tokens.count(route("Ready.", Ask(), "")[0])
+
+
+def _is_retrieval(call: Call) -> bool:
+    """An original that the client fetched itself, through the MCP server or a shell, is wanted whole."""
+    by_tool = call.name.endswith("retrieve") and "ref" in call.arguments
+    return by_tool or "flowstone retrieve" in str(call.arguments.get("command") or call.arguments.get("cmd"))
 
 
 def _strings(call: Call, keys: tuple[str, ...]) -> list[str]:
