@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from flowstone.compress.logs import FEWEST_LINES, is_log_line
 
@@ -136,6 +136,8 @@ def _json_parts(text: str) -> list[Part]:
 
 def _runs(text: str) -> Iterator[Part]:
     start, lines = 0, text.split("\n")
+    if not any(all(pair) for pair in pairwise(map(_form, lines[:: FEWEST_LINES // 2]))):
+        return  # Any run would have shown in this sample.
     for form, group in groupby(lines, _form):
         run = list(group)
         end = start + sum(map(len, run)) + len(run)

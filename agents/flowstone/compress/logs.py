@@ -19,12 +19,15 @@ HEADER = 120  # characters in which a line shows that it is a log's
 LONGEST_LINE = 2000
 MOST_DETAILS = 40
 
-_SIGN = re.compile(
-    r"\d:\d\d:\d\d|\d:\d\d?:\d\d?[:.,]\d|\b1\d{9}(?:\d{3})?\b|^\[ *\d+\.\d+\]|^\[ *\d+(?:%|/\d+)\]|^#\d+ "
-    r"|\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|PASS|PASSED|FAIL|FAILED|SKIPPED)\b"
+_OPENING = re.compile(
+    r"\[ *\d+(?:\.\d+|%|/\d+)\]|#\d+ |ok |=== RUN|npm |[VDIWEF]/\w|(?:Get|Hit):\d"
+    r"| *(?:[✓✔]|[A-Za-z][a-z]{2,}ing|Downloaded|Requirement|gcc|cc|g\+\+|clang|make(?:\[\d+\])?:) "
+)
+_TIME = re.compile(r":(?<=\d:)(?:\d\d:\d\d|\d\d?:\d\d?[:.,]\d)|1(?<!\w1)\d{9}(?:\d{3})?\b")
+_LEVEL = re.compile(
+    r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|PASS|PASSED|FAIL|FAILED|SKIPPED)\b"
     r"|\[(?i:debug|info|notice|warn|warning|error)\]|\blevel=|\b(?:error|warning|note)(?:\[\w+\])?: "
-    r"|\.\.\. ok$|^ok |^=== RUN|^ *[✓✔] |^npm |^[VDIWEF]/\w|^(?:Get|Hit):\d|HTTP/[\d.]+\" \d"
-    r"|^ *(?:[A-Za-z][a-z]{2,}ing|Downloaded|Requirement|gcc|cc|g\+\+|clang|make(?:\[\d+\])?:) "
+    r"|\.\.\. ok$"
 )
 _RECORD = re.compile(r"\s*(?:INSERT INTO |\(\d+,|<[A-Za-z]\w* |\{?\")")  # data that has times in it
 _FRAME = re.compile(r'\s+(?:at \S|File "|from \S+:\d|\d+: +\S+::|\.\.\. \d+ )|#\d+ +(?:0x|/)|Caused by: ')
@@ -49,9 +52,8 @@ def recognizes(text: str, ask: Ask) -> bool:
 
 def is_log_line(line: str) -> bool:
     start = line[:HEADER].rstrip()
-    return bool(
-        (_SIGN.search(start) and _WORD.search(line) and not _RECORD.match(start)) or _FRAME.match(start)
-    )
+    has_sign = _TIME.search(start) or _OPENING.match(start) or _LEVEL.search(start) or _FRAME.match(start)
+    return bool(has_sign and _WORD.search(line) and not _RECORD.match(start))
 
 
 def shrink(text: str, ask: Ask) -> Shrunk | None:

@@ -58,7 +58,7 @@ class Originals:
             raise InputError(f"{ref[:80]!r} is not a ref, which has {REF_LENGTH} to 64 hexadecimal digits.")
         if len(start) == 64 and self.bodies.has(start):
             return start
-        names = [info.base_name for info in self._storage.listing(f"bodies/{start[:2]}")]
+        names = [str(info.base_name) for info in self._storage.listing(f"bodies/{start[:2]}")]
         found = [name[:64] for name in names if name.startswith(start) and name.endswith(".zst")]
         if not found:
             raise InputError(

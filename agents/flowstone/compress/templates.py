@@ -66,11 +66,16 @@ def is_trouble(template: Template) -> bool:
 def merged(templates: Iterable[Template]) -> dict[Template, Template]:
     """For those that differ from many others in one plain word, the template with that word masked."""
     families: defaultdict[Template, list[Template]] = defaultdict(list)
-    for template in templates:
-        if len(template) <= MOST_WORDS_MERGED:
-            for at, word in enumerate(template):
-                if _PLAIN.fullmatch(word):
-                    families[*template[:at], "", *template[at + 1 :]].append(template)
+    is_plain = cache(_PLAIN.fullmatch)
+    for size, alike in groupby(sorted(templates, key=len), len):
+        members = list(alike)
+        if size > MOST_WORDS_MERGED:
+            break
+        for at, column in enumerate(zip(*members, strict=True)):
+            if len(set(column)) >= FEWEST_VARIANTS:
+                for member in members:
+                    if is_plain(member[at]):
+                        families[*member[:at], "", *member[at + 1 :]].append(member)
     return {
         member: family
         for family, members in families.items()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 from flowstone.events.errors import FlowstoneError
 
 if TYPE_CHECKING:
-    from bpe_openai._bindings import PyTokenizer
+    from bpe_openai._bindings import PyTokenizer  # type: ignore[import-untyped]
 
 HTML_BYTES_PER_TOKEN = 3.5
 
