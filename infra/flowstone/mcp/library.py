@@ -58,7 +58,7 @@ class Library:
             if not shelf.keys:
                 whose = f"Crawl {crawl_id} has" if crawl_id else "There are"
                 raise InputError(f"{whose} no digests to search yet. `crawl` makes them.")
-            hits = [(shelf.keys[number], *rest) for number, *rest in shelf.index.search(query, limit)]
+            hits = [(shelf.keys[n], score, text) for n, score, text in shelf.index.search(query, limit)]
             return [
                 {"url": key[0], "title": key[1], "crawl_id": shelf.crawls[key]}
                 | {"score": float(f"{score:.3g}"), "snippet": snippet}
@@ -75,7 +75,8 @@ class Library:
         raise InputError(f"There is no digest of {url}. Give a URL as `search` shows it, or use `get`.")
 
     def _shelf(self, crawl_id: str | None) -> _Shelf:
-        shelf = self._shelves[crawl_id] = self._shelves.pop(crawl_id, None) or _Shelf()
+        shelf = self._shelves.pop(crawl_id) if crawl_id in self._shelves else _Shelf()
+        self._shelves[crawl_id] = shelf  # last, as the most recently used
         if len(self._shelves) > MOST_INDEXES:
             self._shelves.pop(next(iter(self._shelves))).index.close()
         parts = [list_parts(self._storage, type_folder(tag)) for tag in _SOURCES]
