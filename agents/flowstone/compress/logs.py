@@ -1,7 +1,7 @@
 """Logs: the first real entry of each template, with its line number and the template's count.
 
 An entry is a line and the stack trace or details under it. Traces are alike only if their frames are.
-The last entry and those that match the query stay too.
+The last line and the entries that match the query stay too.
 """
 
 import re
@@ -88,7 +88,8 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
     starts = list(entries)
     texts = ["\n".join(lines[start:end]) for start, end in entries.items()] if ask.query else []
     asked = [starts[index] for index in sampling.matching(texts, ask.query)]
-    wanted = dict.fromkeys([*asked, *sorted(counts, key=urgency), *starts[-1:]])
+    last = [start for start in starts[-1:] if entries[start] == start + 1]  # A trace is shown only once.
+    wanted = dict.fromkeys([*asked, *sorted(counts, key=urgency), *last])
     kept = sorted(sampling.affordable(((start, shown(start)) for start in wanted), ask.budget))
     gone = len(lines) - sum(entries[start] - start for start in kept)
     if not kept or not gone:
