@@ -5,11 +5,11 @@ import inspect
 import typing
 
 import pytest
+from tests.benchmarks.compression.cases import signatures
 
 from flowstone.compress import code
 from flowstone.compress.ask import Ask
 from flowstone.compress.code_source import parsed
-from tests.benchmarks.compression.cases import signatures
 
 WORK = "total = secret(1) + secret(2) + secret(3)"
 PYTHON = f'''\

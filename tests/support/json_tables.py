@@ -60,6 +60,8 @@ class Reader:
         return exact(text) if LITERAL.fullmatch(text) else text or ...
 
     def path(self):
+        if self.takes("(key)"):
+            return ()
         key = self.value() if self.sees('"') else self.match(BARE_KEY)[0]
         return (key, *self.path()) if self.takes(".") else (key,)
 
@@ -70,7 +72,7 @@ class Reader:
 
     def table(self):
         is_keyed, count = self.match(OPENING).groups()
-        rules, rows = {}, []
+        rules, runs, rows = {}, {}, []
         while not self.takes("columns: "):
             path = self.path()
             rules[path] = self.takes(" = ") and self.terms()
@@ -79,11 +81,11 @@ class Reader:
         for _ in range(int(count)):
             while self.takes("# "):
                 path = self.path()
-                rules[path] = [self.takes(" = ") and self.cell()]
+                runs[path] = [self.takes(" = ") and self.cell()]
                 self.takes("\n")
-            rows.append(self.row(heads, rules))
+            rows.append(self.row(heads, runs | rules))
         assert self.takes(">")
-        return {row.pop(("(key)",)): nested(row) for row in rows} if is_keyed else list(map(nested, rows))
+        return {row.pop(()): nested(row) for row in rows} if is_keyed else list(map(nested, rows))
 
     def row(self, heads, rules):
         row = {}

@@ -12,6 +12,7 @@ from flowstone.compress.data_values import Value, read
 SMALL = 2000  # characters, below which a digest saves too little to be worth a value
 CHARACTERS_PER_TOKEN_SHOWN = 28  # JSON has about 3.3 to a token, so this aims at an eighth
 MOST_CHARACTERS_PER_TOKEN = 5  # spares counting a line that has no chance to fit
+WORTH_A_LOSS = 1.4  # times shorter than the lossless form
 
 _START = re.compile(r'\ufeff?\s*(?:\{\s*["}]|\[\s*[-\d"\[\]{tfn])')
 
@@ -39,8 +40,13 @@ def _shrunk(document: Value, length: int, ask: Ask) -> Shrunk:
             return Shrunk(whole, "")
     lines = list(outline(document, terms_of(ask.query)))
     shown = _fitted(lines, length // CHARACTERS_PER_TOKEN_SHOWN, ask.budget)
-    omitted = _omitted(lines, shown)
-    return Shrunk(_joined(shown), omitted) if omitted or ask.budget else Shrunk(written(document), "")
+    digest, omitted = _joined(shown), _omitted(lines, shown)
+    # A document with little repetition, such as a configuration, has a digest nearly as long as itself.
+    if ask.budget is None and (not omitted or 4 * len(digest) > length):
+        whole = written(document)
+        if not omitted or len(whole) < WORTH_A_LOSS * len(digest):
+            return Shrunk(whole, "")
+    return Shrunk(digest, omitted)
 
 
 def _joined(lines: list[Line]) -> str:

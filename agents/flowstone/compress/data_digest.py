@@ -118,7 +118,7 @@ def _table(
 
     reasons = {
         Rank.MATCH: matches[:SURE_ROWS],
-        Rank.ERROR: errors[:SURE_ROWS],
+        Rank.ERROR: errors[: SURE_ROWS if 2 * len(errors) < len(rows) else 2],
         Rank.FIRST: [0],
         Rank.LAST: [len(rows) - 1],
         Rank.MORE: [*matches[:MOST_ROWS], *errors[:MOST_ROWS], *mentions[:SURE_ROWS]],

@@ -64,7 +64,8 @@ def is_keyed(members: dict[str, Value]) -> bool:
     records = [value for value in members.values() if isinstance(value, dict) and value]
     if len(records) < max(len(members), FEWEST_IDS):
         return False
-    return len(set().union(*records)) * len(records) <= 5 * sum(map(len, records))
+    slots = len(set().union(*records)) * len(records)
+    return slots <= min(5, len(records) / 3) * sum(map(len, records))
 
 
 def _formulas(columns: dict[Path, Cells]) -> dict[Path, str]:

@@ -11,7 +11,7 @@ Value: TypeAlias = "dict[str, Value] | list[Value] | str | Number | bool | None"
 Path: TypeAlias = tuple[str, ...]
 
 _WORD = re.compile(
-    r'(?!(?:true|false|null|NaN|-?Infinity|-?\d[\d.]*(?:[eE][-+]?\d+)?)$)[^\s,"\[{<>#$][^,"]*(?<! )'
+    r'(?!(?:true|false|null|NaN|-?Infinity|-?\d[\d.]*(?:[eE][-+]?\d+)?)$)[^\s,"\[{<>#$…][^,"]*(?<! )'
 )
 _KEY = re.compile(r"\w[\w ()/$@%-]*(?<! )")
 _SPACE = re.compile(r"[ \t\r\n]*")

@@ -12,8 +12,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from flowstone.compress import compress, main_content, retrieve, tokens
 from tests.benchmarks.compression.cases import ROWS
+
+from flowstone.compress import compress, main_content, retrieve, tokens
 
 
 def flowstone(cases):

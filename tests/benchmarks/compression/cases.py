@@ -39,11 +39,11 @@ def json_cases(data):
 def score_json(text, output):
     columns = defaultdict(list)
     collect(exact(text), (), columns)
-    numbers = set(re.findall(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", output))
+    numbers = set(map(float, re.findall(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", output)))
     extremes, rare = [], []
     for values in columns.values():
-        if found := [value.decode() for value in values if isinstance(value, bytes)]:
-            extremes += [min(found, key=float) in numbers, max(found, key=float) in numbers]
+        if found := [float(value) for value in values if isinstance(value, bytes)]:
+            extremes += [min(found) in numbers, max(found) in numbers]
         counts = Counter(value for value in values if isinstance(value, str))
         if len(counts) <= min(MOST_CATEGORIES, len(values) / 2):
             rare += [value in output for value, count in counts.items() if count < 0.02 * len(values)]
