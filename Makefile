@@ -65,8 +65,8 @@ $(WEED):
 	  || { echo "micromamba could not install seaweedfs from conda-forge into .tools." >&2; exit 1; }
 
 $(ENCODER): | .venv/installed-dev
-	@$(BIN)/hf download --quiet Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx \
-	  --local-dir .tools/encoder >/dev/null \
+	@$(BIN)/python -c 'import sys, huggingface_hub as hub; [hub.hf_hub_download(sys.argv[1], name, local_dir=".tools/encoder") for name in sys.argv[2:]]' \
+	  Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx \
 	  || { echo "The tests need Xenova/all-MiniLM-L6-v2, which Hugging Face did not deliver." >&2; exit 1; }
 
 $(BIN)/pip:

@@ -13,10 +13,11 @@ LABEL = 40  # a block of fewer characters is more likely a label than a sentence
 WORTH_WIDENING = 1.15  # what a parent must add to the score: less is a byline or a plug
 
 _CONTAINERS = frozenset({"div", "section", "article", "main", "form", "tr"})
-_BLOCKS = frozenset(
-    "body div p section article main header footer aside form center ul ol li dl dt dd table tr pre"
-    " blockquote figure figcaption details h1 h2 h3 h4 h5 h6".split()
-)
+_BLOCKS = frozenset({
+    "body", "div", "p", "section", "article", "main", "header", "footer", "aside", "form", "center", "ul",
+    "ol", "li", "dl", "dt", "dd", "table", "tr", "pre", "blockquote", "figure", "figcaption", "details",
+    "h1", "h2", "h3", "h4", "h5", "h6",
+})  # fmt: skip
 _STRUCTURE = frozenset({"tr", "pre", "li", "dt", "dd", "h2", "h3", "h4", "h5", "h6"})
 _CLUTTER_TAGS = frozenset({"aside", "footer", "header", "figcaption", "form", "h1", "label"})
 _CLUTTER = re.compile(
@@ -45,6 +46,8 @@ def article_body(page: Element, declared: bool) -> Element | None:
     clutter = {element for element in page.iter_elements() if _is_clutter(element)}
     before = _weigh(page)
     heart = _heart(page, before.own, clutter)
+    if not declared and _has_peers(heart):
+        return None
     # A wrapper with a name such as "sidebar-layout" holds the article itself.
     line = [heart, *(parent for parent in heart.ancestors if isinstance(parent, Element))]
     for element in clutter.union(_teasers(page, heart)).difference(line):
@@ -56,7 +59,10 @@ def article_body(page: Element, declared: bool) -> Element | None:
         if weights.scores.get(wider, 0) > max(weights.scores.get(best, 0), 0) * WORTH_WIDENING:
             best = wider
     size = sum(map(_weight, best.stripped_strings))
-    if size < SHORTEST or (not declared and (size < before.prose[page] / 3 or _has_peers(best))):
+    # On a home page, the longest run of prose may be no more than its small print.
+    if size < SHORTEST or (
+        not declared and size < max(4 * SHORTEST, before.prose[page] / 3, before.links[page] / 4)
+    ):
         return None
     for block in best.select("div, section, ul, ol, p, li, h2, h3, h4, h5, h6"):
         linked = weights.links[block] > 3 * weights.prose[block] and link_share(block) > 0.75

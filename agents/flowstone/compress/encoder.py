@@ -26,8 +26,6 @@ class Encoder:
         options.intra_op_num_threads = 1  # Threads would change the order of sums, and so the output.
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(LONGEST_PIECE)
 
     def similarities(self, pieces: list[str], query: str | None) -> list[float]:
         """Each piece's cosine with the query, or without one with the mean of all the pieces."""
@@ -37,11 +35,10 @@ class Encoder:
 
     def _vector(self, text: str) -> "numpy.typing.NDArray[numpy.float32]":
         encoded = self._tokenizer.encode(text.encode(errors="replace").decode())
-        known = {
-            "input_ids": encoded.ids,
-            "attention_mask": encoded.attention_mask,
-            "token_type_ids": encoded.type_ids,
-        }
+        # A tokenizer's file may ask for padding, which would only dilute the mean.
+        ids = [int(n) for n, real in zip(encoded.ids, encoded.attention_mask, strict=True) if real]
+        ids = ids[:LONGEST_PIECE]
+        known = {"input_ids": ids, "attention_mask": [1] * len(ids), "token_type_ids": [0] * len(ids)}
         feed = {
             port.name: numpy.array([known[port.name]], numpy.int64) for port in self._session.get_inputs()
         }

@@ -45,7 +45,7 @@ def to_text(region: Element) -> str:
 
 def to_markdown(region: Element) -> str:
     markdown = region.to_markdown(_STYLE)
-    # These escapes change nothing for a reader, and defeat a search. They go unless the page itself spells them.
+    # These escapes change nothing for a reader, and defeat a search. They stay if the page spells them.
     for spelling, escape, plain in _NEEDLESS:
         if spelling in markdown and spelling not in region.text:
             markdown = escape.sub(plain, markdown)

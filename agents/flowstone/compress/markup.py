@@ -8,9 +8,10 @@ from flowstone.compress.content import main_content
 from flowstone.compress.markdown import headed
 
 _GLANCE = 20_000  # characters
-_SOURCE_ENDINGS = tuple(
-    ".vue .svelte .astro .jsx .tsx .php .erb .ejs .hbs .j2 .jinja .twig .md .xml .svg".split()
-)
+_SOURCE_ENDINGS = (
+    ".vue", ".svelte", ".astro", ".jsx", ".tsx", ".php", ".erb", ".ejs", ".hbs", ".j2", ".jinja", ".twig",
+    ".md", ".xml", ".svg",
+)  # fmt: skip
 _PROLOGUE = re.compile(r"(?:[\s\ufeff]|<\?xml[^>]*>|<!--.*?-->)*+", re.DOTALL)
 _PAGE = re.compile(r"<(?:!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
 _FRAGMENT = re.compile(

@@ -1,6 +1,6 @@
 """Keeps the sentences that bear on the query, in their order, or for a budget alone the most central ones.
 
-With neither there is no telling what matters, and the text is left whole. So it is if the query matches nothing.
+With neither there is no telling what matters, and the text is left whole. So it is if nothing matches.
 """
 
 from flowstone.compress import tokens
@@ -44,7 +44,7 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
 
 
 def _for_query(pieces: list[str], units: list[Unit], query: str) -> list[float]:
-    """An answer often lies next to the words asked for, behind a pronoun, or under a heading that has them."""
+    """An answer often lies next to the words asked for, or under a heading that has them."""
     *terms, wanted = terms_of([*pieces, query])
     own = relevance(terms, wanted)
     paragraphs: list[list[str]] = [[] for _ in range(units[-1].paragraph + 1)]

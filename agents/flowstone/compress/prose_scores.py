@@ -14,11 +14,13 @@ _LINK_TARGET = re.compile(r"\]\([^()\s]{1,500}\)")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|ly|(?<!s)s|e|y)$")
 _STEM = 6
 # In other languages such words are told by their frequency.
-_FILLERS = frozenset(
-    """a about also an and are as at be been but by can could did do does for from had has have he her his how
-    i if in into is it its many me much my of on or s she should so than that the their them there these they
-    this to was we were what when where which who whom whose why will with would you""".split()
-)
+_FILLERS = frozenset({
+    "a", "about", "also", "an", "and", "are", "as", "at", "be", "been", "but", "by", "can", "could", "did",
+    "do", "does", "for", "from", "had", "has", "have", "he", "her", "his", "how", "i", "if", "in", "into",
+    "is", "it", "its", "many", "me", "much", "my", "of", "on", "or", "s", "she", "should", "so", "than",
+    "that", "the", "their", "them", "there", "these", "they", "this", "to", "was", "we", "were", "what",
+    "when", "where", "which", "who", "whom", "whose", "why", "will", "with", "would", "you",
+})  # fmt: skip
 
 
 def terms_of(pieces: list[str]) -> list[list[str]]:

@@ -10,7 +10,7 @@ GAP = "…"
 _FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})")
 _HEADING = re.compile(r"#{1,6} ")
 _ITEM = re.compile(r"[ \t]*(?:[-*+•]|\d{1,3}[.)]) ")
-_RULE = re.compile(r"\|[ :|-]*-[ :|-]*\s*$")
+_RULE = re.compile(r"\|[ :|]*+-[ :|-]*+\s*$")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _STOP = re.compile(r"""[.!?؟।۔։።]["'”’»)*]{0,3}(?:\[[^\]\s]{1,20}\]){0,5}\s+|[。！？][」』”’）]{0,3}\s*""")
 _ABBREVIATION = re.compile(
@@ -99,9 +99,9 @@ def _blocks(text: str) -> Iterator[tuple[str, list[re.Match[str]]]]:
 def _sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     for stop in _STOP.finditer(text, start, end):
         at, after = stop.span()
-        if text[at] == "." and after < end and text[after - 1] != "\n":
-            if text[after].islower() or _ABBREVIATION.search(text[max(start, at - 6) : at]):
-                continue
+        doubtful = text[at] == "." and after < end and text[after - 1] != "\n"
+        if doubtful and (text[after].islower() or _ABBREVIATION.search(text[max(start, at - 6) : at])):
+            continue
         yield start, after
         start = after
     if start < end:
