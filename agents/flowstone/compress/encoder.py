@@ -25,7 +25,7 @@ class Encoder:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Threads would change the order of sums, and so the output.
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        self._tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary))
+        self._tokenizer = tokenizers.Tokenizer.from_file(vocabulary).compile()
 
     def similarities(self, pieces: list[str], query: str | None) -> list[float]:
         """Each piece's cosine with the query, or without one with the mean of all the pieces."""
