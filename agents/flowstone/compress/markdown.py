@@ -97,9 +97,8 @@ def _code(root: Element) -> None:
         code = block.select_one("code")
         near = [*([code] if code else []), block, *itertools.islice(block.ancestors, 2)]
         language = next(filter(None, (_language(e) for e in near if isinstance(e, Element))), "")
-        for element in near[: 2 if code else 1]:
-            if isinstance(element, Element):
-                element.attrs["class"] = f"language-{language}" if language else ""
+        for element in filter(None, (code, block)):
+            element.attrs["class"] = f"language-{language}" if language else ""
 
 
 def _language(element: Element) -> str:
