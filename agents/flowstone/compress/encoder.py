@@ -22,6 +22,7 @@ LONGEST_PIECE = 256  # in the model's tokens
 
 class Encoder:
     def __init__(self, model: Path, vocabulary: Path) -> None:
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Threads would change the order of sums, and so the output.
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

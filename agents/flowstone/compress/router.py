@@ -12,6 +12,7 @@ from typing import Protocol, cast
 
 from flowstone.compress import layout, sampling, tokens
 from flowstone.compress.ask import Ask, Shrunk
+from flowstone.events.errors import FlowstoneError
 
 MODULES = {
     "json": "data",
@@ -80,6 +81,8 @@ def _shrink(text: str, ask: Ask, kind: str | None = None, depth: int = 0) -> tup
         if kind == "mixed":
             return _shrink_parts(text, ask), kind
         return _compressor(kind).shrink(text, ask) if kind in MODULES else None, kind
+    except FlowstoneError:
+        raise  # a setting that is wrong, or an extra that is missing
     except Exception as error:
         # Whoever asked needs the text more than the saving. The message could quote a secret in it.
         log.warning("Left a text whole, since its compressor raised %s.", type(error).__name__)

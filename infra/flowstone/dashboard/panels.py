@@ -6,7 +6,6 @@ from typing import Any
 import duckdb
 
 from flowstone.events.errors import FlowstoneError
-from flowstone.materialize import tables
 from flowstone.materialize.database import connect
 from flowstone.storage.files import Storage
 
@@ -85,8 +84,7 @@ _PANELS = {
 
 
 def read_panels(storage: Storage) -> dict[str, Any]:
-    """A panel whose table is absent or unreadable is empty, and `problems` tells of the unreadable."""
-    present = {table.name for table in tables.TABLES}
+    """A panel whose table is unreadable is empty, and `problems` says why."""
     found: dict[str, list[Row]] = {name: [] for name in ("crawls", *_PANELS)}
     problems = []
     try:
@@ -96,8 +94,7 @@ def read_panels(storage: Storage) -> dict[str, Any]:
             shown = {"crawls": [row["crawl_id"] for row in found["crawls"]] or [""]}
             for name, (table, sql) in _PANELS.items():
                 try:
-                    if table in present:
-                        found[name] = _rows(database, sql, shown if "$crawls" in sql else None)
+                    found[name] = _rows(database, sql, shown if "$crawls" in sql else None)
                 except duckdb.Error as error:
                     problems.append(f"Cannot read {table}: {_cause(error)}")
     except duckdb.Error as error:

@@ -16,18 +16,23 @@ OFFLINE = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "HF_HUB_OFFLINE": "1",
 }
+PROSE_KEPT = 0.3  # about what Flowstone keeps
 
 
 def run(jobs):
     os.environ.update(OFFLINE)
     from headroom.transforms.content_router import ContentRouter, ContentRouterConfig
+    from headroom.transforms.text_crusher import TextCrusher
 
     # Its code compressor is off unless asked for.
     router = ContentRouter(ContentRouterConfig(enable_code_aware=True))
     router.compress(jobs[0][0] + "\n")
     for text, query in jobs:
         start = time.process_time()
-        output = router.compress(text, context=query or "", question=query).compressed
+        if query:  # Without its prose model the router leaves prose whole, so its other method is called.
+            output = TextCrusher().compress(text, query, PROSE_KEPT).compressed
+        else:
+            output = router.compress(text).compressed
         yield output, time.process_time() - start
 
 
