@@ -1,5 +1,6 @@
 """One real Kafka for the whole run. Each test has its own home and topic prefix on it."""
 
+import signal
 import uuid
 
 import pytest
@@ -7,6 +8,11 @@ from tests.support.command import Flowstone
 
 from flowstone.broker.server import LocalBroker
 from flowstone.settings import Settings
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _in(home, **fields):

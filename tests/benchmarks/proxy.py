@@ -15,6 +15,7 @@ import sys
 import sysconfig
 import tempfile
 import time
+import urllib.request
 from pathlib import Path
 
 from tests.support.provider import PATHS, Provider, history
@@ -69,7 +70,12 @@ def timed(url, body):
     took = (time.perf_counter() - began) * 1000
     connection.close()
     assert response.status == 200
-    return took, int(response.headers.get("X-Flowstone-Tokens-Saved", 0))
+    return took
+
+
+def saved_so_far(proxy):
+    with urllib.request.urlopen(f"{proxy}/flowstone/stats") as stats:
+        return json.load(stats)["tokens_saved"]
 
 
 def measure(proxy, upstream, text):
@@ -78,10 +84,10 @@ def measure(proxy, upstream, text):
     for run in range(RUNS):
         request = history("messages", text + "\n" * run, question="When was the first university founded?")
         body = json.dumps(request).encode()
-        direct, _ = timed(upstream, body)
-        took, saved = timed(proxy, body)
-        new.append(took - direct)
-        again.append(timed(proxy, body)[0] - direct)
+        direct, before = timed(upstream, body), saved_so_far(proxy)
+        new.append(timed(proxy, body) - direct)
+        saved = saved_so_far(proxy) - before
+        again.append(timed(proxy, body) - direct)
     return statistics.median(new), statistics.median(again), saved
 
 

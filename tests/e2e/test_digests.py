@@ -58,9 +58,9 @@ def test_digests_reach_the_table_a_plain_consumer_and_llms_txt(up, tmp_path):
     assert (book.count("## Chapter"), book.count("Moss grows"), "Site menu" in book) == (120, 48_000, False)
     assert hashlib.sha256(book.encode()).hexdigest() == content_sha256
     rows, _, ref, before, after = found["rows.json"]
-    assert ref in rows
+    assert f"flowstone retrieve {ref[:16]}]" in rows
     assert after < before / 4
-    assert up.run("retrieve", ref).stdout == ROWS
+    assert up.run("retrieve", ref[:16]).stdout == ROWS
 
     index = indexed(up.broker, site, lambda index: len(index) == 4 and index[site.url("/gone")] is None)
     assert index[site.url("/book")] == book

@@ -113,7 +113,7 @@ def test_no_two_names_clash_in_any_case_or_as_file_and_folder():
     assert max(map(len, found)) < 220
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", [name for name in FORMATS if name != "llms"])  # which reads no body
 def test_a_pruned_body_is_a_gap_and_none_at_all_is_an_error(crawl, tmp_path, name):
     captures = [each for each in crawl.responses() if isinstance(each, Capture)]
     documents = [item.document for item in crawl.catalog().items]

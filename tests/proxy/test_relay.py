@@ -13,10 +13,12 @@ import zlib
 import pytest
 import zstandard
 from aiohttp import web
+from tests.support.command import eventually
 from tests.support.provider import PATHS, frame, history, results
 from typer.testing import CliRunner
 
 from flowstone.cli.main import build
+from flowstone.compress import tokens
 from flowstone.events.errors import InputError
 from flowstone.proxy import rewrite, wire
 from flowstone.proxy.recall import ENTRY, Cache
@@ -129,7 +131,8 @@ def test_packed_request_is_compressed_too(name, pack, start, provider, rows, ref
 def test_tokens_are_counted_on_what_would_be_sent_and_savings_on_what_was(start, provider, rows):
     url, provider.script = start(), [replying(body=b'{"input_tokens": 3}')]
     assert send(url, "/v1/messages/count_tokens", history("messages", rows)).read() == b'{"input_tokens": 3}'
-    saved = int(send(url, "/v1/messages", history("messages", rows)).headers["X-Flowstone-Tokens-Saved"])
+    send(url, "/v1/messages", history("messages", rows)).read()
+    saved = tokens.count(rows) - tokens.count(results(provider.requests[1])["call_0"])
     stats = json.load(send(url, "/flowstone/stats", None, method="GET"))
     assert provider.bodies[0] == provider.bodies[1]
     assert (stats["requests"], stats["tokens_saved"]) == (1, saved) and saved > 1000
@@ -209,7 +212,7 @@ def test_unreachable_upstream_is_a_502_and_no_key_is_kept(api, start, rows, tmp_
         response = send(start(upstream), f"{PATHS[api]}?key=sk-1", history(api, rows), {"x-api-key": "sk-1"})
     body = json.load(response)
     assert (response.status, "type" in body) == (502, api == "messages")
-    assert upstream in body["error"]["message"] and "saved" in caplog.text
+    assert upstream in body["error"]["message"] and eventually(lambda: "saved" in caplog.text)
     assert "sk-1" not in f"{body}{caplog.text}{[f.read_bytes() for f in tmp_path.rglob('*') if f.is_file()]}"
 
 

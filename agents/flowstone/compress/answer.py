@@ -1,4 +1,4 @@
-"""The compress step: a capture's digest, as events. A page gives its main content, a file its compressed text."""
+"""The compress step: a page's main content, or a text file compressed, as digest events."""
 
 import hashlib
 

@@ -1,6 +1,7 @@
 """`compress` and `retrieve`: the router, with the originals stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import webencodings
 
@@ -13,13 +14,27 @@ from flowstone.events.errors import InputError
 Range = tuple[int, int | None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class Compressed:
+    """Tokens are counted when first asked for, since that can take as long as compressing did."""
+
     text: str
     ref: str
     kind: str
-    tokens_before: int
-    tokens_after: int
+    _source: str = field(repr=False, compare=False)
+
+    @cached_property
+    def tokens_before(self) -> int:
+        return tokens.count(self._source)
+
+    @cached_property
+    def tokens_after(self) -> int:
+        return self.tokens_before if self.text == self._source else tokens.count(self.text)
+
+    @property
+    def size(self) -> int:
+        """The characters that it holds in memory."""
+        return len(self.text) + len(self._source)
 
 
 def compress(
@@ -48,8 +63,7 @@ def compress(
     ref = (originals or Originals.default()).put(original)
     ask = Ask(query=(query or "").strip() or None, budget=budget, lossless=lossless, name=name, url=url)
     output, kind = route(source, ask, ref, kind)
-    before = tokens.count(source)
-    return Compressed(output, ref, kind, before, before if output == source else tokens.count(output))
+    return Compressed(output, ref, kind, source)
 
 
 def retrieve(

@@ -4,7 +4,7 @@ import bisect
 import importlib
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from tree_sitter import Language, Node, Parser
 
@@ -86,6 +86,7 @@ def candidates(text: str, ask: Ask) -> tuple[str, ...]:
     return tuple(each for name in likeliest for each in _SUPERSETS.get(name, (name,)))
 
 
+@lru_cache(4)  # A text is recognized, then parsed.
 def _by_look(sample: str) -> list[str]:
     """Failing to parse is slow, so a log or a manual that merely quotes code must stop here."""
     lines = [line.lstrip()[:200] for line in sample.split("\n") if line.strip()]

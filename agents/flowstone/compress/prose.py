@@ -11,6 +11,7 @@ from flowstone.settings import Settings
 
 SHARE = 0.32  # of the text's tokens, at most, unless a budget is given
 FEWEST, MOST = 120, 4000  # bounds on that, in tokens
+AMPLE = 60_000  # characters: such a text reaches the upper bound, so it is not counted
 WEAKEST = 0.33  # beside the best sentence's score of 1
 
 
@@ -22,7 +23,7 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
     query = (ask.query or "").strip()
     if ask.lossless or not (query or ask.budget is not None):
         return None
-    size = tokens.count(text)
+    size = tokens.count(text) if ask.budget or len(text) < AMPLE else MOST / SHARE
     if size <= (FEWEST if ask.budget is None else ask.budget) or not (units := cut(text)):
         return None
     pieces = [text[unit.start : unit.end] for unit in units]

@@ -1,5 +1,6 @@
 """Scores pieces of text by their words alone: against a query by BM25, or by how central they are."""
 
+import functools
 import math
 import re
 import unicodedata
@@ -66,6 +67,7 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(_UNSPACED.sub(" ", text)) + pairs
 
 
+@functools.lru_cache(1 << 16)
 def _stem(word: str) -> str:
     """A word's start stands for its forms in most languages. Codes and numbers must match whole."""
     return _ENDING.sub("", word[: _STEM + 3])[:_STEM] if word.isalpha() else word

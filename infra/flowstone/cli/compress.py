@@ -4,7 +4,6 @@ import json
 import re
 import sys
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -48,7 +47,8 @@ def compress(
         originals=Originals.default(storage),
     )
     if as_json:
-        print(json.dumps(asdict(result)))
+        fields = ("text", "ref", "kind", "tokens_before", "tokens_after")
+        print(json.dumps({field: getattr(result, field) for field in fields}))
         return
     before, after = result.tokens_before, result.tokens_after
     if after == before and not sys.stdout.isatty() and not original.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):

@@ -53,7 +53,7 @@ def proxy(
 
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(serve())
-    totals = server.totals
+    totals = server.savings.totals()
     say(f"Saved {counted(totals['tokens_saved'], 'token')} in {counted(totals['requests'], 'request')}.")
 
 

@@ -14,7 +14,6 @@ from flowstone.proxy.rewrite import Plan, Rewriter
 from flowstone.proxy.splice import Json, dumped, encoded
 
 MOST_RETRIEVALS = 4  # rounds in one turn
-SAVED_HEADER = "X-Flowstone-Tokens-Saved"
 
 # What reading JSON of an unexpected shape raises.
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -60,7 +59,6 @@ class Relay:
         turn = plan.dialect.turn(plan.tool)
         headers = wire.crossing(self._request.headers, "content-length", "content-encoding")
         headers["Accept-Encoding"] = "gzip, deflate"  # the reply has to be read here
-        self._response.headers[SAVED_HEADER] = str(plan.tokens_before - plan.tokens_after)
         try:
             while True:
                 async with self._session.post(

@@ -46,8 +46,7 @@ class Plan:
     body: str = ""
     entries: int = 0  # in the body's history
     refs: list[str] = field(default_factory=list)  # of the originals that this conversation may have
-    tokens_before: int = 0  # of the texts that were shortened
-    tokens_after: int = 0
+    shortened: list[Compressed] = field(default_factory=list)
 
     def call_key(self, call_id: str) -> str:
         # Some servers number calls from 0 in each turn, so the id alone does not tell a conversation.
@@ -58,9 +57,7 @@ class Rewriter:
     def __init__(self, originals: Originals, options: Options) -> None:
         self._originals, self._options = originals, options
         self._notes = Notes(originals.bodies.storage)
-        self._cache = Cache[Compressed | None](
-            CACHED_CHARACTERS, lambda short: len(short.text) if short else 0
-        )
+        self._cache = Cache[Compressed | None](CACHED_CHARACTERS, lambda short: short.size if short else 0)
 
     def plan(self, dialect: Dialect, body: str) -> Plan | None:
         """None for a request that should go as it is."""
@@ -149,8 +146,7 @@ class Rewriter:
         if not short:
             return text
         plan.refs.append(short.ref)
-        plan.tokens_before += short.tokens_before
-        plan.tokens_after += short.tokens_after
+        plan.shortened.append(short)
         return short.text
 
     def _compress(self, text: str, query: str, name: str) -> Compressed | None:

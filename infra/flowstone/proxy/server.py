@@ -1,9 +1,8 @@
-"""The proxy's server: who may use it, which requests are rewritten, and the count of tokens saved."""
+"""The proxy's server: who may use it, and which requests are rewritten."""
 
 import asyncio
 import logging
 import os
-from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -18,10 +17,12 @@ from flowstone.proxy.messages import Messages
 from flowstone.proxy.relay import Relay, refusal
 from flowstone.proxy.responses import Responses
 from flowstone.proxy.rewrite import Plan, Rewriter
+from flowstone.proxy.savings import Savings
 from flowstone.viewer.server import ADDRESS, LOCAL_HOST
 
 STATS = "/flowstone/stats"
 CONNECT_TIMEOUT = 30  # A reply may take as long as the client waits.
+COUNT_AFTER = 0.05  # seconds after a reply, so that its last bytes have gone
 
 _COUNTS = ("/messages/count_tokens", "/responses/input_tokens")
 _ROUTES: dict[str, type[Dialect]] = {
@@ -40,7 +41,7 @@ class Proxy:
 
     def __init__(self, rewriter: Rewriter, upstream: str | None) -> None:
         self._rewriter, self._upstream = rewriter, upstream
-        self.totals = Counter(requests=0, tokens_before=0, tokens_after=0, tokens_saved=0)
+        self.savings = Savings()
 
     @asynccontextmanager
     async def listening(self, port: int) -> AsyncIterator[str]:
@@ -79,7 +80,7 @@ class Proxy:
                 403, "answers only to 127.0.0.1 and localhost, and never to a web page.", is_anthropic
             )
         if request.path == STATS:
-            return web.json_response(self.totals)
+            return web.json_response(await asyncio.to_thread(self.savings.totals))
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return refusal(426, "carries no WebSockets. Use HTTP.", is_anthropic)
         if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
@@ -99,8 +100,12 @@ class Proxy:
         if not plan:
             return await relay.unchanged(bytes(body))
         if route not in _COUNTS:
-            self._count(route, plan)
-        return await relay.rewritten(plan, self._rewriter)
+            self.savings.add(route, plan.shortened)
+        try:
+            return await relay.rewritten(plan, self._rewriter)
+        finally:
+            loop = asyncio.get_running_loop()
+            loop.call_later(COUNT_AFTER, loop.run_in_executor, None, self.savings.totals)
 
     def _plan(self, route: str, body: bytes, encoding: str) -> Plan | None:
         try:
@@ -108,14 +113,6 @@ class Proxy:
         except Exception as error:  # The upstream is the judge of a request that cannot be read here.
             log.warning("%s: sent unchanged, because it could not be read (%s).", route, type(error).__name__)
             return None
-
-    def _count(self, route: str, plan: Plan) -> None:
-        before, after = plan.tokens_before, plan.tokens_after
-        self.totals.update(requests=1, tokens_before=before, tokens_after=after, tokens_saved=before - after)
-        if before:
-            log.info(
-                f"{route}: {before:,} tokens became {after:,}; {self.totals['tokens_saved']:,} saved so far."
-            )
 
 
 def _is_from_a_page(request: web.BaseRequest) -> bool:
