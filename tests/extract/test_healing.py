@@ -64,6 +64,12 @@ def test_no_rule_heals_onto_a_page_of_another_kind(marks, product_marks, design)
             assert (rows, healer.repairs) == ([], {})
 
 
+def test_list_is_told_from_its_wrapper_where_most_rows_have_one_member(marks):
+    shop = Shop("cards")
+    rows, _ = heal(LISTING, marks, shop.path(3), shop.listing(3))
+    assert rows == shop.listing_rows(ORIGIN, 3)
+
+
 def test_unchanged_design_is_left_alone(marks):
     shop = Shop(pages=6)
     rows, healer = heal(LISTING, marks, shop.path(6), shop.listing(6))

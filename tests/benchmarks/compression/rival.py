@@ -22,6 +22,7 @@ PROSE_KEPT = 0.3  # about what Flowstone keeps
 def run(jobs):
     os.environ.update(OFFLINE)
     from headroom.transforms.content_router import ContentRouter, ContentRouterConfig
+    from headroom.transforms.html_extractor import HTMLExtractor
     from headroom.transforms.text_crusher import TextCrusher
 
     # Its code compressor is off unless asked for.
@@ -31,6 +32,8 @@ def run(jobs):
         start = time.process_time()
         if query:  # Without its prose model the router leaves prose whole, so its other method is called.
             output = TextCrusher().compress(text, query, PROSE_KEPT).compressed
+        elif "<html" in text[:5000].lower():  # The router misses many pages.
+            output = HTMLExtractor().extract(text).extracted
         else:
             output = router.compress(text).compressed
         yield output, time.process_time() - start

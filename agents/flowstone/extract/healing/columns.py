@@ -131,9 +131,16 @@ def _clear(wanted: Wanted, options: Sequence[Candidate]) -> Candidate | None:
     if not options or options[0].points < ENOUGH:
         return None
     close = [option for option in options if option.points > options[0].points - MARGIN]
+    close = [option for option in close if not (wanted.many and _wraps(option, options[0]))]
     results = [{(cell.row, repr(wanted.convert(cell.value))) for cell in option.cells} for option in close]
     fullest = max(range(len(close)), key=lambda at: len(results[at]))
     return close[fullest] if all(result <= results[fullest] for result in results) else None
+
+
+def _wraps(outer: Candidate, members: Candidate) -> bool:
+    """Where most lists have one member, the element around each list reads almost the same."""
+    parents = {cell.element.parent for cell in members.cells}
+    return len(outer.cells) < len(members.cells) and parents == {cell.element for cell in outer.cells}
 
 
 def _contested(path: str, clear: Mapping[str, Candidate], fields: Mapping[str, Wanted]) -> bool:
