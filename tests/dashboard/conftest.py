@@ -3,11 +3,7 @@ import signal
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-
-from flowstone.render.chromium import find_chromium
-from flowstone.settings import Settings
-
-FLAGS = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+from tests.support.browser import launch
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +28,7 @@ def dashboard_of():
 def browser():
     expect.set_options(timeout=60_000)  # for a hang, and no measure of speed
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=find_chromium(Settings.load()), args=FLAGS)
+        yield launch(playwright)
 
 
 @pytest.fixture

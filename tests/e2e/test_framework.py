@@ -8,10 +8,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 from tests.support.archives import kiwix_serve, zimcheck
+from tests.support.browser import launch
 from tests.support.site import Site
-
-from flowstone.render.chromium import find_chromium
-from flowstone.settings import Settings
 
 PACKAGES = ("react@19", "react-dom@19", "react-router-dom@6", "@emotion/react@11", "@emotion/styled@11")
 SHELL = """<!DOCTYPE html><html lang=en><title>Orchard</title><link rel=stylesheet href=/built/main.css>
@@ -53,9 +51,8 @@ def test_every_route_of_a_react_app_keeps_its_text_and_styles(up, app, tmp_path)
     up.crawl(app.url(), "-o", archive)
     zimcheck(archive)
 
-    flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with kiwix_serve(archive) as port, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(Settings.load()), args=flags)
+        browser = launch(playwright)
         page = browser.new_page(java_script_enabled=False)
         asked = []
         page.on("request", lambda request: asked.append(request.url))

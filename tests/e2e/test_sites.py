@@ -11,12 +11,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from tests.support.archives import follow, kiwix_serve, zimcheck
+from tests.support.browser import launch
 from tests.support.site import Reply, Site
 
-from flowstone.render.chromium import HINT, find_chromium
-from flowstone.settings import Settings
-
-FLAGS = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 GREEN = "rgb(0, 128, 0)"
 SHEET = "h1{color:green}"
 LONG = "n" * 300
@@ -216,10 +213,8 @@ def endless(request):
 
 @pytest.fixture(scope="module")
 def browser():
-    executable = find_chromium(Settings.load())
-    assert executable, HINT
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=FLAGS)
+        yield launch(playwright)
 
 
 @pytest.fixture(scope="module")

@@ -8,21 +8,14 @@ import pytest
 from PIL import Image
 from playwright.async_api import async_playwright
 from tests.sanitize.cleaning import pack
+from tests.support.browser import launch
 from tests.support.site import Reply, Site
 
 from flowstone.events.work import Redirected
 from flowstone.render import gate
-from flowstone.render.chromium import find_chromium
 from flowstone.render.results import Unreadable
 from flowstone.render.tab import Tab
-from flowstone.settings import Settings
 
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-gpu",
-    "--host-resolver-rules=MAP *.test 127.0.0.1, MAP ad.doubleclick.net 127.0.0.1, "
-    "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 RED, GREEN = (255, 0, 0), (0, 128, 0)
 
 
@@ -35,9 +28,7 @@ class Bench:
     def __init__(self, run):
         self.run = run
         self.driver = run(async_playwright().start())
-        self.browser = run(
-            self.driver.chromium.launch(executable_path=find_chromium(Settings.load()), args=FLAGS)
-        )
+        self.browser = run(launch(self.driver, ["*.test", "ad.doubleclick.net"]))
         self.context = run(self.browser.new_context(accept_downloads=False))
         run(self.context.grant_permissions(["local-network-access"]))  # the second origin is on loopback too
         self.tab = run(Tab.open(self.context))

@@ -6,13 +6,11 @@ import pytest
 from playwright.sync_api import sync_playwright
 from tests.sanitize.cleaning import URL, pack
 from tests.sanitize.hostile import DORMANT, FILES, MARKUP
+from tests.support.browser import launch
 from tests.support.site import Reply, Site
 
-from flowstone.render.chromium import HINT, find_chromium
 from flowstone.sanitize.clean import clean
-from flowstone.settings import Settings
 
-FLAGS = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 CLICK = """() => { for (const frame of Array.from(window)) try {
     for (const a of frame.document.querySelectorAll('a'))
         a.dispatchEvent(new MouseEvent('click', {bubbles: true}));
@@ -21,10 +19,8 @@ CLICK = """() => { for (const frame of Array.from(window)) try {
 
 @pytest.fixture(scope="module")
 def browser():
-    executable = find_chromium(Settings.load())
-    assert executable, HINT
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=FLAGS)
+        yield launch(playwright)
 
 
 def show(browser, site, replies):

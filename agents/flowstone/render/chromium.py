@@ -1,4 +1,4 @@
-"""Finds Chromium. Light to import."""
+"""Finds Chromium, and names what it can do without. Light to import."""
 
 import os
 import shutil
@@ -6,6 +6,16 @@ import shutil
 from flowstone.settings import Settings
 
 HINT = "Chromium was not found: install it (apt install chromium), or set FLOWSTONE_CHROMIUM to its path."
+
+# Even headless, each window draws its toolbar and address box as web pages, for about 2 s of CPU.
+_TOOLBARS = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,PreloadTopChromeWebUI,InitialWebUI"
+# Chromium reads only the last such flag, so the features that Playwright needs off are named again.
+_FOR_PLAYWRIGHT = (
+    "AvoidUnnecessaryBeforeUnloadCheckSync,AvoidCorsURLLoaderRestartOnRedirect,DestroyProfileOnBrowserClose,"
+    "HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,ThirdPartyStoragePartitioning,PaintHolding,LensOverlay,"
+    "MediaRouter,OptimizationHints,NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch"
+)
+LEAN = f"--disable-features={_TOOLBARS},{_FOR_PLAYWRIGHT}"
 
 _NAMES = (
     "chromium",

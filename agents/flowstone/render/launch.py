@@ -12,12 +12,14 @@ import psutil
 from playwright import async_api as playwright
 
 from flowstone.render import stealth
+from flowstone.render.chromium import LEAN
 
 START_SECONDS = 60
 JOIN_SECONDS = 20
 CLOSE_SECONDS = 5
 
 _FLAGS = (
+    LEAN,
     "--disable-background-networking",
     "--disable-quic",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",

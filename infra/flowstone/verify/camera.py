@@ -10,6 +10,7 @@ from playwright import async_api as playwright
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.fetch.guard import Guard, Refusal
+from flowstone.render.chromium import LEAN
 from flowstone.render.proxy import GuardingProxy
 
 WIDTH, HEIGHT = 1280, 1024
@@ -17,6 +18,7 @@ PAGE_SECONDS = 45
 QUIET_SECONDS = 5
 
 _FLAGS = (
+    LEAN,
     "--disable-background-networking",
     "--disable-gpu",
     "--disable-quic",
