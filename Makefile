@@ -77,7 +77,7 @@ $(BIN)/pip:
 	"$(PYTHON)" -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[search]'
 	@$(BIN)/python -m compileall -q $(SOURCES)
 	@touch $@
 

@@ -71,6 +71,7 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
                 archive, packed = _archive(fetched, documents, failures, reader, bodies)
             events.append(archive)
             ending = replace(ending, archive_path=archive.path, missing_assets=len(packed.missing))
+            ending = replace(ending, unindexed=packed.unindexed)
     except OutageError:
         raise
     except Exception as error:

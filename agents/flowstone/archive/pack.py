@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from flowstone.archive import record
+from flowstone.archive import index, record
 from flowstone.archive.contents import EMPTY_SHA256, Catalog, Contents, Item
 from flowstone.archive.front import front_page
 from flowstone.archive.icon import SIDE, illustration
 from flowstone.archive.metadata import metadata, page_title
 from flowstone.archive.zim.layout import METADATA
-from flowstone.archive.zim.writer import Writer
+from flowstone.archive.zim.writer import LEVEL, Writer
 from flowstone.events.errors import FlowstoneError
 from flowstone.sanitize.slots import localize
 from flowstone.storage.bodies import BodyStore
@@ -33,9 +33,12 @@ class Packed:
     sha256: str
     missing: tuple[str, ...]  # assets that a packed document embeds and that were not captured
     dead_redirects: tuple[str, ...] = ()  # URLs whose redirects loop or end at no capture
+    unindexed: str | None = None  # why it has no search index, if one was wanted
 
 
-def pack(contents: Contents, bodies: BodyStore, target: Path) -> Packed:
+def pack(
+    contents: Contents, bodies: BodyStore, target: Path, *, level: int = LEVEL, threads: int | None = None
+) -> Packed:
     """On any error, a file already at `target` is left as it was."""
     catalog = Catalog(contents)
     if not catalog.items:
@@ -44,25 +47,35 @@ def pack(contents: Contents, bodies: BodyStore, target: Path) -> Packed:
     front = front_page(contents.seeds, catalog)
     media_types = [item.media_type for item in catalog.items] + (["text/html"] if front.page else [])
     missing: dict[str, str] = {}
-    with Writer(target, [*media_types, _METADATA_TYPE, "image/png"]) as writer:
+    described = metadata(front.site, contents.captured_at, media_types)
+    all_types = [*media_types, _METADATA_TYPE, "image/png", index.MEDIA_TYPE]
+    with (
+        Writer(target, all_types, level=level, threads=threads) as writer,
+        index.Index(target.parent, described["Language"], wanted=not contents.options.no_index) as search,
+    ):
         for folder, items in itertools.groupby(catalog.items, lambda item: item.path.rpartition("/")[0]):
             locate = _locator(catalog, folder)
             for item in items:
                 title = page_title(item.document) if item.is_page else ""
                 body = _body(item, bodies, locate, missing)
+                if item.is_page:
+                    body = [page := b"".join(body)]
+                    search.add(item.path, title, item.media_type, page)
                 writer.add(item.path, item.media_type, body, title=title, front=item.is_page)
         if front.page:
+            search.add(front.path, front.site.title, "text/html", b"")  # its text is other pages' titles
             writer.add(front.path, "text/html", [front.page], title=front.site.title, front=True)
         for alias, path in catalog.aliases().items():
             writer.redirect(alias, path)
-        for name, value in metadata(front.site, contents.captured_at, media_types).items():
-            writer.add(name, _METADATA_TYPE, [value.encode()], namespace=METADATA)
         crawl = record.record(contents, catalog, missing, front.path)
         writer.add(record.NAME, _METADATA_TYPE, [crawl], namespace=METADATA)
         icon = illustration(front.site.page, catalog, bodies)
         writer.add(f"Illustration_{SIDE}x{SIDE}@1", "image/png", [icon], namespace=METADATA)
+        described["Tags"] = f"_ftindex:{'yes' if search.write(writer) else 'no'}"
+        for name, value in described.items():
+            writer.add(name, _METADATA_TYPE, [value.encode()], namespace=METADATA)
         written = writer.finish(front.path)
-    return Packed(*written, missing=tuple(sorted(missing)), dead_redirects=catalog.dead_redirects)
+    return Packed(*written, tuple(sorted(missing)), catalog.dead_redirects, search.problem)
 
 
 def _locator(catalog: Catalog, folder: str) -> Locate:

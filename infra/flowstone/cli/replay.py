@@ -25,6 +25,10 @@ def replay(
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail if a rule cannot convert a value.")] = False,
     no_digests: Annotated[bool, typer.Option("--no-digests", help="Make no digests.")] = False,
+    index: Annotated[
+        bool | None,
+        typer.Option("--index/--no-index", help="Give the archive a search index. Default: as in the crawl."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
     broker: Broker = None,
     storage: Storage = None,
@@ -41,6 +45,8 @@ def replay(
     store = files.Storage(Settings.load(broker, storage).storage)
     crawl_id = find_crawl(store, crawl)
     changes = {"no_archive": output is None, "no_digests": no_digests, "strict": strict}
+    if index is not None:
+        changes["no_index"] = not index
     plan = Replay(bodies.BodyStore(store), crawl_id, given, **changes)
 
     async def send(client: "Client", _: "BodyStore") -> str:

@@ -80,6 +80,7 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "strict": _switch("--strict", "Fail if a rule cannot convert a value."),
         "no_archive": _switch("--no-archive", "Fill the tables only."),
         "no_digests": _switch("--no-digests", "Make no Markdown for language models."),
+        "no_index": _switch("--no-index", "Leave the search index out of the archive."),
         "no_memory": _switch("--no-memory", "Use no lesson, and teach none."),
         "no_assets": _switch("--no-assets", "Fetch pages only."),
     }

@@ -100,6 +100,8 @@ def report(finished: CrawlFinished, storage: Storage, output: Path | None, elaps
             say(f"Removed: {removed}.")
         if finished.missing_assets:
             say(f"Left out of pages, as not captured: {counted(finished.missing_assets, 'asset')}.")
+        if finished.unindexed:
+            say(f"The archive has no search index, as {finished.unindexed}")
         say(f"Wrote {output} ({byte_size(output.stat().st_size)}).")
     say("Next:")
     if output:

@@ -76,6 +76,7 @@ class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
     curable: int = 0  # pages missing through errors that a later run may cure
     skipped: int = 0
     missing_assets: int = 0
+    unindexed: str | None = None  # why the archive has no search index, if one was wanted
     removed: dict[str, int] = {}
     records: int = 0
     report: tuple[str, ...] = ()  # each field's fill rate, by site and rule

@@ -44,6 +44,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     no_archive: bool = False
     no_assets: bool = False
     no_digests: bool = False
+    no_index: bool = False
     no_memory: bool = False
     strict: bool = False
     # Set when the crawl starts: the SHA-256 of the rules and fingerprints in force.

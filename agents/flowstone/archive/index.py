@@ -1,0 +1,144 @@
+"""Builds the two indexes that Kiwix searches, while the archive is being written.
+
+libzim builds them. It is under the GPL and can crash, so it runs in a child process (`indexer`).
+The same pages give the same bytes. No failure is raised: it becomes `problem`, and there are no indexes.
+"""
+
+import contextlib
+import hashlib
+import importlib.util
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock
+
+from flowstone.archive.words import fold, page_words
+from flowstone.archive.zim.layout import INDEXES
+from flowstone.archive.zim.reader import Reader
+from flowstone.archive.zim.writer import Writer
+from flowstone.events.errors import FlowstoneError
+
+MEDIA_TYPE = "application/octet-stream+xapian"
+FULL_TEXT, TITLES = "fulltext/xapian", "title/xapian"
+NOT_INSTALLED = "it needs an extra: pip install 'flowstone[search]'"
+
+_COMMAND = (sys.executable, "-P", str(Path(__file__).with_name("indexer.py")))
+_PAGES_HELD = "2000"  # by Xapian, before it writes their terms to disk
+_UUID = slice(16, 32)  # of a Xapian database, the only part that is random
+
+
+class Index:
+    """Use in a `with` block. It works in a hidden folder inside `folder`, since /tmp may be memory."""
+
+    def __init__(self, folder: Path, language: str, *, wanted: bool = True) -> None:
+        self.problem: str | None = None
+        self._folder = folder / f".flowstone-{uuid.uuid4().hex[:12]}.index"
+        self._fed = hashlib.sha256(language.encode())
+        self._child: subprocess.Popen[bytes] | None = None
+        self._cleanup = contextlib.ExitStack()
+        if wanted and not importlib.util.find_spec("libzim"):
+            self.problem = NOT_INSTALLED
+        elif wanted:
+            try:
+                self._start(language)
+            except OSError as error:
+                self._give_up(f"the indexer could not start: {error.strerror or error}")
+
+    def __enter__(self) -> "Index":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def add(self, path: str, title: str, media_type: str, page: bytes) -> None:
+        if self._child:
+            text, keywords = page_words(page, media_type)
+            self._send([path, title, fold(title), keywords, text])
+
+    def write(self, writer: Writer) -> bool:
+        """Waits for the indexes and adds them. True if there is one for the full text."""
+        self._send(None)
+        if self._child and self._child.wait():
+            self._give_up(self._last_words(self._child))
+        if not self._child:
+            return False
+        try:
+            built = self._cleanup.enter_context(Reader(self._folder / "index.zim"))
+        except FlowstoneError:
+            self._give_up("the indexer left a damaged file")
+            return False
+        entries = {name: entry for name in (FULL_TEXT, TITLES) if (entry := built.find(INDEXES, name))}
+        for name, entry in entries.items():
+            writer.add(name, MEDIA_TYPE, self._stamped(name, built.blob(entry).chunks()), namespace=INDEXES)
+        return FULL_TEXT in entries
+
+    def _start(self, language: str) -> None:
+        _remove_abandoned(self._folder.parent)
+        self._cleanup.enter_context(_claim(self._folder))
+        self._folder.mkdir()
+        with (self._folder / "log").open("wb") as log:
+            self._child = subprocess.Popen(
+                [*_COMMAND, self._folder, language],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=log,
+                env=os.environ | {"XAPIAN_FLUSH_THRESHOLD": _PAGES_HELD},
+                start_new_session=True,  # so that it lives to tidy up when our whole group is killed
+            )
+        self._cleanup.callback(_stop, self._child)
+
+    def _send(self, message: list[str] | None) -> None:
+        if self._child and self._child.stdin:
+            line = json.dumps(message).encode() + b"\n"
+            self._fed.update(line)
+            try:
+                self._child.stdin.write(line)
+                self._child.stdin.flush()
+            except OSError:
+                self._give_up(self._last_words(self._child))
+
+    def _last_words(self, child: subprocess.Popen[bytes]) -> str:
+        status = child.wait()
+        ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        said = (self._folder / "log").read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        return f"the indexer {ending}: {said[:300]}".rstrip(": .")
+
+    def _give_up(self, problem: str) -> None:
+        self.problem, self._child = problem, None
+        self._cleanup.close()  # at once: the archive may need the room
+
+    def _stamped(self, name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        head = bytearray(next(chunks))
+        head[_UUID] = hashlib.sha256(self._fed.digest() + name.encode()).digest()[:16]
+        return itertools.chain([bytes(head)], chunks)
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(OSError), child:
+        child.kill()
+
+
+@contextlib.contextmanager
+def _claim(folder: Path) -> Iterator[None]:
+    """Marks the folder as in use, then removes it. Raises OSError if another process has the mark."""
+    mark = folder.with_suffix(".lock")
+    with FileLock(mark, timeout=0):
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+    mark.unlink(missing_ok=True)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """What a power cut left behind."""
+    for folder in parent.glob(".flowstone-*.index"):
+        with contextlib.suppress(OSError), _claim(folder):
+            pass

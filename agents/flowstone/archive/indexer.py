@@ -1,0 +1,88 @@
+"""The child process of `index`, and the only code that loads libzim. It imports nothing of Flowstone.
+
+Run as `indexer.py FOLDER LANGUAGE`, it reads a JSON line for each page, then `null`, and writes
+FOLDER/index.zim, which has empty pages and their indexes. If its input closes, the parent is gone:
+it removes the folder and exits.
+"""
+
+import json
+import os
+import shutil
+import sys
+import threading
+from pathlib import Path
+from typing import NoReturn
+
+from libzim.writer import Compression, Creator, Hint, IndexData, Item, StringProvider
+
+
+class Words(IndexData):
+    """Given these, libzim neither parses HTML nor folds accents, which is most of its usual work."""
+
+    def __init__(self, title: str, keywords: str, text: str) -> None:
+        self._title, self._keywords, self._text = title, keywords, text
+
+    def has_indexdata(self) -> bool:
+        return True
+
+    def get_title(self) -> str:
+        return self._title
+
+    def get_content(self) -> str:
+        return self._text
+
+    def get_keywords(self) -> str:
+        return self._keywords
+
+    def get_wordcount(self) -> int:
+        return self._text.count(" ") + bool(self._text)
+
+
+class Page(Item):
+    def __init__(self, path: str, title: str, words: Words) -> None:
+        super().__init__()
+        self._path, self._title = path, title
+        self.get_indexdata = lambda: words
+
+    def get_path(self) -> str:
+        return self._path
+
+    def get_title(self) -> str:
+        return self._title
+
+    def get_mimetype(self) -> str:
+        return "text/html"
+
+    def get_contentprovider(self) -> StringProvider:
+        return StringProvider(b"")
+
+    def get_hints(self) -> dict[Hint, int]:
+        return {Hint.FRONT_ARTICLE: True, Hint.COMPRESS: False}
+
+
+def main(folder: Path, language: str) -> None:
+    creator = Creator(folder / "index.zim").config_compression(Compression.none)
+    # With a second worker, the order of the documents would be left to chance.
+    with creator.config_nbworkers(1).config_indexing(True, language):
+        while (line := sys.stdin.buffer.readline()) != b"null\n":
+            if not line.endswith(b"\n"):
+                _leave(folder)
+            path, title, *words = json.loads(line)
+            creator.add_item(Page(path, title, Words(*words)))
+        threading.Thread(target=_watch, args=[folder], daemon=True).start()
+
+
+def _watch(folder: Path) -> NoReturn:
+    """Finishing a large index takes minutes, in which the parent may die too."""
+    os.read(sys.stdin.fileno(), 1)
+    _leave(folder)
+
+
+def _leave(folder: Path) -> NoReturn:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.with_suffix(".lock").unlink(missing_ok=True)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2])
