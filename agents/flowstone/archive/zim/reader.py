@@ -5,12 +5,12 @@ Whatever is wrong with the file raises ZimError: on opening if that shows it, ot
 
 import bisect
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from flowstone.archive.zim import layout
-from flowstone.archive.zim.layout import CONTENT, METADATA
+from flowstone.archive.zim.layout import CONTENT, INDEXES, METADATA
 from flowstone.archive.zim.source import Blob, Source, ZimError
 
 MOST_REDIRECTS = 16
@@ -32,8 +32,8 @@ class Entry(NamedTuple):
 
 
 class Reader:
-    def __init__(self, path: Path) -> None:
-        self.source = Source(path)
+    def __init__(self, path: Path, offset: int = 0) -> None:
+        self.source = Source(path, offset)
         try:
             self.header = self._read_header()
             self._media_types = self._read_media_types()
@@ -68,10 +68,30 @@ class Reader:
 
     def find(self, namespace: str, path: str) -> Entry | None:
         wanted = namespace, path
-        index = bisect.bisect_left(range(self.header.entries), wanted, key=lambda n: self.entry(n)[:2])
+        index = self._first_from(namespace, path)
         if index < self.header.entries and (entry := self.entry(index))[:2] == wanted:
             return entry
         return None
+
+    def has_folder(self, name: str) -> bool:
+        """Whether a path of the content namespace starts with the name and a slash."""
+        return self._first_from(CONTENT, f"{name}/") < self._first_from(
+            CONTENT, f"{name}0"
+        )  # "0" follows "/"
+
+    def title_listing(self) -> tuple[range, Callable[[int], Entry]]:
+        """The places of the pages in order of title, and how to get the entry at a place."""
+        if listing := self.find(INDEXES, "listing/titleOrdered/v1"):
+            blob = self.blob(listing)
+            return range(0, blob.size - 3, 4), lambda at: self.entry(
+                int.from_bytes(b"".join(blob.chunks(at, at + 4)), "little")
+            )
+        # The header's list is ordered by namespace first, as the paths are.
+        namespace = "A" if self._links_name_namespaces else CONTENT
+        places = range(self._first_from(namespace, ""), self._first_from(chr(ord(namespace) + 1), ""))
+        if self.header.titles_at >= self.source.size:  # format 6.3 may have no such list
+            return places, self.entry
+        return places, lambda place: self.entry(self.source.number("I", self.header.titles_at, place))
 
     def main_page(self) -> Entry | None:
         index = self.header.main_page
@@ -113,6 +133,10 @@ class Reader:
             md5.update(chunk)
         if md5.digest() != self.source.peek(end, layout.CHECKSUM_BYTES):
             raise self.source.corrupt("its checksum does not match")
+
+    def _first_from(self, namespace: str, path: str) -> int:
+        numbers = range(self.header.entries)
+        return bisect.bisect_left(numbers, (namespace, path), key=lambda n: self.entry(n)[:2])
 
     def _parse(self, data: bytes) -> Entry | None:
         kind = int.from_bytes(data[:2], "little")

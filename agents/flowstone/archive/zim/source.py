@@ -2,7 +2,6 @@
 
 import io
 import lzma
-import os
 import stat
 import struct
 import threading
@@ -13,6 +12,7 @@ from typing import NamedTuple
 
 import zstandard
 
+from flowstone.archive.zim import embedded
 from flowstone.archive.zim.layout import EXTENDED, STORED, XZ, ZSTD
 from flowstone.events.errors import InputError
 
@@ -43,7 +43,9 @@ class Blob(NamedTuple):
 
 
 class Source:
-    def __init__(self, path: Path) -> None:
+    """Positions count from `offset`, where the archive starts. A packed executable names its own."""
+
+    def __init__(self, path: Path, offset: int = 0) -> None:
         self.path = path
         try:
             status = path.stat()
@@ -52,7 +54,15 @@ class Source:
             self._file = path.open("rb", buffering=0)
         except OSError as error:
             raise ZimError(f"Cannot read {path}: {error.strerror}.") from None
-        self.size = os.fstat(self._file.fileno()).st_size
+        self.offset, self.size = offset, max(status.st_size - offset, 0)
+        if not offset and embedded.system_of(self._file):
+            if not (place := embedded.locate(self._file)):
+                self._file.close()
+                raise ZimError(
+                    f"{path} is truncated, or is a program that never held an archive. "
+                    "Copy or download it again."
+                )
+            self.offset, self.size = place
         self._lock = threading.Lock()
         self._inflating = threading.Lock()
         self._cache: OrderedDict[int, bytes] = OrderedDict()
@@ -71,8 +81,8 @@ class Source:
         if position < self.size:
             with self._lock:
                 try:
-                    self._file.seek(position)
-                    data = self._file.read(most)
+                    self._file.seek(self.offset + position)
+                    data = self._file.read(min(most, self.size - position))
                 except OSError as error:
                     raise ZimError(f"Cannot read {self.path}: {error.strerror}.") from None
         if not data:
