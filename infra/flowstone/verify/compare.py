@@ -18,7 +18,7 @@ from flowstone.viewer.server import Viewer
 
 @contextlib.contextmanager
 def viewing(reader: Reader) -> Iterator[Viewer]:
-    with Viewer(reader) as viewer:
+    with Viewer(reader, search_box=False) as viewer:
         threading.Thread(target=viewer.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield viewer

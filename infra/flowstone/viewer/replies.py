@@ -40,13 +40,13 @@ def answer(reader: Reader, target: str, byte_range: str = "") -> Reply:
     entry = (reader.get(unquote(f"{path}?{query}")) if query else None) or reader.get(unquote(path))
     if not entry:
         if not path and (main := reader.main_page() or _first_page(reader)):
-            return _redirect(_address(reader, main))
+            return _redirect(address(reader, main))
         if path == "favicon.ico" and (icon := reader.metadata("Illustration_48x48@1")):
             return Reply(200, {"Content-Type": "image/png"}, len(icon), [icon])
         return notice(404, f"/{unquote(path)} is not in this archive.")
     if entry.target is not None:
         # Not served in place: the target's relative links hold only at its own address.
-        return _redirect(_address(reader, reader.resolve(entry)))
+        return _redirect(address(reader, reader.resolve(entry)))
     blob = reader.blob(entry)
     is_small_page = entry.media_type.startswith("text/html") and blob.size <= LARGEST_STUB
     if is_small_page and (onward := _refresh_target(reader, entry, blob.read())):
@@ -69,8 +69,14 @@ def notice(status: int, text: str) -> Reply:
     return Reply(status, {"Content-Type": "text/html; charset=utf-8"}, len(body), [body])
 
 
+def page_policy(form_action: str) -> str:
+    """For a page with the search box: a form may go to `form_action`, and nowhere else."""
+    policy = POLICY.replace("form-action 'none'", f"form-action {form_action}")
+    return f"{policy}; {SANDBOX} allow-forms"
+
+
 def guard_headers(content_type: str) -> dict[str, str]:
-    """Sent with every reply. Some browsers show no PDF in a sandbox."""
+    """Sent with every reply that sets none of its own. Some browsers show no PDF in a sandbox."""
     return {
         "Content-Security-Policy": POLICY if content_type == "application/pdf" else f"{POLICY}; {SANDBOX}",
         "X-Content-Type-Options": "nosniff",
@@ -78,16 +84,17 @@ def guard_headers(content_type: str) -> dict[str, str]:
         "Referrer-Policy": "no-referrer",
         "Cross-Origin-Resource-Policy": "same-origin",
         "Cache-Control": "no-cache",  # the same port may serve another archive tomorrow
+        "Vary": "Sec-Fetch-Dest",
     }
 
 
-def _address(reader: Reader, entry: Entry) -> str:
+def address(reader: Reader, entry: Entry) -> str:
     # A path that starts with a slash would make "//host", an address on another site.
     return "/" + re.sub("^/", "%2F", quote(reader.link_path(entry)))
 
 
-def _redirect(address: str) -> Reply:
-    return Reply(302, {"Location": address})
+def _redirect(location: str) -> Reply:
+    return Reply(302, {"Location": location})
 
 
 def _first_page(reader: Reader) -> Entry | None:
@@ -121,11 +128,11 @@ def _refresh_target(reader: Reader, entry: Entry, page: bytes) -> str | None:
     with contextlib.suppress(AssertionError, ValueError):
         finder.feed(page.decode(errors="replace"))
         if match := _REFRESH.match(finder.content):
-            url = urlsplit(urljoin(_address(reader, entry), match[1].strip()))
+            url = urlsplit(urljoin(address(reader, entry), match[1].strip()))
             onward = None if url.scheme or url.netloc else reader.get(unquote(url.path.removeprefix("/")))
             if onward and reader.resolve(onward) != entry:
                 fragment = quote(url.fragment, safe="%/?:@!$&'()*+,;=")
-                return _address(reader, onward) + (f"#{fragment}" if fragment else "")
+                return address(reader, onward) + (f"#{fragment}" if fragment else "")
     return None
 
 

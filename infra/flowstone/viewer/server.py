@@ -10,6 +10,7 @@ from flowstone.archive.zim.reader import Reader
 from flowstone.archive.zim.source import ZimError
 from flowstone.events.errors import InputError
 from flowstone.viewer.replies import Reply, answer, guard_headers, notice
+from flowstone.viewer.search import Search
 
 ADDRESS = "127.0.0.1"
 
@@ -18,14 +19,19 @@ LOCAL_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?", re.IGNOR
 
 
 class Viewer(socketserver.ThreadingTCPServer):
-    """Listens once made; `serve_forever` answers. Port 0 takes any free one."""
+    """Listens once made; `serve_forever` answers. Port 0 takes any free one.
+
+    With `search_box`, a page that a browser opens in a tab gets the box. Nothing else is ever changed.
+    """
 
     daemon_threads = True
     allow_reuse_address = sys.platform != "win32"  # there it would share a port that is in use
     request_queue_size = 128
 
-    def __init__(self, reader: Reader, port: int = 0) -> None:
+    def __init__(self, reader: Reader, port: int = 0, *, search_box: bool = True) -> None:
         self.reader = reader
+        self.search = Search(reader)
+        self.search_box = search_box
         try:
             super().__init__((ADDRESS, port), _Handler)
         except OSError as error:
@@ -64,16 +70,21 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self._reply()
         self.send_response(reply.status)
         guards = guard_headers(reply.headers.get("Content-Type", ""))
-        for name, value in {**reply.headers, **guards, "Content-Length": str(reply.size)}.items():
+        for name, value in {**guards, **reply.headers, "Content-Length": str(reply.size)}.items():
             self.send_header(name, value)
         self.end_headers()
         return reply
 
     def _reply(self) -> Reply:
-        if not LOCAL_HOST.fullmatch(self.headers.get("Host", "")):
+        host, search = self.headers.get("Host", ""), self.server.search
+        if not LOCAL_HOST.fullmatch(host):
             return notice(403, f"This archive is served only as {self.server.url}")
         try:
-            return answer(self.server.reader, self.path, self.headers.get("Range", ""))
+            if own := search.answer(self.path):
+                return own
+            reply = answer(self.server.reader, self.path, self.headers.get("Range", ""))
+            is_in_a_tab = self.headers.get("Sec-Fetch-Dest") == "document"
+            return search.with_box(reply, host) if is_in_a_tab and self.server.search_box else reply
         except ZimError as error:
             _report(error)
             return notice(500, str(error))

@@ -1,0 +1,133 @@
+"""Finds pages by their text: in the archive's index where libzim can read it, else by reading them.
+
+Safe to share between threads.
+"""
+
+import importlib.util
+import itertools
+import json
+import math
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from flowstone.archive.zim.layout import INDEXES
+from flowstone.archive.zim.reader import Entry, Reader
+from flowstone.archive.zim.source import ZimError
+from flowstone.viewer.titles import Titles
+from flowstone.viewer.words import fold, page_text, starting, words_of
+
+INDEX_SECONDS = 20
+READING_SECONDS = 4.0
+MOST_PAGES = 50_000
+MOST_CHARACTERS = 32 << 20
+LONGEST_PAGE = 4 << 20
+
+
+class Hits(NamedTuple):
+    """`entries` are the asked part of `total`. `notes` tell the reader what the search left out."""
+
+    entries: list[Entry]
+    total: int
+    notes: list[str]
+
+
+def text_of(reader: Reader, entry: Entry) -> str:
+    media_type = reader.resolve(entry).media_type
+    if not media_type.startswith(("text/", "application/xhtml")):
+        return ""
+    text = b"".join(reader.blob(entry).chunks(0, LONGEST_PAGE)).decode(errors="replace")
+    return page_text(text) if "html" in media_type else " ".join(text.split())
+
+
+class FullText:
+    def __init__(self, reader: Reader, titles: Titles) -> None:
+        self._reader = reader
+        self._scan = _Scan(reader, titles)
+        self._children = threading.Semaphore(2)
+
+    def find(self, query: str, start: int, count: int) -> Hits:
+        notes = []
+        if self._can_use_index():
+            try:
+                return self._ask_index(query, start, count)
+            except (OSError, ValueError, subprocess.SubprocessError):
+                notes.append("The archive's index could not be read, so its pages were searched instead.")
+        entries, shortfalls = self._scan.find(words_of(query))
+        return Hits(entries[start : start + count], len(entries), notes + shortfalls)
+
+    def _can_use_index(self) -> bool:
+        reader = self._reader
+        if getattr(sys, "frozen", False) or not importlib.util.find_spec("libzim"):
+            return False
+        return bool(reader.find(INDEXES, "fulltext/xapian") or reader.find("Z", "/fulltextIndex/xapian"))
+
+    def _ask_index(self, query: str, start: int, count: int) -> Hits:
+        question = json.dumps([str(self._reader.source.path), query, start, count]).encode()
+        # -P: a libzim.py in the current folder must not be imported.
+        command = [sys.executable, "-P", "-m", "flowstone.viewer.xapian"]
+        with self._children:
+            done = subprocess.run(
+                command, input=question, capture_output=True, timeout=INDEX_SECONDS, check=True
+            )
+        uuid, total, paths = json.loads(done.stdout.rpartition(b"\n")[2])
+        if uuid != self._reader.header.uuid.hex():
+            raise ValueError("another archive has taken the file's place")
+        return Hits([entry for path in paths if (entry := self._reader.get(path))], total, [])
+
+
+class _Scan:
+    """Keeps the text that it has read. Each search reads on for a bounded time."""
+
+    def __init__(self, reader: Reader, titles: Titles) -> None:
+        self._reader, self._titles = reader, titles
+        self._unread: list[Entry] | None = None
+        self._pages: list[tuple[Entry, str]] = []
+        self._characters = self._damaged = 0
+        self._too_many = False
+        self._lock = threading.Lock()
+
+    def find(self, words: list[str]) -> tuple[list[Entry], list[str]]:
+        with self._lock:
+            self._read_on()
+            pages, notes = self._pages.copy(), list(self._shortfalls())
+        patterns = [starting(word) for word in words]
+        scored = []
+        for entry, text in pages:
+            if all(pattern.search(text) for pattern in patterns):
+                counts = [len(pattern.findall(text)) for pattern in patterns]
+                # As in BM25: repeats count for less and less, and for less in a long page.
+                damping = 1 + math.sqrt(len(text)) / 20
+                title = fold(entry.title)
+                in_title = sum(bool(pattern.search(title)) for pattern in patterns)
+                scored.append((in_title / 2 + sum(n / (n + damping) for n in counts), entry))
+        return [entry for _, entry in sorted(scored, key=lambda pair: -pair[0])], notes
+
+    def _read_on(self) -> None:
+        if self._unread is None:
+            listed = list(itertools.islice(self._titles, MOST_PAGES + 1))
+            self._too_many = len(listed) > MOST_PAGES
+            pages = {self._reader.resolve(entry) for entry in listed[:MOST_PAGES]}
+            # Taken in the file's order, each cluster is decompressed once.
+            self._unread = sorted(pages, key=lambda page: (page.cluster, page.blob, page), reverse=True)
+        deadline = time.thread_time() + READING_SECONDS
+        while self._unread and self._characters < MOST_CHARACTERS and time.thread_time() < deadline:
+            entry = self._unread.pop()
+            try:
+                text = fold(f"{entry.title} {text_of(self._reader, entry)}")
+            except ZimError:
+                self._damaged += 1
+            else:
+                self._pages.append((entry, text))
+                self._characters += len(text)
+
+    def _shortfalls(self) -> Iterator[str]:
+        if self._unread or self._too_many:
+            can_go_on = self._unread and self._characters < MOST_CHARACTERS
+            cure = "Search again to read further." if can_go_on else "The rest needs an index and libzim."
+            yield f"The search stopped early, after {len(self._pages):,} pages. {cure}"
+        if self._damaged:
+            yield f"Damaged pages that could not be searched: {self._damaged:,}."

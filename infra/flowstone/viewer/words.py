@@ -1,0 +1,73 @@
+"""Text as the search sees it: a page's words, a query's words, and where the two meet. Pure."""
+
+import functools
+import html
+import re
+import unicodedata
+
+MOST_WORDS = 12
+SNIPPET = 240
+
+# Each pattern also ends at the end of the text, so that an unclosed tag costs one pass.
+_UNSEEN = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(script|style|title|template|nav)(?=[\s>]).*?(?:</\1\s*>|\Z)", re.I | re.S
+)
+_INLINE = re.compile(r"</?(?:a|b|i|u|em|span|code|strong|mark|sub|sup|wbr)(?=[\s/>])[^>]*>?", re.I)
+_TAG = re.compile(r"<[a-zA-Z/!?][^>]*>?")
+_OVERLONG_REFERENCE = re.compile(r"&#[0-9]{32,}")  # int() refuses thousands of digits
+_NOT_ASCII = re.compile(r"[^\0-\x7f]")
+_ACCENTED = re.compile(r"(.)[\u0300-\u036f]+")
+
+
+def page_text(markup: str) -> str:
+    """Not html.parser, which is too slow to read a whole site while someone waits."""
+    text = _TAG.sub(" ", _INLINE.sub("", _UNSEEN.sub(" ", markup)))
+    return " ".join(html.unescape(_OVERLONG_REFERENCE.sub(" ", text)).split())
+
+
+def fold(text: str) -> str:
+    """Without case and accents, and of the same length, so that positions carry over."""
+    return _NOT_ASCII.sub(lambda match: _fold_letter(match[0]), text).lower()
+
+
+def words_of(query: str) -> list[str]:
+    folded = fold(unicodedata.normalize("NFC", query))
+    return list(dict.fromkeys(re.findall(r"\w+", folded) or folded.split()))[:MOST_WORDS]
+
+
+def starting(word: str) -> re.Pattern[str]:
+    """Finds "os" in "os.path", not in "close". Scripts written without spaces match anywhere."""
+    literal = re.escape(word)
+    # Looking behind after the literal keeps the engine's fast search for it.
+    return re.compile(f"{literal}(?<![a-z0-9]{literal})" if word.isascii() else literal)
+
+
+def snippet(text: str, words: list[str]) -> list[tuple[str, bool]]:
+    """The passage with the most of the words, in pieces: True marks a piece that matched."""
+    folded = fold(text)
+    patterns = [starting(word) for word in sorted(words, key=len, reverse=True)]
+    any_word = re.compile("|".join(pattern.pattern for pattern in patterns) or "(?!)")
+
+    def merit(start: int) -> tuple[int, int]:
+        passage = folded[start : start + SNIPPET]
+        # Among equals, sentences are worth more than a menu or a table of contents.
+        sentences = len(re.findall(r"[a-z]{2}\. ", passage))
+        return sum(bool(pattern.search(passage)) for pattern in patterns), min(sentences, 2)
+
+    places = (match.start() for match, _ in zip(any_word.finditer(folded), range(200), strict=False))
+    start = max((max(place - SNIPPET // 4, 0) for place in places), key=merit, default=0)
+    start = max(text.find(" ", start, start + 20) + 1, start) if start else 0
+    stop = start + SNIPPET
+    stop = max(text.find(" ", stop, stop + 20), stop)
+    pieces = [("… ", False)] if start else []
+    for match in any_word.finditer(folded, start, stop):
+        pieces += [(text[start : match.start()], False), (text[match.start() : match.end()], True)]
+        start = match.end()
+    return [*pieces, (text[start:stop] + (" …" if stop < len(text) else ""), False)]
+
+
+@functools.lru_cache(1 << 14)
+def _fold_letter(letter: str) -> str:
+    accented = _ACCENTED.fullmatch(unicodedata.normalize("NFD", letter))
+    base = accented[1] if accented else letter
+    return folded if len(folded := base.casefold()) == 1 else base.lower()[0]

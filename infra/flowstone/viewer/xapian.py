@@ -1,0 +1,22 @@
+"""A program that puts one question to an archive's index: JSON in, and JSON as the last line out.
+
+It runs apart from the viewer because libzim can crash or hang on a damaged file.
+"""
+
+import json
+import sys
+
+
+def main() -> None:
+    from libzim.reader import Archive
+    from libzim.search import Query, Searcher
+
+    path, query, start, count = json.load(sys.stdin)
+    archive = Archive(path)
+    search = Searcher(archive).search(Query().set_query(query))
+    found = [archive.uuid.hex, search.getEstimatedMatches(), list(search.getResults(start, count))]
+    sys.stdout.write("\n" + json.dumps(found))
+
+
+if __name__ == "__main__":
+    main()
