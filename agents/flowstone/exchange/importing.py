@@ -32,8 +32,10 @@ class _Manifest(msgspec.Struct, rename="camel"):
     main_page_url: str | None = None
 
 
-def read_crawl(path: Path, bodies: BodyStore, now: float, rules: Sequence[dict[str, Any]] = ()) -> Imported:
-    """The same bytes with the same rules give the same ids, so importing them again doubles nothing."""
+def read_crawl(
+    path: Path, bodies: BodyStore, now: float, rules: Sequence[dict[str, Any]] = (), no_index: bool = False
+) -> Imported:
+    """The same bytes with the same choices give the same ids, so importing them again doubles nothing."""
     harvest = Harvest(bodies)
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a file.")
@@ -48,10 +50,11 @@ def read_crawl(path: Path, bodies: BodyStore, now: float, rules: Sequence[dict[s
     urls = harvest.start_urls()
     if not urls:
         raise InputError(" ".join([*harvest.notes, f"{path} holds no whole page or file to import."]))
-    crawl_id = f"import-{event_id(sha256, list(rules))[:16]}"
+    crawl_id = f"import-{event_id(sha256, list(rules), *([no_index] if no_index else []))[:16]}"
     while CrawlReader(bodies.storage, crawl_id).events(CrawlDeleted):  # A deleted id stays hidden.
         crawl_id = f"import-{event_id(crawl_id)[:16]}"
-    start = Start(id=crawl_id, crawl_id=crawl_id, at=now, site="", urls=urls, options=OPTIONS)
+    options = msgspec.structs.replace(OPTIONS, no_index=no_index)
+    start = Start(id=crawl_id, crawl_id=crawl_id, at=now, site="", urls=urls, options=options)
     start, used = pinned(start, rules, bodies)
     started, *facts = harvest.facts(crawl_id, start.options, now)
     return Imported(crawl_id, [started, *used, *facts], harvest.notes)

@@ -24,6 +24,7 @@ def import_file(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the ZIM archive here.")
     ] = None,
+    no_index: Annotated[bool, typer.Option("--no-index", help="Give the archive no search index.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
     broker: options.Broker = None,
     storage: options.Storage = None,
@@ -41,7 +42,7 @@ def import_file(
         raise InputError(f"-o {output} would replace the file that is imported. Choose another name.")
     definitions = [rule.data for rule in load_rules(rules)] if rules else []
     bodies = BodyStore(Storage(Settings.load(storage=storage).storage))
-    crawl_id, events, notes = read_crawl(file, bodies, time.time(), definitions)
+    crawl_id, events, notes = read_crawl(file, bodies, time.time(), definitions, no_index)
     for note in notes:
         say(f"{note} What is whole is imported.")
 
