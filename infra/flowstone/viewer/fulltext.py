@@ -61,7 +61,8 @@ class FullText:
 
     def _can_use_index(self) -> bool:
         reader = self._reader
-        if getattr(sys, "frozen", False) or not importlib.util.find_spec("libzim"):
+        # libzim opens only an archive that is a whole file.
+        if reader.source.offset or getattr(sys, "frozen", False) or not importlib.util.find_spec("libzim"):
             return False
         return bool(reader.find(INDEXES, "fulltext/xapian") or reader.find("Z", "/fulltextIndex/xapian"))
 

@@ -21,6 +21,7 @@ MOST_SUGGESTIONS = 10
 MOST_TITLES_IN_BOX = 2000
 
 _PAGE_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
+_OWN_POLICY = re.compile(rb"(<meta\s[^<>]{0,2000}?http-equiv=[\"']?)c(?=ontent-security-policy)", re.I)
 _CONTROLS = re.compile(r"[\0-\x1f\x7f]")
 
 
@@ -48,7 +49,8 @@ class Search:
         if reply.status not in (200, 404) or not reply.headers["Content-Type"].startswith("text/html"):
             return reply
         chunks = iter(reply.chunks)
-        first = next(chunks, b"")
+        # A page's own policy, which ours all have, would stop the box. The header does its work.
+        first = _OWN_POLICY.sub(rb"\1x", next(chunks, b""))
         is_wide = "utf-16" in reply.headers["Content-Type"].lower()
         box = b"" if is_wide or first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else self._box
         # A policy has no way to name an IPv6 host, which only a tunnel would use.

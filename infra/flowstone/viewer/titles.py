@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from flowstone.archive.zim.reader import Entry, Reader
+from flowstone.archive.zim.source import ZimError
 from flowstone.viewer.words import fold, starting, words_of
 
 MOST_TITLES = 200_000
@@ -62,7 +63,10 @@ class Titles:
         return Suggestions(list(pages.values())[:most], complete)
 
     def _is_page(self, entry: Entry) -> bool:
-        media_type = self._reader.resolve(entry).media_type
+        try:
+            media_type = self._reader.resolve(entry).media_type
+        except ZimError:  # one endless redirect must not stop every search
+            return False
         return media_type.startswith(("text/html", "application/xhtml", "application/pdf", "text/plain"))
 
     def _read_on(self) -> list[str]:

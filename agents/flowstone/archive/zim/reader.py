@@ -81,8 +81,8 @@ class Reader:
 
     def title_listing(self) -> tuple[range, Callable[[int], Entry]]:
         """The places of the pages in order of title, and how to get the entry at a place."""
-        if listing := self.find(INDEXES, "listing/titleOrdered/v1"):
-            blob = self.blob(listing)
+        listing = self.find(INDEXES, "listing/titleOrdered/v1")
+        if listing and (blob := self.blob(listing)).size:
             return range(0, blob.size - 3, 4), lambda at: self.entry(
                 int.from_bytes(b"".join(blob.chunks(at, at + 4)), "little")
             )
