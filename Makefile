@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Compiled at install: where Python may not write bytecode, every process would do it again.
 SOURCES := schemas streams agents infra
 # What the tests run, as command:Debian package.
-TOOLS := chromium:chromium zimcheck:zim-tools kiwix-serve:kiwix-tools kcat:kcat wget:wget npm:npm
+TOOLS := chromium:chromium zimcheck:zim-tools kiwix-serve:kiwix-tools kcat:kcat wget:wget npm:npm objdump:binutils
 # The S3 server of the tests, which Debian does not package.
 WEED := .tools/seaweedfs/bin/weed
 # The sentence encoder of the tests, which reach no network themselves.

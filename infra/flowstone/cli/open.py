@@ -1,35 +1,36 @@
-"""`flowstone open`: read an archive in the browser."""
+"""`flowstone open`: read an archive in the browser, or in a window."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from flowstone.events.errors import InputError
+
 
 def open_archive(
-    file: Annotated[Path, typer.Argument(metavar="FILE.zim", help="Any ZIM archive.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE.zim", help="Any ZIM archive, or packed executable.")],
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", show_default=False, help="Default: any free port.")
     ] = 0,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    window: Annotated[bool, typer.Option("--window", help="Use a native window, not the browser.")] = False,
+    extract: Annotated[
+        Path | None, typer.Option(metavar="FILE.zim", help="Write an executable's plain archive, and stop.")
+    ] = None,
 ) -> None:
     """Serve an archive on loopback and open it in the browser."""
-    import contextlib
-    import sys
-    import threading
-    import webbrowser
+    from functools import partial
 
     from flowstone.archive.zim.reader import Reader
-    from flowstone.viewer.server import Viewer
+    from flowstone.viewer import running
+    from flowstone.viewer.window import show, toolkit
 
+    if extract and (window or port):
+        raise InputError("--extract serves nothing, so it takes neither --window nor --port.")
     with Reader(file) as reader:
-        # Damage on the way to the first page is better told here than in the browser.
-        if main := reader.main_page():
-            reader.blob(main)
-        with Viewer(reader, port) as viewer, contextlib.suppress(KeyboardInterrupt):
-            print(viewer.url, flush=True)
-            print(f"Serving {file}. Press Ctrl-C to stop.", file=sys.stderr)
-            if not no_browser:
-                # A terminal browser returns only when it quits, and needs the server meanwhile.
-                threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
-            viewer.serve_forever()
+        if extract:
+            running.extract(reader, extract)
+        else:
+            front = partial(show, toolkit(), running.title_of(reader) or file.name) if window else None
+            running.run(reader, port, browser=not no_browser, front=front)

@@ -9,16 +9,13 @@ from pathlib import Path
 from PIL import Image
 
 from flowstone.archive.zim.reader import Reader
-
-_LONGEST_TITLE = 100
+from flowstone.viewer.running import title_of
 
 
 def write(system: str, program: Path, reader: Reader) -> list[Path]:
     """The files written beside `program`."""
-    title = (reader.metadata("Title") or b"").decode(errors="replace").strip() or program.stem
-    title = "".join(char if char.isprintable() else " " for char in title[:_LONGEST_TITLE])
     writer = {"linux": _desktop_entry, "macos": _bundle, "windows": _shortcut_icon}[system]
-    return writer(program, title, _icon(reader))
+    return writer(program, title_of(reader) or program.stem, _icon(reader))
 
 
 def _icon(reader: Reader) -> Image.Image | None:

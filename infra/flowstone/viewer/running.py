@@ -14,6 +14,8 @@ from flowstone.archive.zim.reader import Reader
 from flowstone.events.errors import InputError
 from flowstone.viewer.server import Viewer
 
+LONGEST_TITLE = 100
+
 # What shows the site. It gets the address, and serving ends when it returns.
 Front = Callable[[str], None]
 
@@ -63,6 +65,12 @@ def run(reader: Reader, port: int, *, browser: bool, idle: float = 0, front: Fro
             # Ctrl-C reaches a frozen viewer twice: from the terminal, and passed on by its loader.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             viewer.shutdown()
+
+
+def title_of(reader: Reader) -> str:
+    """One printable line, which may be empty."""
+    title = (reader.metadata("Title") or b"").decode(errors="replace")[:LONGEST_TITLE]
+    return "".join(char if char.isprintable() else " " for char in title).strip()
 
 
 def extract(reader: Reader, target: Path) -> None:
