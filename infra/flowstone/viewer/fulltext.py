@@ -21,10 +21,12 @@ from flowstone.viewer.titles import Titles
 from flowstone.viewer.words import fold, page_text, starting, words_of
 
 INDEX_SECONDS = 20
-READING_SECONDS = 4.0
+READING_SECONDS = 5.0
 MOST_PAGES = 50_000
 MOST_CHARACTERS = 32 << 20
 LONGEST_PAGE = 4 << 20
+
+_NEEDS_INDEX = "The rest needs an archive with an index, and: pip install 'flowstone[search]'"
 
 
 class Hits(NamedTuple):
@@ -128,7 +130,7 @@ class _Scan:
     def _shortfalls(self) -> Iterator[str]:
         if self._unread or self._too_many:
             can_go_on = self._unread and self._characters < MOST_CHARACTERS
-            cure = "Search again to read further." if can_go_on else "The rest needs an index and libzim."
+            cure = "Search again to read further." if can_go_on else _NEEDS_INDEX
             yield f"The search stopped early, after {len(self._pages):,} pages. {cure}"
         if self._damaged:
             yield f"Damaged pages that could not be searched: {self._damaged:,}."

@@ -50,8 +50,8 @@ class Titles:
             return not title.startswith(phrase), within_a_word, phrase not in title, len(title)
 
         known = self._read_on()
-        found = list(zip(known, self._places, strict=False))
-        for word in words:
+        found = [pair for pair in zip(known, self._places, strict=False) if words[0] in pair[0]]
+        for word in words[1:]:
             found = [pair for pair in found if word in pair[0]]
         complete = len(known) == len(self)
         if not complete:

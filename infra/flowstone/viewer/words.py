@@ -10,9 +10,9 @@ SNIPPET = 240
 
 # Each pattern also ends at the end of the text, so that an unclosed tag costs one pass.
 _UNSEEN = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|title|template|nav)(?=[\s>]).*?(?:</\1\s*>|\Z)", re.I | re.S
+    r"<!--.*?(?:-->|\Z)|<(script|style|title|template|nav)(?=[\s>]).*?(?:</\1\s*>|\Z)", re.I | re.S | re.A
 )
-_INLINE = re.compile(r"</?(?:a|b|i|u|em|span|code|strong|mark|sub|sup|wbr)(?=[\s/>])[^>]*>?", re.I)
+_INLINE = re.compile(r"</?(?:span|a|code|em|[biu]|strong|mark|su[bp]|wbr)\b[^>]*+>?", re.I | re.A)
 _TAG = re.compile(r"<[a-zA-Z/!?][^>]*>?")
 _OVERLONG_REFERENCE = re.compile(r"&#[0-9]{32,}")  # int() refuses thousands of digits
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
