@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,9 +14,19 @@ from flowstone.urls.identity import route_of, url_key
 from flowstone.urls.paths import archive_path, twin_paths
 
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
+FOLDER_HOST = "folder.invalid"  # of a folder that was given no address; the name never resolves
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}(?:; ?charset=[\w.:-]{1,40})?", re.ASCII)
 _PAGE_TYPES = ("text/html", "application/xhtml+xml")
+
+
+class Label(NamedTuple):
+    """What a user says of an archive. Whatever is empty is taken from the site."""
+
+    title: str = ""
+    description: str = ""
+    language: str = ""  # ISO 639-3 codes, with commas between them
+    icon: bytes = b""  # the finished PNG
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,9 @@ class Contents:
     options: Options = field(default_factory=Options)
     failures: Sequence[Failure] = ()
     skipped: int = 0  # URLs that a budget left unfetched
+    unfinished: bool = False  # the crawl was stopped, or still runs
+    label: Label = field(default_factory=Label)
+    serve: Callable[[str], str] | None = None  # for a folder: from a URL to that of the file that answers it
 
 
 class Item(NamedTuple):
@@ -48,6 +61,7 @@ class Catalog:
 
     def __init__(self, contents: Contents) -> None:
         documents = list(contents.documents)
+        self._serve = contents.serve
         self._by_key = _captures(documents)
         self.empty = [document.url for document in documents if document.sha256 == EMPTY_SHA256]
         self.items = sorted(self._by_key.values(), key=lambda item: item.path.rpartition("/"))
@@ -61,7 +75,7 @@ class Catalog:
 
     def find(self, url: str) -> Item | None:
         """The entry that a browser would end at."""
-        return self._by_key.get(_key(url))
+        return self._by_key.get(_key(self._serve(url) if self._serve else url))
 
     def fragment(self, url: str) -> str:
         """The one that the URL's redirect adds."""

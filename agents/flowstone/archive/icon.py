@@ -4,11 +4,13 @@ import colorsys
 import contextlib
 import hashlib
 import io
+from pathlib import Path
 
 from PIL import BmpImagePlugin, IcoImagePlugin, Image, ImageDraw, ImageOps, PngImagePlugin
 
 from flowstone.archive.contents import Catalog
 from flowstone.events.derived import Document
+from flowstone.events.errors import InputError
 from flowstone.storage.bodies import BodyStore
 from flowstone.urls.identity import split
 
@@ -25,7 +27,26 @@ def illustration(page: Document, catalog: Catalog, bodies: BodyStore) -> bytes:
     urls = [*page.icons[:MOST_CANDIDATES], f"{site.origin}/favicon.ico"]
     items = filter(None, map(catalog.find, urls))
     images = filter(None, (_decode(_read(item.sha256, bodies)) for item in items))
-    best = max(images, key=_merit, default=None) or _pattern(site.host)
+    return _square(max(images, key=_merit, default=None) or _pattern(site.host))
+
+
+def checked_icon(path: Path) -> bytes:
+    """The illustration made from a user's file."""
+    if not path.is_file():
+        raise InputError(f"--icon {path} is not a file. Name an image, such as logo.png.")
+    try:
+        image = _decode(path.read_bytes()) if path.stat().st_size <= LARGEST_FILE else None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if image is None:
+        raise InputError(
+            f"--icon {path} cannot be used. Save it as {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}, "
+            f"of at most {LARGEST_FILE >> 20} MiB and {MOST_PIXELS:,} pixels."
+        )
+    return _square(image)
+
+
+def _square(best: Image.Image) -> bytes:
     output = io.BytesIO()
     square = Image.new("RGBA", (SIDE, SIDE))
     if best.width > SIDE * best.height or best.height > SIDE * best.width:

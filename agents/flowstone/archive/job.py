@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from flowstone.archive import snapshots
 from flowstone.archive.contents import Contents
+from flowstone.archive.crawled import contents_of, damaged, standing
 from flowstone.archive.pack import Packed, pack
 from flowstone.events.base import Event, event_id
 from flowstone.events.derived import Archive, Document
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlReplayed, Failure, Redirect
+from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlReplayed, Failure
 from flowstone.materialize import catalog
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.writer import TableWriter
@@ -41,8 +42,7 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
     try:
         documents = reader.events(Document, fetched.derivation_id)
         captured = {document.url for document in documents if document.sha256}
-        failures = reader.events(Failure, fetched.derivation_id)
-        failures = [failure for failure in failures if failure.derivation or failure.url not in captured]
+        failures = standing(reader.events(Failure, fetched.derivation_id), documents)
         ending = replace(
             ending,
             failures=len(failures),
@@ -63,7 +63,7 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
             try:
                 archive, packed = _archive(fetched, documents, failures, reader, bodies)
             except BodyError:
-                lost = _damaged(documents, bodies)
+                lost = damaged(documents, bodies.is_intact)
                 documents = [replace(each, sha256=None) if each.id in lost else each for each in documents]
                 events, failures = [*events, *lost.values()], [*failures, *lost.values()]
                 pages = sum(failure.use == "page" for failure in lost.values())
@@ -86,25 +86,6 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
     return events
 
 
-def _damaged(documents: list[Document], bodies: BodyStore) -> dict[str, Failure]:
-    """By document id."""
-    return {
-        each.id: Failure(
-            id=event_id(each.id, "damaged"),
-            crawl_id=each.crawl_id,
-            at=each.at,
-            url=each.url,
-            stage="archive",
-            reason="its stored body is missing or corrupt",
-            use=each.kind,
-            curable=True,
-            derivation=each.derivation,
-        )
-        for each in documents
-        if not all(map(bodies.is_intact, filter(None, (each.sha256, each.slots_sha256))))
-    }
-
-
 def _why_nothing(fetched: CrawlFetched, failures: list[Failure]) -> str:
     if not failures:
         return f"Nothing was captured from {fetched.urls[0]}."
@@ -119,11 +100,7 @@ def _archive(
     reader: CrawlReader,
     bodies: BodyStore,
 ) -> tuple[Archive, Packed]:
-    redirects = {redirect.url: redirect.target for redirect in reader.events(Redirect)}
-    captured_at = min(document.at for document in documents)
-    contents = Contents(
-        fetched.urls, captured_at, documents, redirects, fetched.options, failures, fetched.skipped
-    )
+    contents = contents_of(fetched, documents, failures, reader)
     # The suffix keeps ids that differ only in case apart on a file system that does not.
     name = f"archives/{fetched.job}-{event_id(fetched.job)[:4]}.zim"
     packed = _store(contents, bodies, name)

@@ -11,7 +11,9 @@ from urllib.parse import unquote
 
 import langcodes
 
+from flowstone.archive.contents import FOLDER_HOST, Label
 from flowstone.events.derived import Document
+from flowstone.events.errors import InputError
 from flowstone.urls.identity import split, url_key
 
 LONGEST_TITLE = 30
@@ -27,28 +29,55 @@ class Site(NamedTuple):
     title: str
     description: str
     page: Document  # gives the language and the icon
+    label: Label = Label()
 
 
 def metadata(site: Site, captured_at: float, media_types: Iterable[str]) -> dict[str, str]:
     source = site.seeds[0]
     host = split(source).host
-    title = _one_line(site.title) or host
+    title = site.label.title or _short_title(_one_line(site.title) or host)
+    # A folder's stand-in address would tell a reader nothing, and give all folders one name.
+    subject = title if host == FOLDER_HOST else url_key(source)
     counts = Counter(media_type.partition(";")[0] for media_type in media_types)
-    name = "_".join(re.findall(r"[\w.-]+", unquote(url_key(source))))[:100]
+    name = "_".join(re.findall(r"[\w.-]+", unquote(subject)))[:100] or host
     more = f" and {len(site.seeds) - 1} more" if len(site.seeds) > 1 else ""
     return {
         "Name": name + more.replace(" ", "_"),
-        "Title": _short_title(title),
-        "Description": fit(site.description, LONGEST_DESCRIPTION)
-        or fit(f"Offline copy of {url_key(source).rstrip('/')}{more}", LONGEST_DESCRIPTION),
-        "Language": language_code(site.page.language),
+        "Title": title,
+        "Description": site.label.description
+        or fit(site.description, LONGEST_DESCRIPTION)
+        or fit(f"Offline copy of {subject.rstrip('/')}{more}", LONGEST_DESCRIPTION),
+        "Language": site.label.language or language_code(site.page.language),
         "Date": datetime.fromtimestamp(captured_at, UTC).date().isoformat(),
-        "Creator": host,
+        "Creator": title if host == FOLDER_HOST else host,
         "Publisher": "Flowstone",
-        "Source": source,
+        **({} if host == FOLDER_HOST else {"Source": source}),
         "Scraper": f"Flowstone {version('flowstone')}",
         "Counter": ";".join(f"{media_type}={count}" for media_type, count in sorted(counts.items())),
     }
+
+
+def checked_text(text: str | None, flag: str, longest: int) -> str:
+    """A user's words are refused where a site's would be cut."""
+    if text is None:
+        return ""
+    line = unicodedata.normalize("NFC", _one_line(text))
+    if not line:
+        raise InputError(f"{flag} is empty. Give some text, or leave the flag out to use the site's own.")
+    if len(line) > longest:
+        raise InputError(
+            f"{flag} has {len(line)} characters, and openZIM allows {longest}. "
+            f"Shorten it, for example to {fit(line, longest)!r}."
+        )
+    return line
+
+
+def checked_languages(tags: str | None) -> str:
+    codes = {tag: language_code(tag) for tag in ([] if tags is None else tags.split(","))}
+    for tag, code in codes.items():
+        if code == "und" and tag.strip() != "und":
+            raise InputError(f"--language {tag!r} is no language code. Give one such as en, fra or pt-BR.")
+    return ",".join(dict.fromkeys(codes.values()))
 
 
 def page_title(document: Document) -> str:

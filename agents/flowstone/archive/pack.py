@@ -44,14 +44,15 @@ def pack(
     if not catalog.items:
         seed = f" from {min(contents.seeds)}" if contents.seeds else ""
         raise FlowstoneError(f"Nothing was captured{seed}, so there is no archive to write.")
-    front = front_page(contents.seeds, catalog)
+    front = front_page(contents.seeds, catalog, contents.label)
     media_types = [item.media_type for item in catalog.items] + (["text/html"] if front.page else [])
     missing: dict[str, str] = {}
     described = metadata(front.site, contents.captured_at, media_types)
+    language = described["Language"].partition(",")[0]
     all_types = [*media_types, _METADATA_TYPE, "image/png", index.MEDIA_TYPE]
     with (
         Writer(target, all_types, level=level, threads=threads) as writer,
-        index.Index(target.parent, described["Language"], wanted=not contents.options.no_index) as search,
+        index.Index(target.parent, language, wanted=not contents.options.no_index) as search,
     ):
         for folder, items in itertools.groupby(catalog.items, lambda item: item.path.rpartition("/")[0]):
             locate = _locator(catalog, folder)
@@ -69,7 +70,7 @@ def pack(
             writer.redirect(alias, path)
         crawl = record.record(contents, catalog, missing, front.path)
         writer.add(record.NAME, _METADATA_TYPE, [crawl], namespace=METADATA)
-        icon = illustration(front.site.page, catalog, bodies)
+        icon = contents.label.icon or illustration(front.site.page, catalog, bodies)
         writer.add(f"Illustration_{SIDE}x{SIDE}@1", "image/png", [icon], namespace=METADATA)
         described["Tags"] = f"_ftindex:{'yes' if search.write(writer) else 'no'}"
         for name, value in described.items():

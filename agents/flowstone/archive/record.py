@@ -19,6 +19,7 @@ LIST_BYTES = 4 << 20
 LARGEST = 8 * LIST_BYTES
 MOST_PAGES = 500
 EMPTY = "the site serves it empty"
+LEFT_OUT = "left out"  # opens the reason for a file that is absent on purpose
 
 _LONGEST_REASON = 300
 _MOST_HOPS = 32
@@ -42,6 +43,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     no_render: bool = False
     max_depth: int | None = None
     budgets: tuple[str, ...] = ()  # those in force, if they left any URL unfetched
+    unfinished: bool = False  # packed before the crawl ended
+    folder: bool = False  # packed from files, with no crawl
     gaps: tuple[Gap, ...] = ()
     dropped: tuple[tuple[str, str], ...] = ()  # an embedded file's URL, and an entry that lost it
     redirects: tuple[tuple[str, str], ...] = ()  # the hops that lead to no entry
@@ -81,6 +84,8 @@ def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], mai
             no_render=options.render == "never",
             max_depth=options.max_depth,
             budgets=tuple(name for name in budgets if getattr(options, name) is not None),
+            unfinished=contents.unfinished,
+            folder=contents.serve is not None,
             gaps=fitted(sorted(set(_gaps(contents, catalog)), key=lambda gap: (not gap.curable, gap))),
             dropped=fitted(sorted(dropped.items())),
             redirects=fitted((source, contents.redirects[source]) for source in catalog.dead_redirects),

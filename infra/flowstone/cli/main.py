@@ -14,6 +14,7 @@ from flowstone.cli.export import export
 from flowstone.cli.importing import import_file
 from flowstone.cli.mcp import mcp
 from flowstone.cli.open import open_archive
+from flowstone.cli.pack import pack
 from flowstone.cli.proxy import proxy
 from flowstone.cli.query import query
 from flowstone.cli.rebuild import rebuild
@@ -42,6 +43,7 @@ def build() -> typer.Typer:
     app.command()(services.down)
     for verb in (query, diff, rebuild, delete, prune):
         app.command()(verb)
+    app.command()(pack)
     app.command("open")(open_archive)
     app.command()(verify)
     app.command()(export)

@@ -27,7 +27,7 @@ _SITES_FAULT = re.compile(
 )
 _OUR_RULE = re.compile(
     rf"{_TRAP}|larger than the limit|URL is longer than|nest more than|private address|never fetched"
-    r"|it would end the session"
+    rf"|it would end the session|^{record.LEFT_OUT}"
 )
 
 
@@ -82,6 +82,11 @@ class Judge:
             return _kind(gap), via + gap.reason
         if not embedded and not (scopes := self._scopes_near(url)):
             return "left_out" if via else "external", via + "on another site"
+        if crawl.folder:
+            if gap := self._gaps.get(key.partition("?")[0]):
+                return _kind(gap), gap.reason
+            inside = any(scope.holds(url) for scope in self._scopes_near(url))
+            return ("broken", "no such file in the folder") if inside else ("left_out", "outside the folder")
         if is_excluded(url, crawl.exclude):
             return "left_out", via + "--exclude"
         if not embedded and not any(scope.holds(url) for scope in scopes):
@@ -93,6 +98,8 @@ class Judge:
         trap = self._trap_places.get(key.partition("?")[0]) or self._trap_pages.get(source)
         if trap and not embedded:
             return "left_out", via + trap.reason
+        if crawl.unfinished:
+            return "missed", via + "the crawl had not finished"
         # The limits on pages and depth never cost a page its files.
         limits = [name for name in crawl.budgets if not (embedded and name == "max_pages")]
         if crawl.max_depth is not None and not embedded:

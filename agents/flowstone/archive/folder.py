@@ -1,0 +1,167 @@
+"""A plain folder as an archive's contents. Its files are cleaned exactly as a crawl's captures are."""
+
+import mimetypes
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from flowstone.archive.addresses import Addresses
+from flowstone.archive.contents import FOLDER_HOST, Contents, Label
+from flowstone.archive.metadata import LONGEST_TITLE, fit
+from flowstone.archive.record import LEFT_OUT
+from flowstone.archive.scratch import FileBodies
+from flowstone.archive.walk import unreadable, walk
+from flowstone.derive.answer import answer
+from flowstone.events.base import Event
+from flowstone.events.derived import Document, Links
+from flowstone.events.errors import InputError
+from flowstone.events.facts import Asset, Failure, Page
+from flowstone.events.seed import Options
+from flowstone.fetch.media import SNIFFED_BYTES, media_type_of
+from flowstone.sanitize.clean import needs_cleaning
+from flowstone.sanitize.survey import is_page
+from flowstone.urls.identity import seed_url, split
+
+LARGEST_CLEANED = 32 << 20
+BYTES_PER_PROCESS = 16 << 20  # of markup: less is cleaned sooner than a process starts
+
+SCRIPT = f"{LEFT_OUT} as a script"
+EMPTY = f"{LEFT_OUT} as empty"
+
+
+class _File(NamedTuple):
+    path: Path
+    url: str
+    media_type: str
+    size: int
+
+
+def read_folder(
+    root: Path,
+    bodies: FileBodies,
+    *,
+    main: str | None = None,
+    base_url: str | None = None,
+    follow_symlinks: bool = False,
+    processes: int = 1,
+) -> Contents:
+    base = _base(base_url)
+    found, passed_over = walk(root, follow_symlinks)
+    if not found:
+        raise InputError(f"{root} has no file to pack. Hidden files, and links out of it, are left out.")
+    addresses = Addresses(base, found)
+    files = {name: _file(root / name, addresses.url(name), found[name].st_size) for name in sorted(found)}
+    start = _main(root, main, files)
+    date = _date(max(status.st_mtime for status in found.values()))
+    for name, file in files.items():
+        if needs_cleaning(file.media_type) and file.size > LARGEST_CLEANED:
+            passed_over[name] = f"{LEFT_OUT} as markup larger than the limit of {LARGEST_CLEANED >> 20} MiB"
+        elif not file.size and file.media_type not in ("text/html", "text/css"):
+            passed_over[name] = EMPTY
+    wanted = [file for name, file in files.items() if name not in passed_over]
+    documents, failures, links = [], [], set[str]()
+    for event in _derive_all(wanted, bodies, processes):
+        if isinstance(event, Document):
+            documents.append(event)
+        elif isinstance(event, Failure):
+            failures.append(event)
+        elif isinstance(event, Links):
+            links.update(event.targets)
+    # Nothing loads a script any more, but a page may offer one to read.
+    linked = set(map(addresses.serve, links))
+    scripts = {file.url for file in wanted if file.media_type.endswith("javascript")} - linked
+    reasons = {addresses.url(name): why for name, why in passed_over.items()} | dict.fromkeys(scripts, SCRIPT)
+    failures += [
+        Failure(id=url, crawl_id="", at=0, url=url, stage="archive", reason=why)
+        for url, why in reasons.items()
+    ]
+    documents = [document for document in documents if document.url not in scripts]
+    seed = start.url if start and main else base
+    titled = start and any(document.title for document in documents if document.url == start.url)
+    label = Label(title="" if titled or base_url else fit(root.resolve().name, LONGEST_TITLE))
+    options = Options(scope_prefix=split(base).path)
+    return Contents((seed,), date, documents, {}, options, failures, label=label, serve=addresses.serve)
+
+
+def _base(url: str | None) -> str:
+    parts = split(seed_url(f"http://{FOLDER_HOST}/" if url is None else url))
+    return f"{parts.origin}{parts.path.rstrip('/')}/"
+
+
+def _main(root: Path, main: str | None, files: dict[str, _File]) -> _File | None:
+    if main is None:
+        return files.get("index.html") or files.get("index.htm")
+    for name in (main, os.path.join(main, "index.html"), os.path.relpath(main, root)):
+        file = files.get(Path(os.path.normpath(name)).as_posix())
+        if file and is_page(file.media_type):
+            return file
+    page = next((name for name, file in files.items() if is_page(file.media_type)), None)
+    cure = f"Give its path below the folder, such as {page}" if page else "It has none, so leave the flag out"
+    raise InputError(f"--main {main} is no page of {root}. {cure}.")
+
+
+def _date(newest: float) -> float:
+    given = os.environ.get("SOURCE_DATE_EPOCH")
+    if given and not (given.isdecimal() and len(given) < 12):
+        raise InputError(f"SOURCE_DATE_EPOCH is {given!r}. Set it to a Unix time in seconds, or unset it.")
+    return int(given) if given else newest
+
+
+def _file(path: Path, url: str, size: int) -> _File:
+    try:
+        with path.open("rb") as file:
+            head = file.read(SNIFFED_BYTES)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    # wget saves "site.css?v=2" under that name.
+    suffixes = (PurePosixPath(name).suffix.lower() for name in (path.name.partition("?")[0], path.name))
+    named = next(filter(None, map(_types().get, suffixes)), "")
+    return _File(path, url, media_type_of(named, head, url, "page"), size)
+
+
+@cache
+def _types() -> dict[str, str]:
+    """Python's own table, and not the machine's. The additions would otherwise be taken for HTML or text."""
+    added = {".md": "text/plain", ".rst": "text/plain", ".xhtml": "application/xhtml+xml"}
+    return mimetypes.MimeTypes().types_map[True] | added
+
+
+def _derive_all(files: list[_File], bodies: FileBodies, processes: int) -> Iterator[Event]:
+    markup = [file for file in files if needs_cleaning(file.media_type)]
+    processes = min(processes, sum(file.size for file in markup) // BYTES_PER_PROCESS)
+    for file in files:
+        if processes < 2 or not needs_cleaning(file.media_type):
+            yield from _derive(file, bodies)
+        else:
+            bodies.lend(file.path)  # XML that is not well-formed is packed as it is.
+    if processes >= 2:
+        spawn = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(processes, spawn, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+            apart = partial(_derive, bodies=FileBodies(Path(bodies.storage.location)))
+            for events in pool.map(apart, markup, chunksize=8):
+                yield from events
+
+
+def _derive(file: _File, bodies: FileBodies) -> list[Event]:
+    is_plain = file.media_type.startswith("text/") and not needs_cleaning(file.media_type)
+    fields: dict[str, Any] = {
+        "id": file.url,
+        "crawl_id": "",
+        "at": 0,
+        "url": file.url,
+        "referrer": None,
+        "depth": 0,
+        "status": 200,
+        "headers": (),
+        "media_type": file.media_type,
+        "charset": "utf-8" if is_plain else None,
+        "sha256": bodies.lend(file.path) if file.size else bodies.put(b""),
+        "bytes": file.size,
+        "no_digests": True,
+    }
+    return answer(Page(**fields, title="") if is_page(file.media_type) else Asset(**fields), "", bodies)
