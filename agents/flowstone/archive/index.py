@@ -31,6 +31,8 @@ NOT_INSTALLED = "it needs an extra: pip install 'flowstone[search]'"
 
 _COMMAND = (sys.executable, "-P", str(Path(__file__).with_name("indexer.py")))
 _PAGES_HELD = "2000"  # by Xapian, before it writes their terms to disk
+# libzim fails on a title with some 240 bytes that give it no word, as emoji and long runs of Thai do.
+_TITLE_BYTES = 200
 _UUID = slice(16, 32)  # of a Xapian database, the only part that is random
 
 
@@ -59,8 +61,8 @@ class Index:
 
     def add(self, path: str, title: str, media_type: str, page: bytes) -> None:
         if self._child:
-            text, keywords = page_words(page, media_type)
-            self._send([path, title, fold(title), keywords, text])
+            lead = title.encode()[:_TITLE_BYTES].decode(errors="ignore")
+            self._send([path, lead, fold(title), *page_words(page, media_type)])
 
     def write(self, writer: Writer) -> bool:
         """Waits for the indexes and adds them. True if there is one for the full text."""
@@ -94,7 +96,7 @@ class Index:
             )
         self._cleanup.callback(_stop, self._child)
 
-    def _send(self, message: list[str] | None) -> None:
+    def _send(self, message: list[str | int] | None) -> None:
         if self._child and self._child.stdin:
             line = json.dumps(message).encode() + b"\n"
             self._fed.update(line)

@@ -19,8 +19,8 @@ from libzim.writer import Compression, Creator, Hint, IndexData, Item, StringPro
 class Words(IndexData):
     """Given these, libzim neither parses HTML nor folds accents, which is most of its usual work."""
 
-    def __init__(self, title: str, keywords: str, text: str) -> None:
-        self._title, self._keywords, self._text = title, keywords, text
+    def __init__(self, title: str, keywords: str, text: str, length: int) -> None:
+        self._title, self._keywords, self._text, self._length = title, keywords, text, length
 
     def has_indexdata(self) -> bool:
         return True
@@ -35,7 +35,7 @@ class Words(IndexData):
         return self._keywords
 
     def get_wordcount(self) -> int:
-        return self._text.count(" ") + bool(self._text)
+        return self._length
 
 
 class Page(Item):

@@ -1,7 +1,9 @@
 """The words by which a page is found, spelled as Kiwix spells a query: in lower case, with no accents."""
 
-import re
+import math
 import unicodedata
+from collections import Counter
+from typing import NamedTuple
 
 from flowstone.sanitize.parse import parse_page
 
@@ -11,11 +13,15 @@ _MENUS = "nav, [role=navigation], [role=search]"
 _CONTENT = "main, article, h1, [role=main]"
 _WITHIN_WORDS = "a, abbr, b, code, del, em, font, i, ins, mark, ruby, s, small, span, strong, u, var, wbr"
 _KEYWORDS = "meta[name=keywords i], meta[name=description i]"
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
-def page_words(page: bytes, media_type: str) -> tuple[str, str]:
-    """Its text, and the keywords and description that it gives itself."""
+class PageWords(NamedTuple):
+    keywords: str  # those that the page gives itself, and its description
+    text: str  # in no order: the index keeps no positions
+    length: int  # of the page, in words
+
+
+def page_words(page: bytes, media_type: str) -> PageWords:
     essence, _, charset = media_type.partition(";")
     document = parse_page(page, charset.partition("=")[2] or None, essence)
     keywords = " ".join(str(meta.attr("content") or "") for meta in document.select(_KEYWORDS))
@@ -23,16 +29,16 @@ def page_words(page: bytes, media_type: str) -> tuple[str, str]:
     for menu in document.select(_MENUS):
         if not menu.select_one(_CONTENT):  # an unclosed <nav> holds the rest of the page
             menu.extract()
-    for root in document.select(":root"):
+    if root := document.select_one("html"):
         root.strip_tags(_WITHIN_WORDS).normalize()
-    return fold(" ".join(" ".join(document.strings).split())), fold(keywords)
+    counts = Counter(" ".join(document.strings).split())
+    # Each repeat costs the indexer as much as a new word, and adds ever less to the page's rank.
+    text = "".join(f"{fold(word)} " * min(n, math.isqrt(4 * n)) for word, n in counts.items())
+    return PageWords(fold(keywords), text, counts.total())
 
 
 def fold(text: str) -> str:
-    return _NOT_ASCII.sub(_unmarked, text.lower())
-
-
-def _unmarked(run: re.Match[str]) -> str:
-    letters = unicodedata.normalize("NFD", run[0])
-    marks = {ord(c): None for c in set(letters) if unicodedata.category(c)[0] == "M" or c == "\xad"}
-    return unicodedata.normalize("NFC", letters.translate(marks) if marks else letters)
+    if text.isascii():
+        return text.lower()
+    letters = unicodedata.normalize("NFD", text.lower().replace("\N{SOFT HYPHEN}", ""))
+    return unicodedata.normalize("NFC", "".join(c for c in letters if unicodedata.category(c)[0] != "M"))
