@@ -109,7 +109,9 @@ class Index:
     def _last_words(self, child: subprocess.Popen[bytes]) -> str:
         status = child.wait()
         ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        said = (self._folder / "log").read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        said = ""
+        with contextlib.suppress(OSError):
+            said = (self._folder / "log").read_text("utf-8", "replace").strip().rpartition("\n")[2]
         return f"the indexer {ending}: {said[:300]}".rstrip(": .")
 
     def _give_up(self, problem: str) -> None:

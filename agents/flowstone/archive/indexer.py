@@ -1,10 +1,11 @@
-"""The child process of `index`, and the only code that loads libzim. It imports nothing of Flowstone.
+"""The child process of `index`. It imports nothing of Flowstone, and nothing imports it.
 
 Run as `indexer.py FOLDER LANGUAGE`, it reads a JSON line for each page, then `null`, and writes
 FOLDER/index.zim, which has empty pages and their indexes. If its input closes, the parent is gone:
 it removes the folder and exits.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -79,7 +80,9 @@ def _watch(folder: Path) -> NoReturn:
 
 
 def _leave(folder: Path) -> NoReturn:
-    shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        # Renamed first, or libzim's thread could add a file while the others are being removed.
+        shutil.rmtree(folder.rename(folder.with_stem(f"{folder.stem}-left")))
     folder.with_suffix(".lock").unlink(missing_ok=True)
     os._exit(1)
 
