@@ -17,7 +17,7 @@ from typing import NoReturn
 from libzim.writer import Compression, Creator, Hint, IndexData, Item, StringProvider
 
 
-class Words(IndexData):
+class Words(IndexData):  # type: ignore[misc]  # libzim is not marked as typed
     """Given these, libzim neither parses HTML nor folds accents, which is most of its usual work."""
 
     def __init__(self, title: str, keywords: str, text: str, length: int) -> None:
@@ -39,7 +39,7 @@ class Words(IndexData):
         return self._length
 
 
-class Page(Item):
+class Page(Item):  # type: ignore[misc]
     def __init__(self, path: str, title: str, words: Words) -> None:
         super().__init__()
         self._path, self._title = path, title
