@@ -50,15 +50,29 @@ def show(gui: Toolkit, title: str, home: str) -> None:
 
     webview.settings["ALLOW_DOWNLOADS"] = True
     webview.settings["ALLOW_FILE_URLS"] = False
+    webview.settings["OPEN_EXTERNAL_LINKS_IN_BROWSER"] = False  # it would hand over any scheme
+    backend: Any = import_module(f"webview.platforms.{gui}")
+    # Pages get no bridge to Python. Their policy would refuse its script, noisily, on every load.
+    backend.inject_pywebview = lambda *_: None
     window: Any = webview.create_window(title, home, width=1200, height=800, text_select=True, zoomable=True)
-    confine = _confine_gtk if gui == "gtk" else _confine_qt
-    window.events.before_show += lambda: confine(window.native, home)
+    failures: list[Exception] = []
+
+    def confine() -> None:
+        try:
+            view = backend.BrowserView.instances[window.uid].webview
+            (_confine_gtk if gui == "gtk" else _confine_qt)(window.native, view, home)
+        except Exception as error:  # pywebview would log it, and show the window unguarded
+            failures.append(error)
+            window.events.shown += lambda: window.destroy()
+
+    window.events.before_show += confine
     webview.start(gui=gui)
+    if failures:
+        raise FlowstoneError(f"This toolkit cannot guard links ({failures[0]}): pip install 'pywebview[qt6]'")
 
 
-def _confine_gtk(native: Any, home: str) -> None:
+def _confine_gtk(native: Any, view: Any, home: str) -> None:
     gtk, webkit = import_module("gi.repository.Gtk"), import_module("gi.repository.WebKit2")
-    view = native.get_child().get_child()
 
     def decide(_view: Any, decision: Any, kind: Any) -> bool:
         if kind == webkit.PolicyDecisionType.RESPONSE:
@@ -76,15 +90,22 @@ def _confine_gtk(native: Any, home: str) -> None:
     keys.connect(*gtk.accelerator_parse("<Alt>Right"), 0, lambda *_: view.go_forward())
 
 
-def _confine_qt(native: Any, home: str) -> None:
-    view = native.webview
-
+def _confine_qt(native: Any, view: Any, home: str) -> None:
     def decide(request: Any) -> None:
         clicked = request.navigationType() == request.NavigationType.LinkClickedNavigation
         if not admit(home, bytes(request.url().toEncoded()).decode(), clicked):
             request.reject()
 
-    view.page().navigationRequested.connect(decide)
+    def redirect(request: Any) -> None:
+        request.reject()
+        if admit(home, bytes(request.url().toEncoded()).decode(), clicked=True):
+            view.setUrl(request.url())
+
+    page = view.page()
+    page.navigationRequested.connect(decide)
+    # pywebview gives this unseen page the links that ask for a new window.
+    page.nav_handler = import_module("qtpy.QtWebEngineCore").QWebEnginePage(page.profile(), page)
+    page.nav_handler.navigationRequested.connect(redirect)
     shortcut = import_module("qtpy.QtWidgets").QShortcut
     shortcut("Alt+Left", native).activated.connect(view.back)
     shortcut("Alt+Right", native).activated.connect(view.forward)
