@@ -5,6 +5,9 @@ BIN := .venv/bin
 SOURCES := schemas streams agents infra
 # What the tests run, as command:Debian package.
 TOOLS := chromium:chromium zimcheck:zim-tools kiwix-serve:kiwix-tools kcat:kcat wget:wget npm:npm objdump:binutils
+# What the benchmark runs besides, and the sites that it crawls.
+BENCH := nginx-light libnginx-mod-http-echo python3.11-doc postgresql-doc-15 chromium wget zim-tools
+PEERS := tests/benchmarks/speed/peers/requirements.txt
 # The S3 server of the tests, which Debian does not package.
 WEED := .tools/seaweedfs/bin/weed
 # The sentence encoder of the tests, which reach no network themselves.
@@ -29,12 +32,13 @@ $$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install
 || { echo "Install these with your system's package manager, then try again:$$missing" >&2; exit 1; }
 endef
 
-.PHONY: help archive test lint docs tools
+.PHONY: help archive test lint bench docs tools
 
 help:
 	@echo "make archive URL=https://example.org/   Save a site as a ZIM archive"
 	@echo "make test                               Run the tests"
 	@echo "make lint                               Check style, types and import layers"
+	@echo "make bench                              Measure speed beside the peers"
 
 archive: .venv/installed
 	@$(BIN)/flowstone crawl -- "$$SEED_URL"
@@ -47,6 +51,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/installed-dev .tools/peers/installed
+	@missing=; for package in $(BENCH); do \
+	  dpkg -s $$package >/dev/null 2>&1 || missing="$$missing $$package"; done; \
+	[ -z "$$missing" ] || { $(apt_install); }
+	$(BIN)/python -m tests.benchmarks.speed $(ARGS)
 
 docs: .venv/installed
 	$(BIN)/python -m flowstone.cli.reference > docs/cli.md
@@ -68,6 +78,12 @@ $(ENCODER): | .venv/installed-dev
 	@$(BIN)/python -c 'import sys, huggingface_hub as hub; [hub.hf_hub_download(sys.argv[1], name, local_dir=".tools/encoder") for name in sys.argv[2:]]' \
 	  Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx \
 	  || { echo "The tests need Xenova/all-MiniLM-L6-v2, which Hugging Face did not deliver." >&2; exit 1; }
+
+# The peers are never dependencies, so they have an environment of their own.
+.tools/peers/installed: $(PEERS) | $(BIN)/pip
+	$(BIN)/python -m venv .tools/peers
+	.tools/peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement $(PEERS)
+	@touch $@
 
 $(BIN)/pip:
 	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
