@@ -28,6 +28,9 @@ PAGES = {
     "cafe": ("Le Café Noir", "<p>Cr&egrave;me for <b>walk</b>ers. 東京の地図"),
     "loop": ("The Event Loop", "<p>Running tasks. A heron &lt;script&gt; stands here."),
     "odd ?#": (HOSTILE, "<p>A heron, and a heron."),
+    "hindi": ("Hindi", "<p>हिन्दी भाषा"),
+    "days": ("Days", "<p>हम दिन скот"),
+    "cv": ("Re\u0301sume\u0301", "<p>Bru\u0302le\u0301e Donau&shy;dampfer"),
     **{f"n/{n}": (f"Note {n}", "<p>common") for n in range(25)},
 }
 
@@ -92,7 +95,11 @@ def suggest(port, q, root="_flowstone"):
         ("京の", ["/cafe"]),
         ("heron", ["/odd%20%3F%23", "/loop"]),
         ("heron\0tasks", ["/loop"]),
+        ("हिन्दी", ["/hindi"]),
+        ("СКО", ["/days"]),
+        ("brulee donaudampfer", ["/cv"]),
         ("eron", []),
+        ("кот", []),
         ("unseen", []),
         ("(*", []),
         ("", []),
@@ -103,7 +110,14 @@ def test_without_an_index_the_visible_text_is_searched(port, query, found):
 
 
 @pytest.mark.parametrize(
-    ("query", "found"), [("loop EV", ["The Event Loop"]), ("cafe", ["Le Café Noir"]), ("zz", []), (" ", [])]
+    ("query", "found"),
+    [
+        ("loop EV", ["The Event Loop"]),
+        ("cafe", ["Le Café Noir"]),
+        ("résumé", ["Re\u0301sume\u0301"]),
+        ("zz", []),
+        (" ", []),
+    ],
 )
 def test_titles_match_anywhere_in_any_case(port, query, found):
     assert suggest(port, query) == (found, True)

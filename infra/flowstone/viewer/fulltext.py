@@ -18,7 +18,7 @@ from flowstone.archive.zim.layout import INDEXES
 from flowstone.archive.zim.reader import Entry, Reader
 from flowstone.archive.zim.source import ZimError
 from flowstone.viewer.titles import Titles
-from flowstone.viewer.words import fold, page_text, starting, words_of
+from flowstone.viewer.words import fold, page_text, plain, starting, words_of
 
 INDEX_SECONDS = 20
 READING_SECONDS = 5.0
@@ -42,7 +42,7 @@ def text_of(reader: Reader, entry: Entry) -> str:
     if not media_type.startswith(("text/", "application/xhtml")):
         return ""
     text = b"".join(reader.blob(entry).chunks(0, LONGEST_PAGE)).decode(errors="replace")
-    return page_text(text) if "html" in media_type else " ".join(text.split())
+    return page_text(text) if "html" in media_type else plain(text)
 
 
 class FullText:
@@ -104,7 +104,7 @@ class _Scan:
                 counts = [len(pattern.findall(text)) for pattern in patterns]
                 # As in BM25: repeats count for less and less, and for less in a long page.
                 damping = 1 + math.sqrt(len(text)) / 20
-                title = fold(entry.title)
+                title = fold(plain(entry.title))
                 in_title = sum(bool(pattern.search(title)) for pattern in patterns)
                 scored.append((in_title / 2 + sum(n / (n + damping) for n in counts), entry))
         return [entry for _, entry in sorted(scored, key=lambda pair: -pair[0])], notes
@@ -120,7 +120,7 @@ class _Scan:
         while self._unread and self._characters < MOST_CHARACTERS and time.thread_time() < deadline:
             entry = self._unread.pop()
             try:
-                text = fold(f"{entry.title} {text_of(self._reader, entry)}")
+                text = fold(f"{plain(entry.title)} {text_of(self._reader, entry)}")
             except ZimError:
                 self._damaged += 1
             else:

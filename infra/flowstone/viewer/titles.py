@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from flowstone.archive.zim.reader import Entry, Reader
 from flowstone.archive.zim.source import ZimError
-from flowstone.viewer.words import fold, starting, words_of
+from flowstone.viewer.words import fold, plain, starting, words_of
 
 MOST_TITLES = 200_000
 READING_SECONDS = 0.5
@@ -40,7 +40,7 @@ class Titles:
 
     def suggest(self, query: str, most: int) -> Suggestions:
         """The best first, and each page once, however many titles redirect to it."""
-        words, phrase = words_of(query), fold(query)
+        words, phrase = words_of(query), fold(plain(query))
         if not words:
             return Suggestions([], True)
         patterns = [starting(word) for word in words]
@@ -73,7 +73,7 @@ class Titles:
         with self._lock:
             deadline = time.thread_time() + READING_SECONDS
             for place in self._places[len(self._folded) : MOST_TITLES]:
-                self._folded.append(fold(self._entry_at(place).title))
+                self._folded.append(fold(plain(self._entry_at(place).title)))
                 if time.thread_time() > deadline:
                     break
             return self._folded.copy()

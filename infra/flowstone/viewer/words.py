@@ -1,4 +1,7 @@
-"""Text as the search sees it: a page's words, a query's words, and where the two meet. Pure."""
+"""Text as the search sees it: a page's words, a query's words, and where the two meet. Pure.
+
+`archive.words` spells words for Xapian. This keeps positions, for snippets, and needs no HTML parser.
+"""
 
 import functools
 import html
@@ -17,12 +20,19 @@ _TAG = re.compile(r"<[a-zA-Z/!?][^>]*>?")
 _OVERLONG_REFERENCE = re.compile(r"&#[0-9]{32,}")  # int() refuses thousands of digits
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 _ACCENTED = re.compile(r"(.)[\u0300-\u036f]+")
+# Latin, Greek, Cyrillic and Armenian, folded. Most other scripts join words, or put particles before them.
+_SPACED = "a-z0-9\u00df-\u00f6\u00f8-\u058f"
 
 
 def page_text(markup: str) -> str:
     """Not html.parser, which is too slow to read a whole site while someone waits."""
     text = _TAG.sub(" ", _INLINE.sub("", _UNSEEN.sub(" ", markup)))
-    return " ".join(html.unescape(_OVERLONG_REFERENCE.sub(" ", text)).split())
+    return plain(html.unescape(_OVERLONG_REFERENCE.sub(" ", text)))
+
+
+def plain(text: str) -> str:
+    """One line, spelled as it would be typed: accents composed, and no soft hyphens."""
+    return unicodedata.normalize("NFC", " ".join(text.replace("\N{SOFT HYPHEN}", "").split()))
 
 
 def fold(text: str) -> str:
@@ -31,15 +41,18 @@ def fold(text: str) -> str:
 
 
 def words_of(query: str) -> list[str]:
-    folded = fold(unicodedata.normalize("NFC", query))
-    return list(dict.fromkeys(re.findall(r"\w+", folded) or folded.split()))[:MOST_WORDS]
+    folded = fold(plain(query))
+    # Not \w, which lacks the marks that Hindi and Thai write vowels with.
+    letters = (char if char == "_" or unicodedata.category(char)[0] in "LMN" else " " for char in folded)
+    return list(dict.fromkeys("".join(letters).split() or folded.split()))[:MOST_WORDS]
 
 
 def starting(word: str) -> re.Pattern[str]:
     """Finds "os" in "os.path", not in "close". Scripts written without spaces match anywhere."""
     literal = re.escape(word)
+    is_spaced = re.match(f"[_{_SPACED}]", word)
     # Looking behind after the literal keeps the engine's fast search for it.
-    return re.compile(f"{literal}(?<![a-z0-9]{literal})" if word.isascii() else literal)
+    return re.compile(f"{literal}(?<![{_SPACED}]{literal})" if is_spaced else literal)
 
 
 def snippet(text: str, words: list[str]) -> list[tuple[str, bool]]:
