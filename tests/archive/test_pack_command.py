@@ -180,6 +180,7 @@ def test_the_users_words_and_icon_become_the_metadata():
         ("site --skip-type vidoe", "is no type"),
         ("site --skip-type html", "always stay"),
         ("site --main a.png", "such as index.html"),
+        ("site --main=", "such as index.html"),
         ("site --app", "Add --format executable"),
         ("site -o site/index.html", "inside the input"),
         ("site --icon logo.png -o logo.png", "would be overwritten"),
@@ -209,13 +210,57 @@ def test_links_in_a_folder_find_the_file_that_a_web_server_would():
         "about": "about.html",
         "cached.html?v=2": "cached.html",
         "list?page=2": "list?page=2.html",
+        "main.c?view=log": "main.c?view=log.html",
+        "résumé.html": "re\u0301sume\u0301.html",
+        "help/faq.htm": "Help/FAQ.HTM",
+        "twin.html": "twin.html",
+        "Twin.html": "Twin.html",
     }
     home = "<meta charset=utf-8>" + "".join(f'<a href="{link}">x</a>' for link in links)
     pages = {name: b"<p>page %d." % number for number, name in enumerate(links.values())}
     pack(folder({"index.html": home.encode(), **pages}))
     hrefs = re.findall(r'href="([^"]+)"', read("folder.invalid/index.html").decode())
     for href, body in zip(hrefs, pages.values(), strict=True):
-        assert body in read(f"folder.invalid/{unquote(href)}")
+        assert body + b"</p>" in read(f"folder.invalid/{unquote(href)}")
+
+
+def test_a_main_page_in_capitals_is_found():
+    pack(folder({"INDEX.HTM": b"<title>Old</title>"}))
+    assert metadata("Title") == b"Old"
+
+
+@pytest.mark.parametrize("main", ["docs", "site/docs/", "docs/index.htm"])
+def test_the_main_page_may_be_named_by_its_folder(main):
+    pack(folder(FILES | {"docs/index.htm": b"<title>Docs</title>"}), "--main", main)
+    assert metadata("Title") == b"Docs"
+
+
+def test_a_folder_with_nothing_left_to_pack_says_why():
+    with pytest.raises(InputError, match=r"app\.js, for one, is left out as a script"):
+        pack(folder({"app.js": b"alert(1)", "empty.txt": b""}))
+
+
+def test_a_link_that_could_mean_two_files_finds_neither():
+    summary = pack(folder({"index.html": b"<img src=LOGO.png>", "logo.png": PNG, "Logo.png": PNG}))
+    assert list(summary["missing"]) == ["http://folder.invalid/LOGO.png"]
+
+
+@pytest.mark.parametrize(
+    ("skipped", "gone"),
+    [("video", {"a.ogv"}), ("audio", {"a.m4a", "a.flac"}), ("zip", {"a.zip"}), ("epub", {"a.epub"})],
+)
+def test_formats_that_share_a_container_are_told_apart(skipped, gone):
+    files = {"a.ogv": b"OggS\0", "a.m4a": FILES["v.mp4"], "a.flac": b"fLaC\0"}
+    files |= dict.fromkeys(("a.zip", "a.epub", "a.docx"), b"PK\3\4")
+    summary = pack(folder(files), "--base-url", SITE, "--skip-type", skipped)
+    assert set(summary["left_out"]) == {SITE + name for name in gone}
+
+
+def test_a_link_that_is_reached_twice_is_not_called_a_loop():
+    folder({"v2/a.txt": b"a", "shared/b.txt": b"b"})
+    os.symlink("../shared", "site/v2/static")
+    os.symlink("v2", "site/latest")
+    assert "under another name" in pack("site")["left_out"]["http://folder.invalid/latest/static"]
 
 
 @pytest.mark.parametrize(("flags", "more"), [((), set()), (("--follow-symlinks",), {"out.txt", "peek.txt"})])

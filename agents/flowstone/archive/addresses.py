@@ -1,6 +1,7 @@
 """Gives the files of a folder URLs, and finds the file for a URL as a static web server would."""
 
 import os
+import unicodedata
 from collections.abc import Collection
 from urllib.parse import quote, unquote_to_bytes
 
@@ -17,6 +18,10 @@ class Addresses:
         self._base = base
         self._host, self._prefix = split(base).host, _decoded(split(base).path)
         self._names = names
+        self._alike: dict[str, str | None] = {}  # None where several names are spelled alike
+        for name in names:
+            key = _loosely(name)
+            self._alike[key] = None if key in self._alike else name
 
     def url(self, name: str) -> str:
         # A crawl takes these two for one page, but two files may differ.
@@ -34,12 +39,17 @@ class Addresses:
         name = path[len(self._prefix) :].rstrip("/")
         stems = (name, f"{name}/index.html".lstrip("/"), f"{name}/index.htm".lstrip("/"))
         # wget keeps a query in the file's name. Otherwise it only defeats caches, as in "site.css?v=2".
-        for tail in (f"?{_decoded(query)}", "") if query else ("",):
-            for ending in _ENDINGS:
-                for stem in stems:
-                    if (found := stem + tail + ending) in self._names:
-                        return self.url(found)
-        return url
+        tails = (f"?{_decoded(query)}", "") if query else ("",)
+        wanted = [stem + tail + ending for tail in tails for ending in _ENDINGS for stem in stems]
+        exact = (each for each in wanted if each in self._names)
+        alike = filter(None, map(self._alike.get, map(_loosely, wanted)))
+        found = next(exact, None) or next(alike, None)
+        return self.url(found) if found else url
+
+
+def _loosely(name: str) -> str:
+    """As Windows and macOS compare names, so a site made there may link to "Logo.PNG" as "logo.png"."""
+    return unicodedata.normalize("NFC", name).lower()
 
 
 def _decoded(text: str) -> str:

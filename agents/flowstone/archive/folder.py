@@ -1,17 +1,18 @@
 """A plain folder as an archive's contents. Its files are cleaned exactly as a crawl's captures are."""
 
-import mimetypes
+import itertools
 import multiprocessing
 import os
 import signal
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from flowstone.archive.addresses import Addresses
 from flowstone.archive.contents import FOLDER_HOST, Contents, Label
+from flowstone.archive.extensions import media_types
 from flowstone.archive.metadata import LONGEST_TITLE, fit
 from flowstone.archive.record import LEFT_OUT
 from flowstone.archive.scratch import FileBodies
@@ -56,7 +57,7 @@ def read_folder(
         raise InputError(f"{root} has no file to pack. Hidden files, and links out of it, are left out.")
     addresses = Addresses(base, found)
     files = {name: _file(root / name, addresses.url(name), found[name].st_size) for name in sorted(found)}
-    start = _main(root, main, files)
+    seed = base if main is None else _main(root, main, files).url
     date = _date(max(status.st_mtime for status in found.values()))
     for name, file in files.items():
         if needs_cleaning(file.media_type) and file.size > LARGEST_CLEANED:
@@ -81,8 +82,11 @@ def read_folder(
         for url, why in reasons.items()
     ]
     documents = [document for document in documents if document.url not in scripts]
-    seed = start.url if start and main else base
-    titled = start and any(document.title for document in documents if document.url == start.url)
+    if not documents and reasons:
+        url = min(reasons)
+        raise InputError(f"{root} has no file to pack: {url.removeprefix(base)}, for one, is {reasons[url]}.")
+    start = addresses.serve(seed)
+    titled = any(document.title for document in documents if document.url == start)
     label = Label(title="" if titled or base_url else fit(root.resolve().name, LONGEST_TITLE))
     options = Options(scope_prefix=split(base).path)
     return Contents((seed,), date, documents, {}, options, failures, label=label, serve=addresses.serve)
@@ -93,16 +97,15 @@ def _base(url: str | None) -> str:
     return f"{parts.origin}{parts.path.rstrip('/')}/"
 
 
-def _main(root: Path, main: str | None, files: dict[str, _File]) -> _File | None:
-    if main is None:
-        return files.get("index.html") or files.get("index.htm")
-    for name in (main, os.path.join(main, "index.html"), os.path.relpath(main, root)):
-        file = files.get(Path(os.path.normpath(name)).as_posix())
+def _main(root: Path, main: str, files: dict[str, _File]) -> _File:
+    starts = (main, os.path.relpath(main, root)) if main else ()
+    for start, index in itertools.product(starts, ("", "index.html", "index.htm")):
+        file = files.get(Path(os.path.normpath(os.path.join(start, index))).as_posix())
         if file and is_page(file.media_type):
             return file
     page = next((name for name, file in files.items() if is_page(file.media_type)), None)
     cure = f"Give its path below the folder, such as {page}" if page else "It has none, so leave the flag out"
-    raise InputError(f"--main {main} is no page of {root}. {cure}.")
+    raise InputError(f"--main {main!r} is no page of {root}. {cure}.")
 
 
 def _date(newest: float) -> float:
@@ -118,17 +121,13 @@ def _file(path: Path, url: str, size: int) -> _File:
             head = file.read(SNIFFED_BYTES)
     except OSError as error:
         raise unreadable(path, error) from None
-    # wget saves "site.css?v=2" under that name.
-    suffixes = (PurePosixPath(name).suffix.lower() for name in (path.name.partition("?")[0], path.name))
-    named = next(filter(None, map(_types().get, suffixes)), "")
-    return _File(path, url, media_type_of(named, head, url, "page"), size)
+    return _File(path, url, media_type_of(_named_type(path.name), head, url, "page"), size)
 
 
-@cache
-def _types() -> dict[str, str]:
-    """Python's own table, and not the machine's. The additions would otherwise be taken for HTML or text."""
-    added = {".md": "text/plain", ".rst": "text/plain", ".xhtml": "application/xhtml+xml"}
-    return mimetypes.MimeTypes().types_map[True] | added
+def _named_type(name: str) -> str:
+    """wget keeps a query in the name, as in "site.css?v=2", and may add ".html", as in "a.c?log.html"."""
+    names = (name,) if name.endswith(".html") else (name.partition("?")[0], name)
+    return next(filter(None, (media_types().get(PurePosixPath(each).suffix.lower()) for each in names)), "")
 
 
 def _derive_all(files: list[_File], bodies: FileBodies, processes: int) -> Iterator[Event]:

@@ -2,12 +2,12 @@
 
 import dataclasses
 import fnmatch
-import mimetypes
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from flowstone.archive.contents import Catalog, Contents
+from flowstone.archive.extensions import media_types
 from flowstone.archive.front import front_page
 from flowstone.archive.icon import illustration
 from flowstone.archive.record import LEFT_OUT
@@ -48,9 +48,8 @@ class Omissions(NamedTuple):
 def type_globs(texts: Iterable[str]) -> tuple[str, ...]:
     """Each text is a list, with commas, of globs, kinds of media and file extensions."""
     globs: list[str] = []
-    extensions = mimetypes.MimeTypes().types_map[True]
     for word in (word.strip().lower() for text in texts for word in text.split(",")):
-        named = word if _GLOB.fullmatch(word) else extensions.get(f".{word.lstrip('.')}")
+        named = word if _GLOB.fullmatch(word) else media_types().get(f".{word.lstrip('.')}")
         if named and is_page(named):
             raise InputError(f"--skip-type {word} names pages, which always stay. Name media, such as video.")
         if not (found := _WORDS.get(word.removesuffix("s")) or (named and (named,))):

@@ -12,6 +12,7 @@ from flowstone.events.errors import InputError
 HIDDEN = f"{LEFT_OUT} as hidden"
 OUTSIDE = f"{LEFT_OUT} as a link out of the folder, which --follow-symlinks would follow"
 LOOP = f"{LEFT_OUT} as a link that loops"
+REPEATED = f"{LEFT_OUT} as a link to a folder that is packed under another name"
 DANGLING = f"{LEFT_OUT} as a link to nothing"
 SPECIAL = f"{LEFT_OUT} as no regular file"
 
@@ -37,9 +38,7 @@ def walk(root: Path, follow_symlinks: bool) -> Listing:
             try:
                 if not reason and path.is_symlink():
                     real = Path(os.path.realpath(path))
-                    reason = _refusal(path, real, root, follow_symlinks) or (
-                        LOOP if path in followed else None
-                    )
+                    reason = REPEATED if path in followed else _refusal(path, real, root, follow_symlinks)
                 if reason:
                     listing.passed_over[name] = reason
                 elif stat.S_ISREG((status := real.stat()).st_mode):
