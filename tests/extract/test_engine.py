@@ -141,3 +141,9 @@ def test_nested_fields_cannot_multiply_without_bound(monkeypatch):
         field = {"selector": "div", "many": True, "fields": {"v": field}}
     with pytest.raises(RuleError, match="Narrow"):
         rows({"fields": {"v": field}}, "<div>" * 100)
+
+
+def test_half_a_surrogate_pair_is_replaced_at_any_depth():
+    rule = "fields: {text: {json: a.cut}, whole: {json: a, type: json}}"
+    body = r'{"a": {"cut": "x\ud83d", "pair": "\ud83d\ude00"}}'
+    assert rows(rule, body, "application/json") == [{"text": "x?", "whole": {"cut": "x?", "pair": "😀"}}]

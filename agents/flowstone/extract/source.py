@@ -1,6 +1,7 @@
 """What a rule reads: one page or one JSON response. Nothing in this package changes its tree."""
 
 import json
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -10,6 +11,8 @@ import webencodings
 from turbohtml import Document
 
 from flowstone.sanitize.parse import parse_page
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ def is_json(media_type: str) -> bool:
 def read_json(text: str) -> Any:
     try:
         # Sites leave raw line breaks inside the strings of their JSON-LD.
-        return json.loads(text, strict=False, parse_constant=lambda _: None)
+        value = json.loads(text, strict=False, parse_constant=lambda _: None)
+        if _SURROGATE.search(text):
+            # A text cut in the middle of an emoji escapes half a pair, which no output could encode.
+            return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+        return value
     except (ValueError, RecursionError):
         return None

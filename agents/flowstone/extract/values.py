@@ -20,8 +20,7 @@ def value_of(field: Field, hit: Hit, source: Source) -> Any:
 
 def raw_value(field: Field, hit: Hit) -> Any:
     if not isinstance(hit, Node):
-        # JSON can escape half a surrogate pair, which no output could encode.
-        return hit.strip().encode(errors="replace").decode() if isinstance(hit, str) else hit
+        return hit.strip() if isinstance(hit, str) else hit
     if field.attr == "text":
         return text_of(hit)
     if field.attr == "html":
