@@ -30,6 +30,8 @@ def convert(spec, text):
         ("type: int", "SKU-12", 12),
         ("transforms: [cents]", "$19.99", 1999),
         ("type: bool", "No", False),
+        (r"regex: '[^\W\d_]+'", "12 «José», 3", "José"),
+        (r"regex: '[^\D]+'", "No. ٤٢", "٤٢"),
         ("strip: ' left'", "5 feet left", "5 feet"),
         ("transforms: [{replace: [a, b]}, upper, {split: '-'}]", "a-c", "B"),
         ("url_join: 'https://b.test/x/'", "y", "https://b.test/x/y"),
@@ -83,3 +85,8 @@ def test_an_installed_transform_takes_arguments(tmp_path, monkeypatch):
     assert [convert(f"transforms: [{step}]", "a") for step in steps] == ["aa", "aaa", "a"]
     with pytest.raises(InputError, match="tims"):
         convert("transforms: [{repeat: {tims: 1}}]", "a")
+
+
+def test_a_default_before_the_first_year_is_named():
+    with pytest.raises(InputError, match="default that is no datetime: out of range"):
+        convert("type: datetime, default: '0001-01-01T00:00+02:00'", "")

@@ -8,6 +8,8 @@ import re2
 
 # RE2's own classes are ASCII: \w+ would cut "José" short without a word.
 _CLASSES = {r"\w": r"\pL\pN\pM_", r"\d": r"\p{Nd}", r"\s": r"\s\pZ"}
+# For [^\W\d_], the usual way to say "a letter". RE2 cannot nest sets, so \W is every other category.
+_OPPOSITES = {r"\W": r"\pS\pZ\pC\p{Pd}\p{Ps}\p{Pe}\p{Pi}\p{Pf}\p{Po}‿⁀⁔︳︴﹍-﹏＿", r"\D": r"\P{Nd}"}
 _TOKEN = re.compile(r"\\u[0-9a-fA-F]{4}|\\.|\[:\w+:\]|\[\^?\]?|.", re.DOTALL)
 
 
@@ -26,18 +28,22 @@ def compiled(pattern: str) -> Any:
 
 def _with_unicode_classes(pattern: str) -> str:
     out = []
-    in_set = False
+    in_set = is_negated = False
     for token in _TOKEN.findall(pattern):
         if token in _CLASSES:
             out.append(_CLASSES[token] if in_set else f"[{_CLASSES[token]}]")
         elif token.lower() in _CLASSES and not in_set:
             out.append(f"[^{_CLASSES[token.lower()]}]")
+        elif token in _OPPOSITES and is_negated:
+            out.append(_OPPOSITES[token])
         elif token.startswith("\\u") and len(token) == 6:
             out.append(f"\\x{{{token[2:]}}}")
         else:
             out.append(token)
             if in_set:
                 in_set = token not in ("]", "[]", "[^]")
+                is_negated &= in_set
             else:
                 in_set = token.startswith("[") and not token.startswith("[:")
+                is_negated = token.startswith("[^")
     return "".join(out)

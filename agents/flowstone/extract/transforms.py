@@ -93,7 +93,10 @@ def parse_step(name: str, place: Place, options: Options, *, bare: bool = False)
 
 def literal(value: Any, kind: str) -> Any:
     """A value written in a rule, as the type of its field: "10" and 10 read the same."""
-    return value if kind == "json" else _convert(value, kind, Options(decimal="."), None)
+    try:
+        return value if kind == "json" else _convert(value, kind, Options(decimal="."), None)
+    except ArithmeticError:
+        raise ValueError("out of range") from None
 
 
 def as_text(value: Any) -> str:
