@@ -135,3 +135,9 @@ def test_absent_example_names_the_nearest_text():
 def test_similar_cells_are_those_of_the_same_column():
     cell = turbohtml.parse(LISTINGS["classless table"]).select_one("td")
     assert [other.text for other in find_similar(cell)] == NAMES[1:]
+
+
+def test_hint_keeps_the_decimal_mark_of_its_rule():
+    hint = rule_of("item: li\ndecimal: ','\nfields: {name: b, price: {selector: i, type: float}}")
+    html = each("<li><b>{name}</b><i>{n}.299</i>")
+    assert rows_of(draft(html, [(None, "Drum")], [hint]), html)[0] == {"name": "Anvil", "price": 1299}
