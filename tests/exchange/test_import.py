@@ -78,6 +78,16 @@ def test_a_wacz_is_read_even_when_deflated(recorded, bodies, tmp_path):
     assert len(by_url(read_crawl(path, bodies, 1), Page)) == 9
 
 
+def test_a_wacz_whose_deflated_member_is_damaged_is_refused(bodies, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.wacz", "w", zipfile.ZIP_DEFLATED) as package:
+        package.writestr("a.warc", "WARC/1.1" * 99)
+    data = bytearray(path.read_bytes())
+    data[data.index(b"a.warc") + len("a.warc")] = 0xFF  # no deflate block starts so
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        read_crawl(path, bodies, 1)
+
+
 class Entry(Item):
     def __init__(self, path, html):
         super().__init__()

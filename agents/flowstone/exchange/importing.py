@@ -3,6 +3,7 @@
 import hashlib
 import io
 import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -89,5 +90,5 @@ def _read_wacz(file: io.BufferedReader, path: Path, warcs: WarcImport, harvest: 
                 main = msgspec.json.decode(package.read("datapackage.json"), type=_Manifest).main_page_url
                 harvest.seeds += filter(None, [web_url(main or "")])
     # zipfile raises RuntimeError for a password, and for a compression that it lacks.
-    except (zipfile.BadZipFile, RuntimeError, msgspec.DecodeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
