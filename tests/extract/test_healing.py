@@ -141,6 +141,22 @@ def test_patched_rule_reads_another_page_with_no_healing(tmp_path, saved):
     assert follow_links(patched, source(shop.path(2), shop.listing(2)))[0] == ORIGIN + shop.path(3)
 
 
+def test_field_named_item_is_not_taken_for_the_item_selector():
+    def page(row, name):
+        pots = enumerate(["Red", "Blue", "Green", "Tall", "Wide", "Flat"], 3)
+        return "".join(f"<li class={row}><b class={name}>{pot} pot</b><i>${n}.50</i>" for n, pot in pots)
+
+    text = "item: li.row\nfields:\n  item: b.name\n  price: i\n"
+    rule = rule_of(text)
+    marks = learned(rule, {"/": page("row", "name")})
+    for names, change in [(("row", "label"), '+  item: "b.label"'), (("tile", "name"), '+item: "li.tile"')]:
+        rows, healer = heal(rule, marks, "/", page(*names))
+        assert (len(rows), rows[0]) == (6, {"item": "Red pot", "price": "$3.50"})
+        assert [line for line in repaired(text, "r", healer.repairs).split("\n")[2:] if line[:1] == "+"] == [
+            change
+        ]
+
+
 def test_store_keeps_marks_by_site_and_rule_and_ignores_damage(tmp_path, marks):
     store = MarkStore(Storage(str(tmp_path)), "marks")
     store.put("shop.test", "../listing", marks)

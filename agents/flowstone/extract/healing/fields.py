@@ -29,6 +29,11 @@ def spec(selector: Selector | None, attr: str = "") -> str:
     return hashlib.sha256(named.encode()).hexdigest()[:12]
 
 
+def field_key(path: str) -> str:
+    """A field's name among marks and repairs, where "item" is taken by the rule's own selector."""
+    return ".item" if path == "item" else path
+
+
 def mark_of(marks: Marks | None, path: str, selector: Selector | None, attr: str = "") -> Column | None:
     mark = marks.fields.get(path) if marks else None
     return mark if mark and mark.spec == spec(selector, attr) else None

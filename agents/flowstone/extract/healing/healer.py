@@ -14,6 +14,7 @@ from flowstone.extract.healing.evidence import Cell, Rows, Wanted, confidence, s
 from flowstone.extract.healing.fields import (
     class_names,
     elements_of,
+    field_key,
     mark_of,
     on_elements,
     only_elements,
@@ -49,7 +50,7 @@ class Healer(Finder):
         return self._found
 
     def column(self, field: Field, path: str, scopes: Sequence[Hit]) -> Column:
-        return self._columns.get(path) or super().column(field, path, scopes)
+        return self._columns.get(field_key(path)) or super().column(field, path, scopes)
 
     def links(self, rule: Rule, index: int, source: Source) -> Found:
         own, path = super().links(rule, index, source), f"follow.{index}"
@@ -103,7 +104,7 @@ class Healer(Finder):
 
     def _settle(self, fields: Sequence[Field], prefix: str, scopes: Sequence[Node]) -> bool:
         """Decides the columns of sibling fields together. False if the scopes hold something else."""
-        named = {prefix + field.name: field for field in fields}
+        named = {field_key(prefix + field.name): field for field in fields}
         for path, field in named.items():
             self._columns[path] = Column(select_all(field.selector, scopes))
         wanted = [field for field in self._wanted(fields, prefix) if not named[field.path].fields]
@@ -176,11 +177,11 @@ class Healer(Finder):
         return present >= max(2, 0.75 * usual)
 
     def _settle_nested(self, field: Field, path: str, scopes: Sequence[Node]) -> None:
-        mark = mark_of(self._marks, path, field.selector, field.attr)
+        mark, prefix = mark_of(self._marks, path, field.selector, field.attr), f"{path.lstrip('.')}."
         if mark and not any(self._columns[path].elements) and (self._redesigned or mark.fill >= CONSTANT):
             group = find_items(
                 scopes,
-                self._wanted(field.fields, f"{path}."),
+                self._wanted(field.fields, prefix),
                 lambda inner: Rows(inner, [None] * len(inner)),
                 lambda inner: field.many or len(inner) <= len(scopes),
             )
@@ -192,7 +193,7 @@ class Healer(Finder):
             self._columns[path] = Column([[*select(s, group.css)] for s in scopes], _confidence(group))
         inner = [hit for hits in self._columns[path].elements for hit in hits[: None if field.many else 1]]
         if inner and all(isinstance(hit, Node) for hit in inner):
-            self._settle(field.fields, f"{path}.", inner)
+            self._settle(field.fields, prefix, inner)
 
     def _adopt(self, field: Field, path: str, column: Candidate, scopes: Sequence[Node]) -> None:
         self.repairs[path] = column.css
@@ -226,10 +227,10 @@ class Healer(Finder):
 
     def _wanted(self, fields: Sequence[Field], prefix: str) -> list[Wanted]:
         return [
-            wanted_for(field, prefix + field.name, mark, self._source)
+            wanted_for(field, field_key(prefix + field.name), mark, self._source)
             for field in fields
             if not field.fields
-            and (mark := mark_of(self._marks, prefix + field.name, field.selector, field.attr))
+            and (mark := mark_of(self._marks, field_key(prefix + field.name), field.selector, field.attr))
         ]
 
     def _rows(self, scopes: Sequence[Node]) -> Rows:

@@ -16,6 +16,7 @@ from flowstone.extract.healing.evidence import Cell, Rows, stable_label, trait_s
 from flowstone.extract.healing.fields import (
     class_names,
     elements_of,
+    field_key,
     mark_of,
     only_elements,
     spec,
@@ -54,7 +55,7 @@ def learn(rule: Rule, samples: Sequence[Source], tally: Tally, earlier: Marks | 
         if scopes := [s for s in Finder().items(rule, source).elements if isinstance(s, Node)]:
             keys = [f"{source.url[-60:]} {at}" if rule.item else source.url for at in range(len(scopes))]
             pages.append(_Page(source, source.document, scopes, keys))
-    doubted |= {path for path, counts in tally.fields.items() if counts.healed}
+    doubted |= {field_key(path) for path, counts in tally.fields.items() if counts.healed}
     fresh = {} if "item" in doubted else dict(_marks(rule, pages, tally))
     fresh = {path: mark for path, mark in fresh.items() if path not in doubted or path not in fields}
     if earlier and doubted:
@@ -79,7 +80,7 @@ def _still_valid(rule: Rule, earlier: Marks | None) -> Iterator[tuple[str, Colum
     for index, selector in enumerate(rule.follow):
         yield f"follow.{index}", mark_of(earlier, f"follow.{index}", selector)
     for path, field in rule.walk():
-        yield path, mark_of(earlier, path, field.selector, field.attr)
+        yield field_key(path), mark_of(earlier, field_key(path), field.selector, field.attr)
 
 
 def _marks(rule: Rule, pages: Sequence[_Page], tally: Tally) -> Iterator[tuple[str, Column]]:
@@ -110,7 +111,7 @@ def _columns(
         if mark and (counts := tally.fields.get(path)) and counts.seen:
             mark.fill = counts.filled / counts.seen
         if mark:
-            yield path, mark
+            yield field_key(path), mark
         if field.fields:
             inner = []
             for page in pages:

@@ -69,7 +69,7 @@ def _find(root: yaml.Node, path: str) -> yaml.Node | None:
         return item
     if re.fullmatch(r"follow\.\d+", path) and (follow := _child(root, "follow")):
         return follow.value[int(path[7:])] if isinstance(follow, yaml.SequenceNode) else follow
-    return _field(root, path)
+    return _field(root, path.removeprefix("."))  # see `field_key`
 
 
 def _field(node: yaml.Node, path: str) -> yaml.Node | None:
