@@ -51,12 +51,12 @@ def _tally(extraction: Extraction) -> Tally:
 
 
 def _unused(book: Rulebook, fetched: CrawlFetched, groups: Groups) -> list[str]:
+    if book.is_remembered:
+        return []
     sites, names = {site for site, _ in groups}, {name for _, name in groups}
     idle = [rule.name for rule in book.rules if rule.fields and rule.name not in names]
     bare = [site for site in dict.fromkeys(map(site_name, fetched.urls)) if site not in sites]
     warnings = [f'{name}: no rows, as it applied to no page. Check "match".' for name in idle]
-    if book.is_remembered:
-        return []
     return warnings + [f"{site}: no rows, as no rule applied to a page of it." for site in bare]
 
 

@@ -6,6 +6,8 @@ from itertools import islice
 
 from turbohtml import Element
 
+from flowstone.extract.elements import children_of, lineage, parent_of
+
 # Classes that tell one member of a list from the next, and so say nothing about its part.
 _STATE = re.compile(
     r"(^|[-_])(odd|even|alt|first|last|active|current|selected|featured|highlight(ed)?|hover"
@@ -15,20 +17,6 @@ _STATE = re.compile(
 _MARGINS = "nav, aside, footer, thead, tfoot, template, body > header, [role=navigation]"
 _PLACED = frozenset({"td", "th", "span", "p", "div", "b", "strong", "font"})
 _SHAPE_ELEMENTS = 80
-
-
-def parent_of(element: Element) -> Element | None:
-    parent = element.parent
-    return parent if isinstance(parent, Element) else None
-
-
-def children_of(element: Element) -> list[Element]:
-    return [child for child in element.children if isinstance(child, Element)]
-
-
-def lineage(element: Element) -> list[Element]:
-    """The element and its ancestors, innermost first."""
-    return [element, *(node for node in element.ancestors if isinstance(node, Element))]
 
 
 def classes_of(element: Element) -> list[str]:

@@ -9,9 +9,8 @@ from rapidfuzz import fuzz, process
 from turbohtml import Element
 
 from flowstone.events.errors import InputError
-from flowstone.extract.similar import children_of
+from flowstone.extract.elements import UNSEEN, children_of, within
 
-UNSEEN = frozenset({"script", "style", "template", "noscript", "svg", "head"})
 ADDRESSES = ("href", "src", "data-src")
 _MOST_PLACES = 8
 
@@ -38,21 +37,12 @@ def fold(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def shown(root: Element) -> list[Element]:
-    """The root and what is inside it that a reader may see, in document order."""
-    found, stack = [], [root]
-    while stack:
-        found.append(stack.pop())
-        stack += [child for child in reversed(children_of(found[-1])) if child.tag not in UNSEEN]
-    return found
-
-
 def locate(root: Element, url: str, example: str) -> list[Spot]:
     """The places that hold the example: as a whole text, else an attribute, else part of a text."""
     wanted = fold(example)
     if not wanted:
         raise InputError("An example is empty. Give a value as the page shows it.")
-    elements = shown(root)
+    elements = [root, *within(root)]
     holders = [element for element in elements if wanted in fold(element.text)]
     around = {element.parent for element in holders}
     inner = [

@@ -7,8 +7,9 @@ from typing import Any
 
 from turbohtml import Element, Text
 
-from flowstone.extract.similar import Likeness, children_of, lineage, parent_of
-from flowstone.extract.suggest_examples import ADDRESSES, Spot, pattern_for, shown, tidy
+from flowstone.extract.elements import children_of, lineage, parent_of, within
+from flowstone.extract.similar import Likeness
+from flowstone.extract.suggest_examples import ADDRESSES, Spot, pattern_for, tidy
 from flowstone.extract.suggest_items import Listing, after
 from flowstone.extract.suggest_selectors import meaningful, selector_within
 
@@ -96,7 +97,7 @@ class Drafter:
 
 def _spots(item: Element) -> Iterator[Spot]:
     read: set[Element] = set()
-    for element in shown(item):
+    for element in [item, *within(item)]:
         href = element.attr("href")
         if href and not href.startswith(("#", "javascript:")):
             yield Spot(element, "href")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from turbohtml import Element
 
-from flowstone.extract.similar import Likeness, children_of, lineage
+from flowstone.extract.elements import children_of, lineage
+from flowstone.extract.similar import Likeness
 from flowstone.extract.suggest_examples import Spot
 
 _ITEM_TAGS = ("li", "tr", "article")

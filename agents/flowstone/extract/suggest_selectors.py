@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from turbohtml import Element
 
-from flowstone.extract.similar import children_of, classes_of, lineage, parent_of
+from flowstone.extract.elements import children_of, lineage, parent_of
+from flowstone.extract.similar import classes_of
 
 _NAME = re.compile(r"[^\W\d][\w-]*")
 _HASHED = re.compile(r"^(css|sc|jsx|svelte)-|^_|\d[a-zA-Z]+\d|[a-z]\d+[a-zA-Z]|[A-Z]{2}[a-z]+[A-Z]")

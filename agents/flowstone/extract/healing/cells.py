@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from urllib.parse import unquote
 
 from turbohtml import Element, Node, Text
 
+from flowstone.extract.elements import children_of, lineage, parent_of
+
 LONGEST = 120
-UNSEEN = frozenset({"script", "style", "template", "noscript", "svg", "head"})
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 _WORD = re.compile(r"[^\W\d_]+")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
@@ -77,30 +78,6 @@ def address_shape(url: str) -> str:
     return re.sub(r"[^/]*\d[^/]*", "*", path.rpartition("/")[0])[:LONGEST]
 
 
-def parent(node: Node) -> Element | None:
-    above = node.parent
-    return above if isinstance(above, Element) else None
-
-
-def children(node: Node) -> list[Element]:
-    return [child for child in node.children if isinstance(child, Element)]
-
-
-def within(scope: Node) -> Iterator[Element]:
-    """The visible elements below `scope`, in order."""
-    pending = children(scope)[::-1]
-    while pending:
-        element = pending.pop()
-        if element.tag not in UNSEEN:
-            yield element
-            pending += children(element)[::-1]
-
-
-def lineage(element: Element, size: int) -> list[Element]:
-    """The element and its nearest ancestors."""
-    return [element, *(node for node in islice(element.ancestors, size - 1) if isinstance(node, Element))]
-
-
 def classes(element: Element) -> list[str]:
     return (element.attr("class") or "").split()
 
@@ -128,7 +105,7 @@ def struck(element: Element) -> bool:
 
 def traits(element: Element, value: str, scope: Node, title: str) -> set[str]:
     """The parts that it plays, such as "heading". `title` is the page's."""
-    line = [node for node in lineage(element, 3) if node != scope] + children(element)[:1]
+    line = [node for node in lineage(element, 3) if node != scope] + children_of(element)[:1]
     found = {"heading"} if any(node.tag in HEADINGS for node in line) else set()
     if any(node.tag == "h1" for node in line):
         found.add("h1")
@@ -157,8 +134,8 @@ def _listed(element: Element) -> bool:
             tile
             for tile in near
             if isinstance(tile, Element)
-            and (tile.tag, classes(tile), len(children(tile)))
-            == (node.tag, classes(node), len(children(node)))
+            and (tile.tag, classes(tile), len(children_of(tile)))
+            == (node.tag, classes(node), len(children_of(node)))
             and (tile.tag == "a" or tile.select_one("a[href]") is not None)
         ]
         if len(tiles) > 2 and node in tiles and node.select_one("h1") is None:
@@ -187,11 +164,11 @@ def label(element: Element, scope: Node, firm: bool = False) -> str:
 
 
 def _header(cell: Element) -> str:
-    row, table = parent(cell), cell.closest("table")
+    row, table = parent_of(cell), cell.closest("table")
     first = table.select_one("tr") if table is not None else None
     if row is None or first is None:
         return ""
-    headers, cells = children(first), children(row)
+    headers, cells = children_of(first), children_of(row)
     if len(headers) != len(cells) or any(header.tag != "th" for header in headers):
         return ""
     return " ".join(words(headers[cells.index(cell)].text))

@@ -6,6 +6,7 @@ from itertools import islice
 
 from turbohtml import Element, Node
 
+from flowstone.extract.elements import lineage, within
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.evidence import ENOUGH, Cell, Rows, Wanted, weigh
 from flowstone.extract.healing.selectors import ITSELF, proposals
@@ -80,7 +81,7 @@ def _selectors(wanted: Wanted, rows: Rows) -> Iterator[str]:
     seeds: dict[object, tuple[int, Element, Node]] = {}
     for scope in rows.scopes[:: len(rows.scopes) // 12 + 1]:
         itself = [scope] if isinstance(scope, Element) else []
-        below = scope.select(f"[{wanted.attr}]") if wanted.attr == "content" else cells.within(scope)
+        below = scope.select(f"[{wanted.attr}]") if wanted.attr == "content" else within(scope)
         for at, element in enumerate([*islice(below, MOST_ELEMENTS), *itself]):
             kind = at, element.tag, element.attr("class")
             if kind not in seeds and (worth := promise(wanted, element)):
@@ -93,7 +94,7 @@ def _selectors(wanted: Wanted, rows: Rows) -> Iterator[str]:
 def _whole_list(wanted: Wanted, css: str, found: Sequence[Cell]) -> bool:
     """Neither one member picked by its place, nor the members along with a label, a wrapper or prose."""
     longest = 3 * max(map(len, wanted.mark.values))
-    depths = {(cell.row, len(cells.lineage(cell.element, 200))) for cell in found}
+    depths = {(cell.row, len(lineage(cell.element, 200))) for cell in found}
     return (
         ":nth" not in css.rpartition(" ")[2]
         and len(depths) == len({cell.row for cell in found})

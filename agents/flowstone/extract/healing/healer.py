@@ -7,6 +7,7 @@ from itertools import islice
 
 from turbohtml import Element, Node
 
+from flowstone.extract.elements import within
 from flowstone.extract.finder import Column, Finder, Found, select_all
 from flowstone.extract.healing import cells, links
 from flowstone.extract.healing.columns import Candidate, assign, cells_of, select
@@ -241,7 +242,7 @@ class Healer(Finder):
         """The remembered row whose own title, link or the like it has."""
         if not isinstance(scope, Element):
             return self._source.url
-        inside = [scope, *islice(cells.within(scope), 100)]
+        inside = [scope, *islice(within(scope), 100)]
         said = {text for e in inside for text in (cells.squeeze(e.text), e.attr("href"), e.attr("src"))}
         keys = {self._identities[text] for text in said if text in self._identities}
         return keys.pop() if len(keys) == 1 else None

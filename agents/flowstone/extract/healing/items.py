@@ -8,6 +8,7 @@ from itertools import islice
 
 from turbohtml import Element, Node
 
+from flowstone.extract.elements import children_of, lineage, parent_of, within
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.columns import Candidate, assign, promise
 from flowstone.extract.healing.evidence import Rows, Wanted
@@ -41,7 +42,7 @@ def is_the_list(items: Sequence[Element], mark: Column, usual_address: bool) -> 
 
 def heading_over(item: Element) -> str:
     """The list's own heading, which the page's is not."""
-    for node in cells.lineage(item, 3):
+    for node in lineage(item, 3):
         for before in node.previous_siblings:
             if isinstance(before, Element) and before.tag in cells.HEADINGS:
                 return "" if before.tag == "h1" else " ".join(cells.words(before.text))
@@ -52,10 +53,10 @@ def aside(item: Element) -> bool:
     """Whether it is in a strip of suggestions, or in the site's menus."""
     if item.closest("nav, aside, body > header, body > footer") is not None:
         return True
-    for box in cells.lineage(item, 4)[1:]:
+    for box in lineage(item, 4)[1:]:
         if box.tag in ("main", "body"):
             break
-        first = cells.children(box)[0]
+        first = children_of(box)[0]
         heading = first.text if first.tag in cells.HEADINGS else ""
         if _ASIDE.search(f"{box.attr('class')} {box.attr('id')} {heading[:80]}"):
             return True
@@ -108,12 +109,12 @@ def _groups(scopes: Sequence[Node], fields: Sequence[Wanted]) -> Iterator[tuple[
     worth: Counter[Element] = Counter()
     exemplars: dict[object, tuple[Element, Node]] = {}
     for scope in scopes:
-        elements = list(islice(cells.within(scope), MOST_ELEMENTS))
+        elements = list(islice(within(scope), MOST_ELEMENTS))
         for field in fields:
             worth.update(_promises(field, elements))
         for element in elements:
             if worth[element] >= len(fields) and element.tag not in ("html", "body"):
-                kind = tuple((node.tag, *cells.classes(node)[:1]) for node in cells.lineage(element, 3))
+                kind = tuple((node.tag, *cells.classes(node)[:1]) for node in lineage(element, 3))
                 exemplars.setdefault(kind, (element, scope))
     groups: dict[tuple[Element, ...], str] = {}
     chosen = sorted(exemplars.values(), key=lambda pair: -worth[pair[0]])[:80]
@@ -131,7 +132,7 @@ def _promises(field: Wanted, elements: Sequence[Element]) -> dict[Element, int]:
     best: dict[Element, int] = {}
     for element in reversed(elements):
         best[element] = max(best.get(element, 0), promise(field, element))
-        if (above := cells.parent(element)) is not None:
+        if (above := parent_of(element)) is not None:
             best[above] = max(best.get(above, 0), best[element])
     return best
 
@@ -140,7 +141,7 @@ def _alike(items: Sequence[Element]) -> bool:
     """Items lie at one depth, under parents of one kind."""
     places = set()
     for item in items:
-        line = cells.lineage(item, 200)
+        line = lineage(item, 200)
         places.add((len(line), *((node.tag, *cells.classes(node)[:1]) for node in line[1:2])))
         if len(places) > 1:
             return False

@@ -9,6 +9,7 @@ from statistics import median_high
 import msgspec
 from turbohtml import Node
 
+from flowstone.extract.elements import children_of, lineage, within
 from flowstone.extract.finder import Finder
 from flowstone.extract.healing import cells, links
 from flowstone.extract.healing.columns import cells_of
@@ -152,8 +153,8 @@ def _neighbours(mark: Column, seen: Sequence[tuple[list[Cell], Rows]]) -> None:
     rivals: dict[object, list[str]] = defaultdict(list)
     for found, rows in seen:
         own = {cell.element for cell in found}
-        for element in (e for scope in rows.scopes for e in islice(cells.within(scope), 2000)):
-            if cells.children(element) or not own.isdisjoint(cells.lineage(element, 4)):
+        for element in (e for scope in rows.scopes for e in islice(within(scope), 2000)):
+            if children_of(element) or not own.isdisjoint(lineage(element, 4)):
                 continue
             value = cells.squeeze(element.text)[: cells.LONGEST]
             if value and value not in mark.values and cells.shape(value) in mark.shapes:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from turbohtml import Element, Node
 
+from flowstone.extract.elements import lineage
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.marks import Column
 from flowstone.extract.healing.selectors import proposals
@@ -49,7 +50,7 @@ def remember(spec: str, found: Mapping[str, Sequence[Element]]) -> Column | None
         label=texts.pop() if len(texts) == 1 else "",
         traits={
             "forward": float(
-                all(leads_on(link) or "next" in cells.hints(cells.lineage(link, 2)[-1]) for link in every)
+                all(leads_on(link) or "next" in cells.hints(lineage(link, 2)[-1]) for link in every)
             )
         },
     )

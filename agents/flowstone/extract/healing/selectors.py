@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from turbohtml import Element, Node
 
-from flowstone.extract.healing.cells import children, classes, lineage, parent
+from flowstone.extract.elements import children_of, lineage, parent_of
+from flowstone.extract.healing.cells import classes
 
 ITSELF = ":scope"
 _PLAIN = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
@@ -63,8 +64,8 @@ def _kind(element: Element) -> str:
 
 
 def _places(element: Element) -> list[str]:
-    above = parent(element)
-    alike = [] if above is None else [child for child in children(above) if child.tag == element.tag]
+    above = parent_of(element)
+    alike = [] if above is None else [child for child in children_of(above) if child.tag == element.tag]
     if len(alike) < 2:
         return []
     at = alike.index(element)
