@@ -4,7 +4,6 @@ import contextlib
 import io
 import re
 import tempfile
-from datetime import UTC, datetime
 from typing import IO, NamedTuple
 
 from msgspec.structs import replace
@@ -12,13 +11,13 @@ from warcio.bufferedreaders import ChunkedDataReader
 from warcio.statusandheaders import StatusAndHeadersParser
 
 from flowstone.events.work import Captured, Failed, Outcome, Redirected
-from flowstone.exchange.harvest import OPTIONS, Harvest
+from flowstone.exchange.harvest import OPTIONS, Harvest, unix_time, web_url
 from flowstone.exchange.warc import RENDERED_FIELD, SEED_FIELD
 from flowstone.exchange.warc_records import Damaged, Record, records
 from flowstone.fetch.decoding import Undecodable, codec_of, decoded
 from flowstone.fetch.headers import recorded
 from flowstone.storage.bodies import CHUNK
-from flowstone.urls.identity import page_url, resolve
+from flowstone.urls.identity import resolve
 
 Pairs = list[tuple[str, str]]
 
@@ -119,20 +118,6 @@ class WarcImport:
             if original := self._originals.get(key):
                 return replace(original, headers=recorded(revisit.headers) or original.headers)
         return Failed(reason="a revisit of a body that is in another file", retry=False)
-
-
-def web_url(text: str) -> str | None:
-    url = resolve(text, text)
-    return page_url(url) if url else None
-
-
-def unix_time(text: str) -> float:
-    """0 for a date that cannot be read."""
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return 0.0
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _head(block: IO[bytes]) -> tuple[int, Pairs]:

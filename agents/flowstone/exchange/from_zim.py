@@ -16,8 +16,7 @@ from flowstone.archive.zim.layout import CONTENT
 from flowstone.archive.zim.reader import Entry, Reader
 from flowstone.events.errors import InputError
 from flowstone.events.work import Failed, Redirected
-from flowstone.exchange.from_warc import unix_time, web_url
-from flowstone.exchange.harvest import Harvest
+from flowstone.exchange.harvest import Harvest, unix_time, web_url
 from flowstone.storage.bodies import CHUNK
 from flowstone.urls.identity import split, url_key
 from flowstone.urls.paths import archive_path

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import IO, Any, NamedTuple
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected
 from flowstone.fetch.capture import capture
 from flowstone.storage.bodies import BodyStore
-from flowstone.urls.identity import split
+from flowstone.urls.identity import page_url, resolve, split
 
 OPTIONS = Options(render="never", no_memory=True)
 LONGEST_URL = 8192
@@ -132,6 +133,20 @@ class Harvest:
         return Page(
             **fields, title=outcome.title, rendered_sha256=outcome.rendered_sha256, static=outcome.static
         )
+
+
+def web_url(text: str) -> str | None:
+    url = resolve(text, text)
+    return page_url(url) if url else None
+
+
+def unix_time(text: str) -> float:
+    """0 for a date that cannot be read."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return 0.0
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _is_robots(url: str) -> bool:
