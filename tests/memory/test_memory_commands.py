@@ -1,28 +1,48 @@
 import asyncio
 import json
+import os
 import time
+from unittest import mock
 
 import pytest
 from tests.support.command import Flowstone, eventually
 
+from flowstone.cli.main import main
 from flowstone.cli.memory_hints import remembered_rules
 from flowstone.events.memory import Observation
 from flowstone.materialize.writer import TableWriter
 from flowstone.memory.palace import Palace
 from flowstone.memory.reader import MemoryReader
-from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client
 
 
-def test_lessons_are_set_switched_off_explained_and_pruned_across_a_restart(tmp_path):
-    flowstone = Flowstone(tmp_path)
+@pytest.fixture
+def in_process(capsys):
+    """`flowstone memory` in this process, which spares each call a second or more of imports."""
+
+    def called(flowstone, *arguments, status=0):
+        with (
+            mock.patch.dict(os.environ, flowstone.env, clear=True),
+            mock.patch("sys.argv", ["flowstone", "memory", *arguments]),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return printed
+
+    return called
+
+
+def test_lessons_are_set_switched_off_explained_and_pruned_across_a_restart(attached, settings, in_process):
+    flowstone = attached
 
     def memory(*arguments):
-        return json.loads(flowstone.run("memory", *arguments, "--json").stdout)
+        return json.loads(in_process(flowstone, *arguments, "--json").out)
 
-    async def fail_three_times(settings):
+    async def fail_three_times():
         reader = MemoryReader(settings)
         about = {"crawl_id": "c", "room": "requests", "site": "a.org", "subject": "tier", "at": time.time()}
         try:
@@ -35,28 +55,25 @@ def test_lessons_are_set_switched_off_explained_and_pruned_across_a_restart(tmp_
         finally:
             await reader.close()
 
-    first = memory("set", "https://www.a.org/x", "tier", "browser")
+    first = json.loads(
+        flowstone.run("memory", "set", "https://www.a.org/x", "tier", "browser", "--json").stdout
+    )
     assert not flowstone.processes()
-    try:
-        broker = flowstone.run("up").stdout.split("FLOWSTONE_BROKER=")[1].split()[0]
-        second = memory("set", "a.org", "tier", "stealth")
-        assert second["replaces"] == first["id"]
-        asyncio.run(fail_three_times(Settings.load(broker)))
-        assert eventually(lambda: flowstone.rows("SELECT lesson, failures FROM alerts")) == [
-            (second["id"], 3)
-        ]
-        eventually(lambda: flowstone.rows("FROM memories WHERE state = 'off'"))
-        states = [step["state"] for step in memory("show", first["id"])["history"]]
-        assert states == ["active", "replaced", "active", "off"]
-        pace = memory("set", "a.org", "pace", "0.5")
-        said = flowstone.run("memory", "why", "a.org/page").stdout
-        assert f"Wait 0.5 s between requests. Lesson {pace['id']}: you set it" in said
-        assert "failed 3 times in a row, off until" in said
-        assert memory("prune") == {"forgotten": [second["id"]]}
-        assert memory("forget", "a.org") == {"forgotten": [pace["id"]]}
-        assert memory("list") == []
-    finally:
-        flowstone.run("down")
+    flowstone.run("up")
+    second = memory("set", "a.org", "tier", "stealth")
+    assert second["replaces"] == first["id"]
+    asyncio.run(fail_three_times())
+    assert eventually(lambda: flowstone.rows("SELECT lesson, failures FROM alerts")) == [(second["id"], 3)]
+    eventually(lambda: flowstone.rows("FROM memories WHERE state = 'off'"))
+    states = [step["state"] for step in memory("show", first["id"])["history"]]
+    assert states == ["active", "replaced", "active", "off"]
+    pace = memory("set", "a.org", "pace", "0.5")
+    said = in_process(flowstone, "why", "a.org/page").out
+    assert f"Wait 0.5 s between requests. Lesson {pace['id']}: you set it" in said
+    assert "failed 3 times in a row, off until" in said
+    assert memory("prune") == {"forgotten": [second["id"]]}
+    assert memory("forget", "a.org") == {"forgotten": [pace["id"]]}
+    assert memory("list") == []
 
 
 @pytest.mark.parametrize(
@@ -69,9 +86,9 @@ def test_lessons_are_set_switched_off_explained_and_pruned_across_a_restart(tmp_
         ("show 123", "no lesson"),
     ],
 )
-def test_a_mistake_is_named_before_anything_starts(tmp_path, arguments, cause):
+def test_a_mistake_is_named_before_anything_starts(tmp_path, in_process, arguments, cause):
     flowstone = Flowstone(tmp_path)
-    assert cause in flowstone.run("memory", *arguments.split(), status=2).stderr
+    assert cause in in_process(flowstone, *arguments.split(), status=2).err
     assert not (flowstone.home / "run").exists()
 
 
