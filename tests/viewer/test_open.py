@@ -1,5 +1,4 @@
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import sync_playwright
 from tests.support.archives import follow, request
+from tests.support.browser import launch
 
 from flowstone.archive.zim.reader import Reader
 from flowstone.archive.zim.writer import Writer
@@ -61,7 +61,7 @@ def archive(tmp_path_factory, outside):
 @pytest.fixture(scope="module")
 def port(archive):
     with Reader(archive) as reader, Viewer(reader) as viewer:
-        threading.Thread(target=viewer.serve_forever, args=[0.01]).start()
+        viewer.start()
         yield viewer.server_address[1]
         viewer.shutdown()
 
@@ -111,9 +111,8 @@ def test_a_missing_path_is_shown_as_text(port):
 
 
 def test_in_a_browser_no_script_runs_and_only_a_click_leaves(port, outside):
-    flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
+        page = launch(playwright).new_page()
         page.goto(f"http://127.0.0.1:{port}/h/live", wait_until="networkidle")
         assert page.title() == "inert"
         assert page.locator("a").evaluate("a => getComputedStyle(a).color") == "rgb(1, 2, 3)"

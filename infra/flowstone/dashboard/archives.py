@@ -43,7 +43,7 @@ class Archives:
 
 def _start(path: Path) -> Viewer:
     viewer = Viewer(Reader(path))
-    threading.Thread(target=viewer.serve_forever, args=[0.1], daemon=True).start()
+    viewer.start()
     return viewer
 
 

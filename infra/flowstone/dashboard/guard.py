@@ -4,7 +4,7 @@ import secrets
 
 from aiohttp import web
 
-from flowstone.viewer.server import LOCAL_HOST
+from flowstone.viewer.loopback import LOCAL_HOST
 
 TOKEN_HEADER = "X-Flowstone-Token"
 

@@ -1,7 +1,6 @@
 """The dashboard's routes, on loopback."""
 
 import asyncio
-import os
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -18,7 +17,7 @@ from flowstone.dashboard.form import seed_from
 from flowstone.dashboard.panels import read_panels
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.storage.files import Storage
-from flowstone.viewer.server import ADDRESS
+from flowstone.viewer.loopback import ADDRESS, binding
 
 LARGEST_FORM = 64 * 1024
 FRESH = 1.0  # seconds
@@ -34,11 +33,8 @@ async def serve(
     runner = web.AppRunner(_application(storage, find_broker, archives), access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
-        try:
+        with binding(port):
             await web.TCPSite(runner, ADDRESS, port).start()
-        except OSError as error:
-            cause = os.strerror(error.errno or 0)
-            raise InputError(f"Cannot listen on port {port}: {cause}. Try another --port.") from None
         on_ready(f"http://{ADDRESS}:{runner.addresses[0][1]}/")
         await asyncio.Event().wait()
     finally:

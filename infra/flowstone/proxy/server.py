@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import aiohttp
 from aiohttp import web
 
-from flowstone.events.errors import InputError
 from flowstone.proxy import wire
 from flowstone.proxy.chat import Chat
 from flowstone.proxy.dialect import Dialect
@@ -18,7 +16,7 @@ from flowstone.proxy.relay import Relay, refusal
 from flowstone.proxy.responses import Responses
 from flowstone.proxy.rewrite import Plan, Rewriter
 from flowstone.proxy.savings import Savings
-from flowstone.viewer.server import ADDRESS, LOCAL_HOST
+from flowstone.viewer.loopback import ADDRESS, LOCAL_HOST, binding
 
 STATS = "/flowstone/stats"
 CONNECT_TIMEOUT = 30  # A reply may take as long as the client waits.
@@ -60,11 +58,8 @@ class Proxy:
         runner = web.ServerRunner(server, shutdown_timeout=1)
         await runner.setup()
         try:
-            try:
+            with binding(port):
                 await web.TCPSite(runner, ADDRESS, port).start()
-            except OSError as error:
-                cause = os.strerror(error.errno or 0)
-                raise InputError(f"Cannot listen on port {port}: {cause}. Try another --port.") from None
             yield f"http://{ADDRESS}:{runner.addresses[0][1]}"
         finally:
             await runner.cleanup()

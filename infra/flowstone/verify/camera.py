@@ -11,6 +11,7 @@ from playwright import async_api as playwright
 from flowstone.events.errors import FlowstoneError
 from flowstone.fetch.guard import Guard, Refusal
 from flowstone.render.chromium import LEAN
+from flowstone.render.launch import only_through
 from flowstone.render.proxy import GuardingProxy
 
 WIDTH, HEIGHT = 1280, 1024
@@ -56,7 +57,7 @@ class Camera:
         proxy = GuardingProxy(guard, "private" if private else "public")
         self._stack.push_async_callback(proxy.close)
         return await self._browser.new_context(
-            proxy=_through(await proxy.open()),
+            proxy=only_through(await proxy.open()),
             viewport={"width": WIDTH, "height": HEIGHT},
             accept_downloads=False,
             service_workers="block",
@@ -75,7 +76,7 @@ async def open_camera(executable: str) -> AsyncIterator[Camera]:
                 args=_FLAGS,
                 ignore_default_args=["--disable-popup-blocking"],
                 chromium_sandbox=sys.platform == "win32" or os.geteuid() != 0,
-                proxy=_through(await closed.open()),
+                proxy=only_through(await closed.open()),
             )
         except playwright.Error as error:
             raise FlowstoneError(f"Cannot start {executable}: {_first_line(error)}") from None
@@ -102,11 +103,6 @@ async def shoot(context: playwright.BrowserContext, url: str, settle: bool = Fal
     finally:
         with contextlib.suppress(playwright.Error):
             await page.close()
-
-
-def _through(address: str) -> playwright.ProxySettings:
-    # Without this rule, Chromium goes round a proxy for loopback and link-local addresses.
-    return {"server": address, "bypass": "<-loopback>"}
 
 
 def _first_line(error: playwright.Error) -> str:

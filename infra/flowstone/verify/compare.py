@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import threading
 from collections.abc import Iterator
 from urllib.parse import quote
 
@@ -19,7 +18,7 @@ from flowstone.viewer.server import Viewer
 @contextlib.contextmanager
 def viewing(reader: Reader) -> Iterator[Viewer]:
     with Viewer(reader, search_box=False) as viewer:
-        threading.Thread(target=viewer.serve_forever, args=(0.05,), daemon=True).start()
+        viewer.start()
         try:
             yield viewer
         finally:

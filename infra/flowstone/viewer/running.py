@@ -46,7 +46,7 @@ def run(reader: Reader, port: int, *, browser: bool, idle: float = 0, front: Fro
     if main := reader.main_page():
         reader.blob(main)
     with _Watched(reader, port) as viewer, contextlib.suppress(KeyboardInterrupt):
-        threading.Thread(target=viewer.serve_forever, args=[0.1], daemon=True).start()
+        viewer.start()
         try:
             # A window's event loop runs no Python handler, so there the signals end the process.
             for number in (signal.SIGINT, signal.SIGTERM):

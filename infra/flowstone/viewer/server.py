@@ -1,25 +1,20 @@
 """The viewer's HTTP server: one archive, on loopback only, read-only."""
 
-import re
 import socketserver
 import sys
+import threading
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from flowstone.archive.zim.reader import Reader
 from flowstone.archive.zim.source import ZimError
-from flowstone.events.errors import InputError
+from flowstone.viewer.loopback import ADDRESS, LOCAL_HOST, binding
 from flowstone.viewer.replies import Reply, answer, guard_headers, notice
 from flowstone.viewer.search import Search
 
-ADDRESS = "127.0.0.1"
-
-# A site that points its own name at loopback still sends that name. Any port, since tunnels change it.
-LOCAL_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?", re.IGNORECASE)
-
 
 class Viewer(socketserver.ThreadingTCPServer):
-    """Listens once made; `serve_forever` answers. Port 0 takes any free one.
+    """Listens once made; `start` or `serve_forever` answers. Port 0 takes any free one.
 
     With `search_box`, a page that a browser opens in a tab gets the box. Nothing else is ever changed.
     """
@@ -32,10 +27,12 @@ class Viewer(socketserver.ThreadingTCPServer):
         self.reader = reader
         self.search = Search(reader)
         self.search_box = search_box
-        try:
+        with binding(port):
             super().__init__((ADDRESS, port), _Handler)
-        except OSError as error:
-            raise InputError(f"Cannot listen on port {port}: {error.strerror}. Try another --port.") from None
+
+    def start(self) -> None:
+        """Answers in a thread of its own, until `shutdown`."""
+        threading.Thread(target=self.serve_forever, args=[0.1], daemon=True).start()
 
     @property
     def url(self) -> str:

@@ -75,9 +75,8 @@ class Reader:
 
     def has_folder(self, name: str) -> bool:
         """Whether a path of the content namespace starts with the name and a slash."""
-        return self._first_from(CONTENT, f"{name}/") < self._first_from(
-            CONTENT, f"{name}0"
-        )  # "0" follows "/"
+        # "0" is the character after "/".
+        return self._first_from(CONTENT, f"{name}/") < self._first_from(CONTENT, f"{name}0")
 
     def title_listing(self) -> tuple[range, Callable[[int], Entry]]:
         """The places of the pages in order of title, and how to get the entry at a place."""
