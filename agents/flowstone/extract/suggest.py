@@ -87,7 +87,7 @@ def _from_page(root: Element, examples: Sequence[Example], places: list[list[Spo
 
 def _from_hint(hint: Rule, source: Source, examples: Sequence[Example]) -> Draft | None:
     """The hint's item and the fields that work here, if they yield every example."""
-    draft = {key: hint.data[key] for key in ("item", "decimal") if key in hint.data}
+    draft: Draft = {key: hint.data[key] for key in ("item", "decimal") if key in hint.data}
     known = {
         label: dict(field) if isinstance(field, dict) else {"selector": field}
         for label, field in hint.data["fields"].items()
