@@ -37,7 +37,8 @@ def status(
     if crawl and not crawls:
         raise InputError(f"There is no crawl {crawl!r} in {settings.storage}. `flowstone status` lists them.")
     if as_json:
-        print(json.dumps({"broker": running and running.broker, "crawls": crawls, "lag": lag}))
+        places = {"broker": running and running.broker, "storage": settings.storage}
+        print(json.dumps(places | {"crawls": crawls, "lag": lag}))
         return
     for row in crawls:
         counts = f"{row['pages']:,} pages, {row['assets']:,} assets, {row['failures']:,} failed"
@@ -48,6 +49,7 @@ def status(
             print(inert(f"Archive: {row['archive_path']}"))
     if not crawls:
         print("No crawls yet.")
+    print(inert(f"Storage: {settings.storage}"))
     lags = ", ".join(f"{role} {count:,}" for role, count in lag.items())
     print(f"Broker {running.broker}. Lag: {lags}" if running else "The local broker is not running.")
 
