@@ -30,6 +30,7 @@ def closed():
         ("publish CLOSED", 1, "flowstone up"),
         ("worker --roles fetch,dance", 2, "no role 'dance'"),
         ("tail pagse", 2, "no topic 'pagse'"),
+        ("retrieve 0123456789abcdef --lines ten", 2, "--lines 'ten' is not a range"),
         ("status nothing", 2, "no crawl 'nothing'"),
     ],
 )

@@ -1,7 +1,6 @@
 """`compress` and `retrieve`: fewer tokens for a language model, and the original back."""
 
 import json
-import re
 import sys
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Annotated
 import typer
 
 from flowstone.cli import options
+from flowstone.cli.quantities import span
 from flowstone.cli.text import inert, say
 from flowstone.events.errors import InputError
 
@@ -88,7 +88,7 @@ def retrieve(
     elif is_whole:
         sys.stdout.buffer.write(originals.get(ref))
     else:
-        line_range, char_range = _range("--lines", lines), _range("--chars", chars)
+        line_range, char_range = span("--lines", lines), span("--chars", chars)
         _write(api.retrieve(ref, lines=line_range, chars=char_range, search=search, originals=originals))
 
 
@@ -106,13 +106,3 @@ def _write(text: str) -> None:
         text = inert(text.replace("\r\n", "\n").expandtabs())
     sys.stdout.buffer.write(text.encode(errors="replace"))
     sys.stdout.buffer.flush()
-
-
-def _range(flag: str, given: str | None) -> tuple[int, int | None] | None:
-    if given is None:
-        return None
-    found = re.fullmatch(r"([0-9]{1,15})(?:([-:,])([0-9]{0,15}))?", given)
-    if not found:
-        raise InputError(f"{flag} {given}: give a range such as 10-40, 10- or 10.")
-    first, dash, last = found.groups()
-    return int(first), int(last) if last else None if dash else int(first)

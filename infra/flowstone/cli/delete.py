@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flowstone.cli import options
-from flowstone.cli.rebuild import with_client
 from flowstone.cli.text import byte_size, counted, say
 from flowstone.events.errors import InputError
 
@@ -19,11 +18,12 @@ MOST_CRAWLS_SHOWN = 5
 
 
 def delete(
-    crawl: Annotated[str, typer.Argument(metavar="CRAWL", help='A crawl\'s id, or "last".')],
+    crawl: options.Crawl,
     broker: options.Broker = None,
     storage: options.Storage = None,
 ) -> None:
     """Remove a crawl's rows, its stored archives and the bodies only it used. Its events stay in Kafka."""
+    from flowstone.cli.connect import with_client
     from flowstone.history import removal
     from flowstone.materialize.lookup import find_crawl
     from flowstone.settings import Settings
@@ -46,6 +46,7 @@ def prune(
     storage: options.Storage = None,
 ) -> None:
     """Free the bodies that only old crawls use. Their tables and archives stay."""
+    from flowstone.cli.connect import with_client
     from flowstone.history import removal
     from flowstone.settings import Settings
     from flowstone.storage.files import Storage

@@ -27,10 +27,8 @@ def diff(
     from flowstone.history.diff import Change, changes
     from flowstone.materialize.formats import visible, write_json
     from flowstone.materialize.lookup import find_crawl
-    from flowstone.settings import Settings
-    from flowstone.storage.files import Storage
 
-    files = Storage(Settings.load(storage=storage).storage)
+    files = options.open_storage(storage)
     found = changes(files, find_crawl(files, old), find_crawl(files, new))
     counts: Counter[tuple[str, str]] = Counter()
     try:

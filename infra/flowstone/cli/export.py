@@ -11,7 +11,7 @@ from flowstone.events.errors import FlowstoneError, InputError
 
 
 def export(
-    crawl: Annotated[str, typer.Argument(metavar="CRAWL", help='A crawl id, or "last".')],
+    crawl: options.Crawl,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="PATH", help="The file, or a new or empty folder.")
     ],
@@ -26,12 +26,10 @@ def export(
     from flowstone.exchange.stored import StoredCrawl
     from flowstone.materialize.lookup import find_crawl
     from flowstone.materialize.reader import CrawlReader
-    from flowstone.settings import Settings
     from flowstone.storage.bodies import BodyStore
-    from flowstone.storage.files import Storage
 
     chosen = format_for(output, format)
-    files = Storage(Settings.load(storage=storage).storage)
+    files = options.open_storage(storage)
     reader = CrawlReader(files, find_crawl(files, crawl))
     fetched, derivation = reader.fetched(), reader.shown()
     if fetched is None or not reader.is_complete(fetched, derivation):

@@ -12,8 +12,6 @@ from flowstone.cli.text import say
 if TYPE_CHECKING:
     from flowstone.streams.client import Client
 
-BATCH = 500  # events that await one acknowledgement
-
 
 def import_file(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A .warc, .warc.gz, .wacz or .zim file.")],
@@ -25,30 +23,28 @@ def import_file(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the ZIM archive here.")
     ] = None,
     no_index: Annotated[bool, typer.Option("--no-index", help="Give the archive no search index.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+    as_json: options.JsonSummary = False,
     broker: options.Broker = None,
     storage: options.Storage = None,
 ) -> None:
     """Take a WARC, WACZ or ZIM file in as a crawl, to query, extract from and pack. Nothing is fetched."""
+    from flowstone.cli.connect import send_all
     from flowstone.cli.derivation import follow
     from flowstone.events.errors import InputError
     from flowstone.exchange.importing import read_crawl
     from flowstone.extract.load import load_rules
-    from flowstone.settings import Settings
     from flowstone.storage.bodies import BodyStore
-    from flowstone.storage.files import Storage
 
     if output and output.resolve() == file.resolve():
         raise InputError(f"-o {output} would replace the file that is imported. Choose another name.")
     definitions = [rule.data for rule in load_rules(rules)] if rules else []
-    bodies = BodyStore(Storage(Settings.load(storage=storage).storage))
+    bodies = BodyStore(options.open_storage(storage))
     crawl_id, events, notes = read_crawl(file, bodies, time.time(), definitions, no_index)
     for note in notes:
         say(f"{note} What is whole is imported.")
 
     async def send(client: "Client", _: BodyStore) -> str:
-        for start in range(0, len(events), BATCH):
-            await client.bus.send(events[start : start + BATCH])
+        await send_all(client, events)
         return crawl_id
 
     follow(broker, storage, crawl_id, send, output, as_json, rules or ())

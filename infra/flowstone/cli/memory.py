@@ -2,16 +2,13 @@
 
 import json
 import time
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from flowstone.cli import options
 from flowstone.cli.text import counted, inert, say
 from flowstone.events.errors import InputError
-
-if TYPE_CHECKING:
-    from flowstone.storage.files import Storage
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Site = Annotated[str, typer.Argument(metavar="SITE", help="A host, with its port if any, or a URL.")]
@@ -43,7 +40,7 @@ def list_lessons(
 
     name, now = site and _site(site), time.time()
     lessons = stored.current(
-        _files(storage), "site = coalesce(?, site) AND room = coalesce(?, room)", name, room
+        options.open_storage(storage), "site = coalesce(?, site) AND room = coalesce(?, room)", name, room
     )
     if as_json:
         print(json.dumps([words.fields(lesson, now) for lesson in lessons]))
@@ -62,7 +59,7 @@ def show(
     from flowstone.cli import memory_words as words
     from flowstone.memory import stored
 
-    files, now = _files(storage), time.time()
+    files, now = options.open_storage(storage), time.time()
     history = words.history(files, _text(lesson))
     if not history:
         raise InputError(f"There is no lesson {lesson[:80]!r}. `flowstone memory list` shows their ids.")
@@ -80,7 +77,7 @@ def why(
     from flowstone.memory import stored
     from flowstone.urls.identity import seed_url
 
-    files, site, now = _files(storage), _site(url), time.time()
+    files, site, now = options.open_storage(storage), _site(url), time.time()
     address = seed_url(url)
     lessons, last = stored.current(files, "site = ?", site), words.last_visit(files, address)
     if as_json:
@@ -107,7 +104,7 @@ def set_lesson(
     from flowstone.memory import stored
     from flowstone.settings import Settings
 
-    name, files = _site(site), _files(storage)
+    name, files = _site(site), options.open_storage(storage)
     known = stored.current(files, "site = ? AND subject = ?", name, _text(subject))
     changes.send(Settings.load(broker, storage), [changes.setting(name, subject, value, known)])
     for lesson in stored.current(files, "site = ? AND subject = ?", name, subject):
@@ -126,7 +123,7 @@ def forget(
     from flowstone.memory import stored
     from flowstone.settings import Settings
 
-    files = _files(storage)
+    files = options.open_storage(storage)
     lessons = stored.current(files, "id = ?", _text(what)) or stored.current(files, "site = ?", _site(what))
     if not lessons:
         raise InputError(f"No lesson has the id or site {what[:80]!r}. `flowstone memory list` shows them.")
@@ -150,7 +147,7 @@ def prune(
 
     now = time.time()
     lessons = stored.current(
-        _files(storage),
+        options.open_storage(storage),
         "state = 'off' OR epoch(expires_at) <= ? OR (origin = 'learned' AND epoch(updated_at) <= ?)",
         now,
         None if idle is None else now - idle * 86_400,
@@ -162,13 +159,6 @@ def prune(
 
 def _forgot(ids: list[str], as_json: bool) -> None:
     print(json.dumps({"forgotten": ids}) if as_json else f"Forgot {counted(len(ids), 'lesson')}.")
-
-
-def _files(storage: str | None) -> "Storage":
-    from flowstone.settings import Settings
-    from flowstone.storage.files import Storage
-
-    return Storage(Settings.load(storage=storage).storage)
 
 
 def _site(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from flowstone.cli import options
-from flowstone.cli.seed_flags import size
+from flowstone.cli.quantities import size
 from flowstone.events.errors import FlowstoneError, InputError
 
 
@@ -46,7 +46,7 @@ def pack(
     ] = False,
     base: Annotated[Path | None, _flag("FILE", "For an executable: a viewer built on another OS.")] = None,
     app: Annotated[bool, typer.Option("--app", help="For an executable: add a desktop launcher.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+    as_json: options.JsonSummary = False,
     storage: options.Storage = None,
 ) -> None:
     """Pack a crawl, finished or not, or a folder, as a ZIM file or an executable."""

@@ -11,12 +11,12 @@ from flowstone.archive.crawled import read_crawl
 from flowstone.archive.folder import read_folder
 from flowstone.archive.scratch import FileBodies, Overlay
 from flowstone.archive.zim.reader import Reader
+from flowstone.cli.options import open_storage
 from flowstone.cli.preflight import default_output, require_writable
 from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted, CrawlStarted
 from flowstone.materialize.lookup import find_crawl
 from flowstone.materialize.reader import CrawlReader
-from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
 
@@ -53,7 +53,7 @@ def find_source(
     if is_file:
         with Reader(path):
             return Source(path.stem, [path])
-    return _crawl(name, Storage(Settings.load(storage=storage).storage))
+    return _crawl(name, open_storage(storage))
 
 
 def require_output(output: Path, inputs: list[Path]) -> None:

@@ -1,20 +1,12 @@
 """`rebuild`: recreate the tables from the log."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
-
 from flowstone.cli.options import Broker, Storage
 from flowstone.cli.text import counted, say
-
-if TYPE_CHECKING:
-    from flowstone.settings import Settings
-    from flowstone.streams.client import Client
-
-T = TypeVar("T")
 
 
 def rebuild(broker: Broker = None, storage: Storage = None) -> None:
     """Recreate every table from the log, after its files were deleted or damaged."""
+    from flowstone.cli.connect import with_client
     from flowstone.history import rebuild as history
     from flowstone.settings import Settings
 
@@ -27,17 +19,3 @@ def rebuild(broker: Broker = None, storage: Storage = None) -> None:
         say(f"Kept {counted(done.strangers, 'Parquet file')} of crawls that this broker's log does not have.")
     if done.lost:
         say(f"Removed {counted(done.lost, 'damaged Parquet file')} that this broker's log cannot replace.")
-
-
-def with_client(settings: "Settings", job: "Callable[[Client], Awaitable[T]]") -> T:
-    import asyncio
-
-    from flowstone.cli.connect import connected
-    from flowstone.streams.client import Client
-
-    async def run(settings: "Settings") -> T:
-        async with Client(settings) as client:
-            return await job(client)
-
-    with connected(settings) as settings:
-        return asyncio.run(run(settings))

@@ -40,7 +40,7 @@ def _sections(group: Any, path: str) -> Iterator[str]:
 
 def _row(option: Any) -> str:
     value = "" if option.is_flag else f" {option.metavar or option.name.upper()}"
-    cells = f"`{', '.join(option.opts)}{value}`", option.help or ""
+    cells = f"`{', '.join([*option.opts, *option.secondary_opts])}{value}`", option.help or ""
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 

@@ -5,17 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowstone.cli.options import Broker, Storage
+from flowstone.cli.options import Broker, Crawl, JsonSummary, Storage, open_storage
 
 if TYPE_CHECKING:
     from flowstone.storage.bodies import BodyStore
     from flowstone.streams.client import Client
 
-BATCH = 500
-
 
 def replay(
-    crawl: Annotated[str, typer.Argument(metavar="CRAWL", help="A crawl id, or last.")],
+    crawl: Crawl,
     rules: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE_OR_FOLDER", help="In place of the crawl's own. Repeats."),
@@ -29,20 +27,20 @@ def replay(
         bool | None,
         typer.Option("--index/--no-index", help="Give the archive a search index. Default: as in the crawl."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+    as_json: JsonSummary = False,
     broker: Broker = None,
     storage: Storage = None,
 ) -> None:
     """Derive a crawl again from the log, with no request to the site. Its rows replace the earlier ones."""
+    from flowstone.cli.connect import send_all
     from flowstone.cli.derivation import follow
     from flowstone.derive.replay import Replay
     from flowstone.extract.load import load_rules
     from flowstone.materialize.lookup import find_crawl
-    from flowstone.settings import Settings
-    from flowstone.storage import bodies, files
+    from flowstone.storage import bodies
 
     given = [rule.data for rule in load_rules(rules or ())]
-    store = files.Storage(Settings.load(broker, storage).storage)
+    store = open_storage(storage)
     crawl_id = find_crawl(store, crawl)
     changes = {"no_archive": output is None, "no_digests": no_digests, "strict": strict}
     if index is not None:
@@ -50,9 +48,7 @@ def replay(
     plan = Replay(bodies.BodyStore(store), crawl_id, given, **changes)
 
     async def send(client: "Client", _: "BodyStore") -> str:
-        work = plan.work()
-        for start in range(0, len(work), BATCH):
-            await client.bus.send(work[start : start + BATCH])
+        await send_all(client, plan.work())
         await client.bus.send([plan.announcement()])  # Last: a replay that is cut short never shows.
         return plan.derivation
 

@@ -85,19 +85,14 @@ def run(
         raise typer.Exit(3)
 
 
-def dump(
-    source: options.Source,
-    base_url: options.BaseUrl = None,
-    render: options.Render = "auto",
-    session: options.Session = None,
-    no_robots: options.NoRobots = False,
-) -> None:
+@options.takes_page
+def dump(wanted: options.OnePage) -> None:
     """Print the HTML that rules see: rendered where that matters, and as the parser mended it."""
     import turbohtml
 
-    from flowstone.cli.rules_sources import one_page, source_from
+    from flowstone.cli.rules_sources import source_from
 
-    page = one_page(source, base_url, render, session, not no_robots)
+    page = wanted.open()
     if (document := source_from(page).document) is None:
         _print(page.html)
         return
@@ -107,24 +102,21 @@ def dump(
     _print(text)
 
 
+@options.takes_page
 def suggest(
-    source: options.Source,
+    wanted: options.OnePage,
     example: Annotated[
         list[str],
         typer.Option("--example", "-e", metavar="[NAME=]VALUE", help="A value on the page. Repeat for more."),
     ],
     name: Annotated[str, typer.Option(help="Of the rule. Default: items.")] = "items",
-    base_url: options.BaseUrl = None,
-    render: options.Render = "auto",
-    session: options.Session = None,
-    no_robots: options.NoRobots = False,
 ) -> None:
     """Draft a rule from example values, and print it as YAML."""
     from flowstone.cli.memory_hints import hints_for
-    from flowstone.cli.rules_sources import one_page, source_from
+    from flowstone.cli.rules_sources import source_from
     from flowstone.extract.suggest import suggest as draft
 
-    page = source_from(one_page(source, base_url, render, session, not no_robots))
+    page = source_from(wanted.open())
     _print(draft(page, [_named(text) for text in example], name, hints_for(page)))
 
 

@@ -1,40 +1,16 @@
 """The flags that make a seed, which `crawl` and `publish` share."""
 
-import functools
-import inspect
-import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from flowstone.cli.options import Command, with_flags
+from flowstone.cli.quantities import seconds, size
 from flowstone.events.errors import InputError
 
 if TYPE_CHECKING:
     from flowstone.events.seed import Seed
-
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_BYTES = {"": 1, "b": 1} | {
-    f"{letter}{ending}": (1024 if ending == "ib" else 1000) ** power
-    for power, letter in enumerate("kmgt", 1)
-    for ending in ("", "b", "ib")
-}
-
-
-def seconds(text: str) -> float:
-    return _quantity(text, _SECONDS, "a time, such as 90s, 15m or 2h")
-
-
-def size(text: str) -> int:
-    return round(_quantity(text, _BYTES, "a size, such as 500MB or 2GiB"))
-
-
-def _quantity(text: str, units: dict[str, int], kind: str) -> float:
-    match = re.fullmatch(r"(\d{1,18}\.?\d*|\.\d+) *([a-z]*)", text.strip().lower())
-    if not match or match[2] not in units:
-        raise typer.BadParameter(f"{text!r} is not {kind}.")
-    return float(match[1]) * units[match[2]]
 
 
 def _value(kind: Any, metavar: str, text: str, **more: Any) -> tuple[Any, None]:
@@ -86,20 +62,9 @@ def _flags() -> dict[str, tuple[Any, Any]]:
     }
 
 
-def takes_seed(command: Callable[..., None]) -> Callable[..., None]:
+def takes_seed(command: Command) -> Command:
     """Replaces a command's first parameter, a seed, by the flags that make one."""
-    flags = _flags()
-
-    @functools.wraps(command)
-    def wrapper(**given: Any) -> None:
-        command(_seed({name: given.pop(name) for name in flags}), **given)
-
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    own = [p.replace(kind=keyword) for p in list(inspect.signature(command).parameters.values())[1:]]
-    added = [inspect.Parameter(n, keyword, annotation=a, default=d) for n, (a, d) in flags.items()]
-    vars(wrapper)["__signature__"] = inspect.Signature([*added, *own])
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*added, *own)}
-    return wrapper
+    return with_flags(command, _flags(), _seed)
 
 
 def _seed(values: dict[str, Any]) -> "Seed":

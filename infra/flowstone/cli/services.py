@@ -7,14 +7,10 @@ from flowstone.cli.options import Broker, Storage
 
 def up(broker: Broker = None, storage: Storage = None) -> None:
     """Start the local Kafka and workers, and leave them running. With --broker, start workers only."""
-    from flowstone.broker.probe import require_reachable
+    from flowstone.cli.connect import services_for
     from flowstone.settings import Settings
-    from flowstone.worker.local import LocalServices
 
-    settings = Settings.load(broker, storage)
-    services = LocalServices(settings)
-    if settings.broker and not services.is_local:
-        require_reachable(settings.broker, settings=settings)
+    services = services_for(Settings.load(broker, storage))
     # The hold lasts only once all is ready, so a failed or interrupted `up` leaves nothing behind.
     services.hold()
     try:

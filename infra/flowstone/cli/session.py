@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowstone.cli.options import Storage
+from flowstone.cli.options import Storage, open_storage
 from flowstone.cli.text import counted, inert, say
 from flowstone.events.errors import InputError
 
@@ -119,11 +119,9 @@ def remove(name: Name, storage: Storage = None) -> None:
 
 
 def _store(location: str | None) -> "SessionStore":
-    from flowstone.settings import Settings
-    from flowstone.storage import files
     from flowstone.storage.sessions import SessionStore
 
-    return SessionStore(files.Storage(Settings.load(None, location).storage))
+    return SessionStore(open_storage(location))
 
 
 def _password() -> str:

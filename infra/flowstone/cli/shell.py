@@ -11,22 +11,19 @@ HELP = """  page.css("h1")   page.xpath("//a/@href")   page.find_by_text("Price"
   fetch(url) gets another page. Ctrl-D leaves."""
 
 
-def shell(
-    source: options.Source,
-    base_url: options.BaseUrl = None,
-    render: options.Render = "auto",
-    session: options.Session = None,
-    no_robots: options.NoRobots = False,
-) -> None:
+@options.takes_page
+def shell(wanted: options.OnePage) -> None:
     """Try selectors on a page at a Python prompt. Code on standard input runs as a script."""
     import code
     import functools
 
-    from flowstone.cli.rules_sources import one_page
     from flowstone.fetch import fetch
 
-    page = one_page(source, base_url, render, session, not no_robots)
-    names = {"page": page, "fetch": functools.partial(fetch, session=session, robots=not no_robots)}
+    page = wanted.open()
+    names = {
+        "page": page,
+        "fetch": functools.partial(fetch, session=wanted.session, robots=not wanted.no_robots),
+    }
     if not sys.stdin.isatty():
         _script(sys.stdin.read(), names)
         return

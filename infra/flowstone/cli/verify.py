@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowstone.cli.text import counted, inert, say
+from flowstone.cli.text import counted, say
 from flowstone.events.errors import FlowstoneError, InputError
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from flowstone.verify.similarity import Pair
 
 SAMPLE = 12
-MOST_SHOWN = 10
 
 
 def verify(
@@ -33,6 +32,7 @@ def verify(
 ) -> None:
     """Audit an archive for dangling links, outside requests, scripts and what the crawl missed."""
     from flowstone.archive.zim.reader import Reader
+    from flowstone.cli.verify_report import as_document, print_findings
     from flowstone.verify.audit import audit
 
     if not screenshots and (sample or report):
@@ -47,9 +47,9 @@ def verify(
     unseen = screenshots and all(pair.score is None for pair in pairs)
     faults = found.findings.faults + sum(pair.differs for pair in pairs)
     if as_json:
-        print(json.dumps(_document(found, pairs, report, not (faults or unseen)), indent=2))
+        print(json.dumps(as_document(found, pairs, report, not (faults or unseen)), indent=2))
     else:
-        _print(file, found, pairs, report)
+        print_findings(file, found, pairs, report)
         print(f"{counted(faults, 'fault')}." if faults or unseen else "Clean.")
     if unseen:
         raise FlowstoneError("No live page could be loaded, so nothing was compared.")
@@ -80,48 +80,3 @@ def _photograph(reader: "Reader", found: "Audit", sample: int, target: Path) -> 
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror}. Name another with --report.") from None
     return pairs
-
-
-def _document(found: "Audit", pairs: "list[Pair]", report: Path | None, clean: bool) -> dict[str, object]:
-    from flowstone.verify.similarity import THRESHOLD
-
-    listed = found.findings.listed
-    shots = [{name: getattr(pair, name) for name in ("url", "path", "score", "problem")} for pair in pairs]
-    return {
-        "clean": clean,
-        "entries": found.entries,
-        "pages": found.pages,
-        "seeds": found.record.seeds if found.record else None,
-        "counts": {kind: found.findings.counts[kind] for kind in listed},
-        "findings": {kind: [finding._asdict() for finding in listed[kind]] for kind in listed},
-        "screenshots": {"threshold": THRESHOLD, "report": str(report), "pages": shots} if report else None,
-    }
-
-
-def _print(file: Path, found: "Audit", pairs: "list[Pair]", report: Path | None) -> None:
-    from flowstone.verify.findings import FAULTS, HEADINGS
-    from flowstone.verify.similarity import THRESHOLD
-
-    lines = [f"{file}: {counted(found.pages, 'page')}, checksum correct"]
-    for kind, heading in HEADINGS.items():
-        if not found.record and kind in ("missed", "broken", "left_out"):
-            continue
-        count = found.findings.counts[kind]
-        lines.append(f"{heading:<21}{count:>7,}")
-        shown = found.findings.listed[kind][:MOST_SHOWN] if kind in (*FAULTS, "broken") else []
-        for target, source, reason in shown:
-            lines.append(f"    {target[:200]}{reason and f': {reason}'}{source and f' (in {source})'}")
-        if shown and count > len(shown):
-            lines.append(f"    and {count - len(shown):,} more: see --json")
-    if not found.record:
-        lines.append("It has no record of its crawl, so what that missed cannot be told.")
-    if report:
-        scores = [pair.score for pair in pairs if pair.score is not None]
-        lowest = f" of {len(scores)} (lowest {min(scores):.2f}, threshold {THRESHOLD})" if scores else ""
-        lines.append(f"{'Pages that differ':<21}{sum(pair.differs for pair in pairs):>7,}{lowest}")
-        for pair in pairs:
-            if pair.differs or pair.problem:
-                lines.append(f"    {pair.url}: {pair.problem or format(pair.score, '.2f')}")
-        lines.append(f"Report: {report}")
-    for line in lines:
-        print(inert(line.replace("\n", r"\n")))

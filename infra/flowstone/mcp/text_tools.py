@@ -1,14 +1,13 @@
 """The tools that shorten text and give it back. Their docstrings are what the model is told."""
 
 import asyncio
-import re
 from typing import Annotated
 
 from pydantic import Field
 
+from flowstone.cli.quantities import span
 from flowstone.compress import api
 from flowstone.compress.originals import Originals
-from flowstone.events.errors import InputError
 from flowstone.mcp.bounds import fit, window
 
 Span = Annotated[str | int | None, Field(description='Such as "10-40" or "10-". From 1, with the end.')]
@@ -42,7 +41,7 @@ class TextTools:
         search: Annotated[str | None, Field(description="Only the lines that have these words.")] = None,
     ) -> str:
         """Get what a marker says was omitted or cut: all of it, a range, or the matches of a search."""
-        line_range, char_range = _range(lines), _range(chars)
+        line_range, char_range = span("lines", lines), span("chars", chars)
 
         def answer() -> str:
             text = api.retrieve(
@@ -53,13 +52,3 @@ class TextTools:
             return window(text, ref.strip(), start=char_range[0] - 1 if char_range else 0)
 
         return await asyncio.to_thread(answer)
-
-
-def _range(span: str | int | None) -> api.Range | None:
-    if span is None:
-        return None
-    match = re.fullmatch(r"([0-9]{1,15})(?:(-)([0-9]{1,15})?)?", str(span).replace(" ", ""))
-    if not match:
-        raise InputError(f'{str(span)[:80]!r} is not a range. Give one such as "10-40" or "10-".')
-    first, dash, last = match.groups()
-    return int(first), int(last) if last else None if dash else int(first)
