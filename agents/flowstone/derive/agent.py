@@ -15,7 +15,8 @@ class DeriveAgent(Stage[Event]):
     name = "derive"
     topics = ("pages", "assets", "replays")
     accepts = (Page, Asset, Derive, Removal)
-    batch = 16
+    batch = 32
+    gather = 0.05
 
     async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:
         return await asyncio.to_thread(self._answer, [each.value for each in inputs])

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.work import LEASE, Captured, Failed, Fetch, Render
 from flowstone.fetch import lease
-from flowstone.fetch.fetcher import Fetcher
+from flowstone.fetch.fetcher import Fetched, Fetcher
+from flowstone.fetch.turns import Turns
 from flowstone.streams.stage import Context, Effects, Input, Stage
 
 
@@ -22,17 +23,25 @@ class FetchAgent(Stage[Fetch]):
     def __init__(self, context: Context, fetcher: Fetcher) -> None:
         super().__init__(context)
         self._fetcher = fetcher
+        self._turns = Turns()
 
     async def handle(self, inputs: Sequence[Input[Fetch]]) -> Effects:
         fetch = inputs[0].value
         if lease.has_expired(fetch):
             return Effects()
         allowed = fetch if self.context.allow_private else replace(fetch, allow_private=False)
-        result = await lease.holding(self.context.bus, fetch, self._fetcher.fetch(allowed))
-        if isinstance(result, Failed):
-            return Effects([lease.visit(fetch, "fetch", result)])
+        async with self._turns.turn(fetch) as may_ask:
+            if not may_ask:
+                return Effects([lease.renewal(fetch, handed_back=True)])
+            began = time.monotonic()
+            answer = await lease.holding(self.context.bus, fetch, self._fetcher.fetch(allowed))
+            result = Fetched(answer) if isinstance(answer, Failed) else answer
+            took = time.monotonic() - began
+            if isinstance(result.outcome, Failed) and result.outcome.is_trouble:
+                self._turns.trouble(fetch)
         if not (result.needs_browser and isinstance(result.outcome, Captured)):
-            return Effects([lease.visit(fetch, "fetch", result.outcome)])
+            await self._turns.company(fetch)
+            return Effects([lease.visit(fetch, "fetch", result.outcome, took)])
         now = time.time()
         handed = replace(fetch, deadline=now + LEASE)
         render = Render(

@@ -41,15 +41,20 @@ async def holding(bus: Bus, fetch: Fetch, work: Coroutine[Any, Any, T]) -> T | F
         task.cancel()
 
 
-def renewal(fetch: Fetch) -> Addressed:
+def renewal(fetch: Fetch, handed_back: bool = False) -> Addressed:
     now = time.time()
     event = Renewal(
-        id=event_id(fetch.id, now), crawl_id=fetch.crawl_id, at=now, key=fetch.key, attempt=fetch.attempt
+        id=event_id(fetch.id, now),
+        crawl_id=fetch.crawl_id,
+        at=now,
+        key=fetch.key,
+        attempt=fetch.attempt,
+        handed_back=handed_back,
     )
     return Addressed(event, fetch.site)
 
 
-def visit(fetch: Fetch, stage: Literal["fetch", "render"], outcome: Outcome) -> Addressed:
+def visit(fetch: Fetch, stage: Literal["fetch", "render"], outcome: Outcome, took: float = 0) -> Addressed:
     event = Visit(
         id=event_id(fetch.id, "visit"),
         crawl_id=fetch.crawl_id,
@@ -59,5 +64,6 @@ def visit(fetch: Fetch, stage: Literal["fetch", "render"], outcome: Outcome) -> 
         attempt=fetch.attempt,
         stage=stage,
         outcome=outcome,
+        took=took,
     )
     return Addressed(event, fetch.site)

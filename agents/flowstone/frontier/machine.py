@@ -57,6 +57,8 @@ class Frontier:
                 lease = self._schedule.leases.get((message.crawl_id, message.key))
                 if lease and lease.entry.attempt == message.attempt:
                     lease.deadline, lease.renewed = max(lease.deadline, message.at + LEASE), True
+                    if message.handed_back:
+                        self._take_back(lease, now, blame=False)
 
     def settle(self, now: float) -> Journal:
         """Releases what may go, ends the crawls that are done, and hands over the journal."""
@@ -170,6 +172,7 @@ class Frontier:
         lease = self._schedule.end(crawl, entry.key)
         name = split(entry.url).host
         pace = self._schedule.hosts[name].pace
+        self._schedule.hosts[name].lanes.note(visit, was_held=bool(entry.served))
         if isinstance(visit.outcome, Failed) and visits.is_refusal(visit.outcome):
             rounds = pace.last_refusal
             pace.refused(visit.outcome.retry_after, lease.released_at if lease else 0, now)
@@ -213,6 +216,7 @@ class Frontier:
         """`blame` is for a lease that went unanswered though workers were there: it may kill them."""
         crawl, entry = lease.crawl, lease.entry
         self._schedule.end(crawl, entry.key)
+        lease.host.lanes.doubt()
         with crawl.changing(entry):
             entry.deadline, entry.lost = 0, entry.lost + blame
             if entry.lost >= MOST_LOST_LEASES:

@@ -15,7 +15,8 @@ from flowstone.events.work import LEASE, Fetch, Render
 from flowstone.frontier import advice, captures, sampling, tiers
 from flowstone.frontier.admission import robots_key, switch
 from flowstone.frontier.crawl import Crawl
-from flowstone.frontier.pace import Pace
+from flowstone.frontier.lanes import Lanes
+from flowstone.frontier.pace import NEVER, Pace
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import split
 
@@ -35,7 +36,7 @@ class Ticket(NamedTuple):
 @dataclass
 class Host:
     queue: list[Ticket] = field(default_factory=list)
-    leased: int = 0
+    lanes: Lanes = field(default_factory=Lanes)
     paced_by: str = ""  # a lesson
     pace: Pace = field(default_factory=Pace)
 
@@ -47,6 +48,7 @@ class Lease:
     host: Host
     released_at: float
     deadline: float
+    lane: str
     renewed: bool = False
 
 
@@ -88,17 +90,17 @@ class Schedule:
                 room -= 1
             self._enqueue(heapq.heappop(parked))
 
-    def hold(self, crawl: Crawl, entry: Entry, now: float, deadline: float) -> None:
-        host = self.hosts[split(entry.url).host]
-        host.leased += 1
+    def hold(self, crawl: Crawl, entry: Entry, now: float, deadline: float, lane: str | None = None) -> None:
+        host, lane = self.hosts[split(entry.url).host], lane or _lease_id(crawl, entry)
+        host.lanes.join(lane, now)
         if not crawl.is_free(entry):
             host.pace.requested(now)
-        self.leases[crawl.id, entry.key] = Lease(crawl, entry, host, now, deadline)
+        self.leases[crawl.id, entry.key] = Lease(crawl, entry, host, now, deadline, lane)
 
     def end(self, crawl: Crawl, key: str) -> Lease | None:
         lease = self.leases.pop((crawl.id, key), None)
         if lease:
-            lease.host.leased -= 1
+            lease.host.lanes.leave(lease.lane, lease.released_at)
         return lease
 
     def drop(self, crawl: Crawl, now: float) -> None:
@@ -109,7 +111,7 @@ class Schedule:
         self._parked.pop(crawl.id, None)
         for name, host in list(self.hosts.items()):
             host.queue = sorted(ticket for ticket in host.queue if ticket.crawl is not crawl)
-            if not host.queue and not host.leased and host.pace.not_before <= now:
+            if not host.queue and not host.lanes.busy and host.pace.not_before <= now:
                 del self.hosts[name]
                 self._busy.pop(name, None)
 
@@ -128,15 +130,30 @@ class Schedule:
         _, crawl, entry = ticket
         delay = self._clear(ticket, now) if self._is_valid(ticket) else None
         if delay is not None and (not entry.served or self._needs_browser(ticket)):
-            if host.leased >= crawl.options.concurrency:
-                return False
+            lane = None
+            if len(host.lanes.busy) >= crawl.options.concurrency:
+                lane = host.lanes.with_room(now) if not delay and self._may_queue(host, ticket) else None
+                if lane is None:
+                    return False
             # What was asked for already owes no second delay.
             if (ready_at := host.pace.ready_at(0 if crawl.is_free(entry) else delay)) > now:
                 self.wake_at = min(self.wake_at, ready_at)
                 return False
-            self._lease(crawl, entry, now)
+            self._lease(crawl, entry, now, lane)
         heapq.heappop(host.queue)
         return True
+
+    def _may_queue(self, host: Host, ticket: Ticket) -> bool:
+        """Behind other leases: only over plain HTTP, and at a host that has never asked for less."""
+        _, crawl, entry = ticket
+        return (
+            len(self.leases) < MOST_LEASES / 2  # the rest is for hosts with idle slots
+            and len(host.lanes.busy) == crawl.options.concurrency
+            and (host.pace.gap, host.pace.last_refusal) == (0, NEVER)
+            and crawl.options.max_bytes is None
+            and not (entry.served or entry.wall or crawl.walls.get(split(entry.url).host))
+            and not advice.hint(crawl, entry, "tier")
+        )
 
     def _needs_browser(self, ticket: Ticket) -> bool:
         """For a held body. If not, it has been published or parked."""
@@ -196,7 +213,7 @@ class Schedule:
                 entry.curable = curable
                 crawl.report(entry, reason, now)
 
-    def _lease(self, crawl: Crawl, entry: Entry, now: float) -> None:
+    def _lease(self, crawl: Crawl, entry: Entry, now: float, lane: str | None) -> None:
         del self._valid[crawl.id][entry.key]
         tier = tiers.first(crawl.walls[split(entry.url).host], entry, crawl.options)
         with crawl.changing(entry):
@@ -204,9 +221,9 @@ class Schedule:
             entry.deadline = now + LEASE
             entry.tier = tier = self._advise(crawl, entry, tier)
             entry.sample = "taken" if entry.served else entry.sample
-        self.hold(crawl, entry, now, entry.deadline)
+        self.hold(crawl, entry, now, entry.deadline, lane)
         fetch = Fetch(
-            id=event_id(crawl.id, "fetch", entry.key, entry.attempt),
+            id=_lease_id(crawl, entry),
             crawl_id=crawl.id,
             at=now,
             site=crawl.record.site,
@@ -220,6 +237,7 @@ class Schedule:
             allow_private=crawl.is_private(entry.seed),
             tier=tier,
             earlier=None if entry.served else crawl.earlier.get(entry.url),
+            lane=lane,
         )
         if entry.served or (tier != "http" and not fetch.is_reuse):
             render = Render(id=fetch.id, crawl_id=crawl.id, at=now, fetch=fetch, served=entry.served)
@@ -257,3 +275,7 @@ class Schedule:
             name = split(ticket.entry.url).host
             self._busy[name] = host = self.hosts[name]
             heapq.heappush(host.queue, ticket)
+
+
+def _lease_id(crawl: Crawl, entry: Entry) -> str:
+    return event_id(crawl.id, "fetch", entry.key, entry.attempt)

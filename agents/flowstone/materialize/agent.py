@@ -25,7 +25,8 @@ class MaterializeAgent(Stage[Event]):
     topics = READS["sink"]
     accepts = PUBLIC_EVENTS
     batch = 5000
-    linger = 1.0
+    linger = 2.0
+    gather = 0.08
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

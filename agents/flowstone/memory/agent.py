@@ -31,7 +31,7 @@ class MemoryAgent(Stage[Event]):
         for each in inputs:
             if not isinstance(seen := each.value, Observation):
                 continue
-            palace, offset = self._palace(each.partition), int(each.place.rpartition(" ")[2])
+            palace, offset = self._palace(each.partition), each.offset
             before = palace.slot(seen.room, seen.site, seen.subject)
             if before and before.lesson.revision > offset:
                 continue  # Read again after a crash. Its answer was sent before the table was written.

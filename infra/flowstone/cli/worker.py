@@ -69,6 +69,7 @@ def worker(
 def _serve(worker: "Worker", ready_file: Path | None) -> None:
     import asyncio
     import contextlib
+    import gc
     import logging
     import signal
 
@@ -76,7 +77,11 @@ def _serve(worker: "Worker", ready_file: Path | None) -> None:
     for noisy in ("faust", "mode", "aiokafka"):
         logging.getLogger(noisy).setLevel(os.environ.get("FLOWSTONE_KAFKA_LOG", "CRITICAL").upper())
 
+    # A frontier's millions of objects would otherwise be walked again and again.
+    gc.set_threshold(50_000, 10, 100)
+
     def ready() -> None:
+        gc.freeze()
         print(f"Running {', '.join(worker.roles)} on {worker.settings.broker}.", file=sys.stderr)
         if ready_file:
             ready_file.touch()

@@ -41,6 +41,7 @@ class Fetch(Event, frozen=True, kw_only=True, tag="fetch"):
     allow_private: bool = False
     tier: Tier = "http"
     earlier: "Captured | None" = None  # from the last snapshot
+    lane: str | None = None  # the id of an earlier fetch, behind which this one waits for its turn
 
     @property
     def is_reuse(self) -> bool:
@@ -89,6 +90,11 @@ class Failed(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag
     # challenge: a block or challenge page. forbidden: a plain 403. session: it is missing or has ended.
     wall: Literal["challenge", "forbidden", "session"] | None = None
 
+    @property
+    def is_trouble(self) -> bool:
+        """Whether it says something of the host, as a 404 does not."""
+        return self.retry or self.wall is not None
+
 
 LEASE = 10.0  # seconds from a release or a renewal
 RENEW_EVERY = 3.0
@@ -102,12 +108,14 @@ class Visit(Event, frozen=True, kw_only=True, tag="visit"):
     attempt: int
     stage: Literal["fetch", "render"]
     outcome: Outcome
+    took: float = 0  # seconds, for an answer over plain HTTP
     kin: Hint | None = None  # added by the frontier's agent: a site like this one was static
 
 
 class Renewal(Event, frozen=True, kw_only=True, tag="renewal"):
     key: str
     attempt: int
+    handed_back: bool = False  # its turn did not come, and nothing was asked
 
 
 class Render(Event, frozen=True, kw_only=True, tag="render"):

@@ -55,13 +55,14 @@ class Cluster:
                 await client.close()
 
     @contextlib.asynccontextmanager
-    async def reader(self) -> AsyncIterator[AIOKafkaConsumer]:
-        """A consumer with no group, which commits nothing."""
+    async def reader(self, wait: float = 0.2) -> AsyncIterator[AIOKafkaConsumer]:
+        """A consumer with no group, which commits nothing. An idle poll lasts `wait` seconds."""
         consumer = AIOKafkaConsumer(
             **self.client_options(),
             enable_auto_commit=False,
             auto_offset_reset="earliest",
-            fetch_max_wait_ms=200,
+            fetch_max_wait_ms=int(wait * 1000),
+            check_crcs=False,
         )
         with self.outages():
             try:

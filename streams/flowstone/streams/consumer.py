@@ -1,32 +1,47 @@
-"""Faust's consumer, with the parts that lose events replaced.
+"""Faust's consumer, with the parts that lose events or time replaced.
 
 - Faust commits past an unacknowledged event (faust#606), and acknowledges by itself those that
   it skips in a rebalance. Here the commit stops at the first event that an agent has not finished.
 - Faust feeds the agents while a table is still recovering, then empties their queues (faust#596).
   Here they get nothing until the rebalance has ended.
 - A full queue blocks all of an app's agents. Here a partition with a backlog is left unread.
+- Faust reads in a thread and hands over one event in every other turn of the loop, and each turn may wait
+  for the GIL. Here that thread only keeps the group and recovers tables, and an agent gets a poll at once.
 """
 
 import asyncio
 import contextlib
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
-BACKLOG = 500  # unfinished events in one partition
-POLL = 0.2
+from flowstone.streams.cluster import Cluster
+
+BACKLOG = 1000  # unfinished events in one partition
+POLL = 0.5
+RECOVERY_POLL = 0.2
+POLL_RECORDS = 400
 
 
-@dataclass(slots=True)
-class _Unfinished:
-    message: Message
+@dataclass(slots=True, eq=False)
+class Delivery:
+    record: ConsumerRecord
+    tp: TP
     agents: int  # how many have yet to finish it
+
+
+class Poll(Message):
+    """What one partition gave, as the one message that Faust routes to the topic's agents."""
+
+    __slots__ = ("deliveries",)
+    deliveries: list[Delivery]
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
@@ -35,18 +50,21 @@ class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
         consumer = super()._create_worker_consumer(transport)
         # Faust's 1.5 s long poll delays every seek, and every partition that was left out of it.
-        consumer._fetch_max_wait_ms = int(POLL * 1000)
+        consumer._fetch_max_wait_ms = int(RECOVERY_POLL * 1000)
         consumer._retry_backoff_ms = 40
+        consumer._max_poll_interval_ms = math.inf  # It is polled only in a recovery.
         return consumer
 
-    async def rewind(self, sources: set[TP]) -> None:
+    async def rest(self, sources: set[TP]) -> dict[TopicPartition, int | None]:
+        """Stops fetching, and gives the committed offsets."""
         consumer, partitions = self._ensure_consumer(), [TopicPartition(*tp) for tp in sources]
+        consumer.pause(*consumer.assignment())
         committed = await asyncio.gather(*(consumer.committed(tp) for tp in partitions))
-        for tp, offset in zip(partitions, committed, strict=True):
-            if offset is not None:
-                consumer.seek(tp, offset)
-        if fresh := [tp for tp, offset in zip(partitions, committed, strict=True) if offset is None]:
-            await consumer.seek_to_beginning(*fresh)
+        return dict(zip(partitions, committed, strict=True))
+
+    async def _seek_wait(self, consumer: Any, partitions: Mapping[TP, int]) -> None:
+        consumer.resume(*(TopicPartition(*tp) for tp in partitions))
+        await super()._seek_wait(consumer, partitions)
 
     async def _commit(self, offsets: Mapping[TP, int]) -> bool:
         try:
@@ -58,6 +76,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 class SafeConsumer(driver.Consumer):
     logger = driver.logger
+    cluster: Cluster
+    gather: float = 0  # seconds between polls that find events, so that each finds more
     _thread: _Thread
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -65,7 +85,8 @@ class SafeConsumer(driver.Consumer):
         self.on_rewind: list[Callable[[], None]] = []
         self.agents: Counter[str] = Counter()  # how many read each topic
         self._rewound = -1
-        self._unfinished: dict[TP, dict[int, _Unfinished]] = defaultdict(dict)
+        self._starts: dict[TopicPartition, int | None] = {}
+        self._unfinished: dict[TP, dict[int, Delivery]] = defaultdict(dict)
         self._next: dict[TP, int] = {}
         self._stored: dict[TP, int] = {}
         self._busy = 0
@@ -77,16 +98,16 @@ class SafeConsumer(driver.Consumer):
     def flowing(self) -> bool:
         return self._rewound == self.epoch and self.flow_active and not self.app.rebalancing
 
-    def is_current(self, message: Message) -> bool:
-        """False for a message from before a rebalance, which its partition's owner will read again."""
-        return self._rewound == self.epoch and self._entry(message) is not None
+    def is_current(self, delivery: Delivery) -> bool:
+        """False for an event from before a rebalance, which its partition's owner will read again."""
+        return self._rewound == self.epoch and self._is_open(delivery)
 
-    def finish(self, message: Message) -> None:
-        """Each agent that reads the message's topic calls this once."""
-        if entry := self._entry(message):
-            entry.agents -= 1
-            if not entry.agents:
-                del self._unfinished[message.tp][message.offset]
+    def finish(self, delivery: Delivery) -> None:
+        """Each agent that reads the event's topic calls this once."""
+        if self._is_open(delivery):
+            delivery.agents -= 1
+            if not delivery.agents:
+                del self._unfinished[delivery.tp][delivery.record.offset]
 
     @contextlib.contextmanager
     def busy(self) -> Iterator[None]:
@@ -121,10 +142,11 @@ class SafeConsumer(driver.Consumer):
     async def perform_seek(self) -> None:
         epoch = self.epoch
         async with self._position:
+            self._rewound = -1
             for book in (self._unfinished, self._next, self._stored):
                 book.clear()
             sources = {tp for tp in self.assignment() if not self._is_changelog_tp(tp)}
-            await self._thread.call_thread(self._thread.rewind, sources)
+            self._starts = await self._thread.call_thread(self._thread.rest, sources)
         for callback in self.on_rewind:
             callback()
         self._rewound = epoch
@@ -139,35 +161,64 @@ class SafeConsumer(driver.Consumer):
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
-    def _entry(self, message: Message) -> _Unfinished | None:
-        entry = self._unfinished[message.tp].get(message.offset)
-        return entry if entry and entry.message is message else None
+    def _is_open(self, delivery: Delivery) -> bool:
+        return self._unfinished[delivery.tp].get(delivery.record.offset) is delivery
 
     def _first_unfinished(self, tp: TP) -> int:
         return next(iter(self._unfinished[tp]), self._next[tp])
 
-    def _may_read(self, tp: TP) -> bool:
-        return self._is_changelog_tp(tp) or (self.flowing and len(self._unfinished[tp]) < BACKLOG)
-
     async def _drain_messages(self, fetcher: Any) -> None:
-        while not (self.should_stop or fetcher.should_stop):
-            async with self._position:
-                epoch = self.epoch
-                wanted = {tp for tp in self._get_active_partitions() if self._may_read(tp)}
-                polled = await self._getmany(wanted, POLL) if wanted and self.flow_active else None
-            if polled is None:
-                await asyncio.sleep(0.02 if self.app.rebalancing else POLL)
-                continue
-            for partition, records in polled.items():
-                await self._hand_over(TP(*partition), records, epoch)
+        def is_stopping() -> bool:
+            return bool(self.should_stop or fetcher.should_stop)
 
-    async def _hand_over(self, tp: TP, records: list[Any], epoch: int) -> None:
-        is_source = not self._is_changelog_tp(tp)
-        for record in records:
-            if epoch != self.epoch:
-                return
-            message = self._to_message(tp, record)
-            if is_source:
-                self._unfinished[tp][record.offset] = _Unfinished(message, self.agents[tp.topic])
-                self._next[tp] = record.offset + 1
-            await self.callback(message)
+        while not is_stopping():
+            if self.flowing and self._starts:
+                await self._read_sources(is_stopping)
+            elif not await self._read_changelogs():
+                await asyncio.sleep(POLL if self.flowing else 0.02)
+
+    async def _read_changelogs(self) -> bool:
+        async with self._position:
+            epoch = self.epoch
+            wanted = {tp for tp in self._get_active_partitions() if self._is_changelog_tp(tp)}
+            if not wanted or not self.flow_active or self._rewound == epoch:
+                return False
+            polled = await self._getmany(wanted, RECOVERY_POLL)
+        for partition, records in polled.items():
+            for record in records:
+                if epoch == self.epoch:
+                    await self.callback(self._to_message(TP(*partition), record))
+        return True
+
+    async def _read_sources(self, is_stopping: Callable[[], bool]) -> None:
+        """Until the next rebalance."""
+        starts, epoch = self._starts, self.epoch
+
+        def is_ours() -> bool:
+            return self._rewound == self.epoch == epoch and self._starts is starts and not is_stopping()
+
+        async with self.cluster.reader(POLL) as reader:
+            reader.assign(list(starts))
+            for tp, offset in starts.items():
+                if offset is not None:
+                    reader.seek(tp, offset)
+            while is_ours():
+                wanted = [tp for tp in starts if len(self._unfinished[TP(*tp)]) < BACKLOG]
+                if not wanted:
+                    await asyncio.sleep(0.05)
+                    continue
+                wait = POLL if len(wanted) == len(starts) else 0.05
+                polled = await reader.getmany(*wanted, timeout_ms=wait * 1000, max_records=POLL_RECORDS)
+                for tp, records in polled.items():
+                    if is_ours():
+                        await self.callback(self._opened(TP(*tp), records))
+                if self.gather and 0 < sum(map(len, polled.values())) < POLL_RECORDS:
+                    await asyncio.sleep(self.gather)
+
+    def _opened(self, tp: TP, records: list[ConsumerRecord]) -> Poll:
+        last, generation = records[-1].offset, self.app.consumer_generation_id
+        poll = Poll(*tp, last, 0, 0, None, None, b"", None, tp=tp, generation_id=generation)
+        poll.deliveries = [Delivery(record, tp, self.agents[tp.topic]) for record in records]
+        self._unfinished[tp].update((each.record.offset, each) for each in poll.deliveries)
+        self._next[tp] = last + 1
+        return poll

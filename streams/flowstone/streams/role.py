@@ -13,7 +13,7 @@ from faust.types import StreamT
 
 from flowstone.events.errors import OutageError
 from flowstone.settings import Settings
-from flowstone.streams.consumer import SafeConsumer
+from flowstone.streams.consumer import Poll, SafeConsumer
 from flowstone.streams.runner import Runner, Tally
 from flowstone.streams.security import client_security
 from flowstone.streams.stage import Context, Stage
@@ -71,10 +71,11 @@ class Role:
             table_standby_replicas=0,
             stream_recovery_delay=0,
             stream_buffer_maxsize=1 << 20,
-            broker_commit_interval=0.2,
-            broker_max_poll_records=200,
+            # Leased work that is read again is done again, while other inputs only cost their time.
+            broker_commit_interval=0.2 if any(stage.leased for stage in stages) else 1,
+            broker_max_poll_records=2000,
             broker_session_timeout=SESSION_TIMEOUT,
-            broker_heartbeat_interval=0.5,
+            broker_heartbeat_interval=1,
             broker_check_crcs=False,
             consumer_group_instance_id=member,
             agent_supervisor=mode.CrashingSupervisor,
@@ -82,6 +83,7 @@ class Role:
             TableManager=_Tables,
         )
         cast(Any, self.app.transport).Consumer = SafeConsumer
+        self.consumer.cluster, self.consumer.gather = cluster, max(stage.gather for stage in stages)
         self._runners = [self._add(stage, context) for stage in stages]
 
     @property
@@ -119,7 +121,8 @@ class Role:
 
         async def agent(stream: StreamT[bytes]) -> AsyncIterator[None]:
             async for event in cast(faust.Stream[bytes], stream).noack().events():
-                runner.inbox.put_nowait(event.message)
+                for delivery in cast(Poll, event.message).deliveries:
+                    runner.inbox.put_nowait(delivery)
             yield
 
         self.app.agent(topic, name=stage.name)(agent)
@@ -128,7 +131,7 @@ class Role:
 
     async def _watch(self) -> None:
         while self.app.crash_reason is None:
-            await asyncio.sleep(0.2)
+            await asyncio.sleep(0.5)
         raise OutageError(
             f"{self.app.conf.id} lost the broker at {self._cluster.address}: {self.app.crash_reason!r}"
         )

@@ -15,18 +15,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from faust.types import Message
-
 from flowstone.events.base import event_id
 from flowstone.events.codec import NewerVersionError
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Failure
 from flowstone.streams.bus import Outgoing
-from flowstone.streams.consumer import SafeConsumer
+from flowstone.streams.consumer import Delivery, SafeConsumer
 from flowstone.streams.stage import Effects, Input, Stage
 from flowstone.streams.table import TableState
 
-LULL = 0.05  # a lingering batch goes early after this long without an input
+LULL = 0.12  # a lingering batch goes early after this long without an input
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +39,7 @@ class Tally:
 
 class Runner:
     def __init__(self, stage: Stage[Any], consumer: SafeConsumer, table: TableState | None) -> None:
-        self.inbox: asyncio.Queue[Message] = asyncio.Queue()  # bounded by the consumer's backlog
+        self.inbox: asyncio.Queue[Delivery] = asyncio.Queue()  # bounded by the consumer's backlog
         self._stage, self._consumer, self._table = stage, consumer, table
         self._bus = stage.context.bus
         self.tally = Tally()
@@ -56,21 +54,19 @@ class Runner:
                 task = tasks.create_task(self._process(await self._take()))
                 task.add_done_callback(lambda _: slots.release())
 
-    async def _take(self) -> list[Message]:
+    async def _take(self) -> list[Delivery]:
         stage, inbox = self._stage, self.inbox
         messages = [await inbox.get()]
         deadline = time.monotonic() + stage.linger
         while len(messages) < stage.batch:
             if inbox.empty():
                 await asyncio.sleep(LULL if time.monotonic() < deadline else 0)
-            if inbox.empty() and not stage.linger:
-                await asyncio.sleep(0)  # Faust hands over one message in every other turn of the loop.
             if inbox.empty():
                 break
             messages.append(inbox.get_nowait())
         return messages
 
-    async def _process(self, taken: list[Message]) -> None:
+    async def _process(self, taken: list[Delivery]) -> None:
         messages = [message for message in taken if self._consumer.is_current(message)]
         if not messages:
             return
@@ -87,7 +83,7 @@ class Runner:
         self.tally.handled += len(messages)
         self.tally.seconds += time.monotonic() - began
 
-    async def _apply(self, messages: Sequence[Message]) -> None:
+    async def _apply(self, messages: Sequence[Delivery]) -> None:
         inputs: list[Input[Any]] = []
         try:
             inputs = [self._decode(message) for message in messages]
@@ -112,15 +108,16 @@ class Runner:
         if self._table:
             await self._table.write(effects.writes, effects.dropped)
 
-    def _acknowledge(self, messages: Sequence[Message]) -> None:
+    def _acknowledge(self, messages: Sequence[Delivery]) -> None:
         for message in messages:
             self._consumer.finish(message)
 
-    def _decode(self, message: Message) -> Input[Any]:
-        value = self._stage.decode(message.value or b"")
-        return Input(value, message.partition, _place(message), message.timestamp)
+    def _decode(self, message: Delivery) -> Input[Any]:
+        record = message.record
+        value = self._stage.decode(record.value or b"")
+        return Input(value, record.partition, _place(message), record.timestamp / 1000, record.offset)
 
-    def _failure(self, message: Message, inputs: Sequence[Input[Any]], error: BaseException) -> Failure:
+    def _failure(self, message: Delivery, inputs: Sequence[Input[Any]], error: BaseException) -> Failure:
         expected = isinstance(error, FlowstoneError)
         reason = f"{error if expected else repr(error)}"[:1000] + f" ({_place(message)})"
         reason = reason.encode(errors="replace").decode()  # JSON cannot hold half a surrogate pair
@@ -129,7 +126,7 @@ class Runner:
         # A failure that cannot be stored must not beget another of its kind.
         known = None if isinstance(value, Failure) else value
         return Failure(
-            id=event_id(self._stage.name, _place(message), message.timestamp),
+            id=event_id(self._stage.name, _place(message), message.record.timestamp / 1000),
             crawl_id=str(getattr(known, "crawl_id", None) or "")[:64],
             at=time.time(),
             url=getattr(known, "url", None) if hasattr(known, "id") else None,
@@ -148,5 +145,5 @@ def _stops_worker(error: BaseException) -> bool:
     return isinstance(error, OutageError | NewerVersionError)
 
 
-def _place(message: Message) -> str:
-    return f"{message.topic}, partition {message.partition}, offset {message.offset}"
+def _place(message: Delivery) -> str:
+    return f"{message.tp.topic}, partition {message.tp.partition}, offset {message.record.offset}"

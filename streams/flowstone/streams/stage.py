@@ -32,6 +32,7 @@ class Input(Generic[T]):
     partition: int
     place: str  # topic, partition and offset
     at: float  # the message's timestamp
+    offset: int = 0
 
 
 class Write(NamedTuple):
@@ -66,6 +67,7 @@ class Stage(ABC, Generic[T]):
     table: ClassVar[str | None] = None
     batch: ClassVar[int] = 1
     linger: ClassVar[float] = 0  # seconds to wait for a batch to fill
+    gather: ClassVar[float] = 0  # seconds between its role's polls, where a delay holds nothing up
     concurrency: ClassVar[int] = 1
     # The frontier sends leased work again if it is lost. So it is acknowledged when it starts,
     # and a long download holds up no rebalance.

@@ -57,7 +57,6 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     derived.Archive: ("archives", "crawl_id"),
     work.Start: ("frontier", "site"),
     work.Derive: ("replays", "id"),
-    work.Fetch: ("fetches", "url"),
     work.Render: ("renders", "id"),
     work.Progress: ("progress", "crawl_id"),
 }
@@ -81,5 +80,7 @@ def route(output: Output) -> tuple[Event, str, str | None, int | None]:
         return output.event, "frontier", output.site, output.partition
     if isinstance(output, derived.Removal):
         return output, output.topic, output.url, None
+    if isinstance(output, work.Fetch):
+        return output, "fetches", output.lane or output.id, None
     topic, field = _ROUTES[type(output)]
     return output, topic, getattr(output, field), None
