@@ -41,7 +41,7 @@ class ArchiveAgent(Stage[Event]):
                     for row in set(self.state.rows(partition).values()) - started - {DONE}:
                         started.add(row)
                         jobs.create_task(self._finish(codec.decode(row), turns))
-                await asyncio.sleep(POLL)
+                await asyncio.sleep(2 * POLL)
 
     async def _finish(self, fetched: Event, turns: asyncio.Semaphore) -> None:
         assert isinstance(fetched, CrawlFetched)

@@ -1,5 +1,6 @@
 """The words by which a page is found, spelled as Kiwix spells a query: in lower case, with no accents."""
 
+import itertools
 import math
 import unicodedata
 from collections import Counter
@@ -33,7 +34,9 @@ def page_words(page: bytes, media_type: str) -> PageWords:
         root.strip_tags(_WITHIN_WORDS).normalize()
     counts = Counter(" ".join(document.strings).split())
     # Each repeat costs the indexer as much as a new word, and adds ever less to the page's rank.
-    text = "".join(f"{fold(word)} " * min(n, math.isqrt(4 * n)) for word, n in counts.items())
+    words = [word if n == 1 else " ".join([word] * min(n, math.isqrt(4 * n))) for word, n in counts.items()]
+    plain = " ".join(filter(str.isascii, words)).lower()
+    text = " ".join([plain, *map(fold, itertools.filterfalse(str.isascii, words))])
     return PageWords(fold(keywords), text, counts.total())
 
 

@@ -12,10 +12,22 @@ from flowstone.events.base import Event
 from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, Page
+from flowstone.events.work import Derive
 from flowstone.sanitize import answer as sanitize
 from flowstone.storage.bodies import BodyError, BodyStore
 
 log = logging.getLogger(__name__)
+
+
+def answers(events: Iterable[Event], bodies: BodyStore) -> list[Event]:
+    """For captures, and for a replay's work. Any other event has none."""
+    answered: list[Event] = []
+    for event in events:
+        if isinstance(event, Derive):
+            answered += answer(event.capture, event.derivation, bodies)
+        elif isinstance(event, Page | Asset):
+            answered += answer(event, event.crawl_id, bodies)
+    return answered
 
 
 def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Event]:

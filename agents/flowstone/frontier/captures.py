@@ -31,8 +31,9 @@ def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Non
         admission.explore(crawl, entry, visit.at, sitemaps=not captured.guided)
     if captured.tags:
         _recognize(crawl, site_name(entry.url), captured.tags, visit.kin)
-    is_unseen = visit.stage == "fetch" and bool(captured.template)
-    choice = sampling.choose(crawl, entry, captured.template) if is_unseen else sampling.Choice("accept")
+    choice = sampling.Choice("accept")
+    if visit.stage == "fetch" and captured.template:
+        choice = sampling.choose(crawl, entry, captured.template, captured.bytes)
     with crawl.changing(entry):
         entry.answer(visit.attempt)
         entry.template = entry.template or captured.template

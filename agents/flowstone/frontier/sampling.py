@@ -12,6 +12,8 @@ FIRST_SAMPLES = 2
 MOST_ERRORS = 3
 EARLY_CHECKS: tuple[int, ...] = (16, 64)  # pages taken as served
 CHECK_EVERY = 200
+HEAVY = 100_000  # bytes: such a page can cost a browser seconds, so a check waits for a lighter one
+LONGEST_PUT_OFF = 12  # pages
 
 
 class Choice(NamedTuple):
@@ -19,7 +21,7 @@ class Choice(NamedTuple):
     hint: Hint | None = None  # the lesson behind it
 
 
-def choose(crawl: Crawl, entry: Entry, template: str) -> Choice:
+def choose(crawl: Crawl, entry: Entry, template: str, size: int) -> Choice:
     """One change settles it. An error gives no verdict, and in doubt a page is rendered."""
     tally, host = crawl.templates[template], crawl.samples[split(entry.url).host]
     own = advice.hint(crawl, entry, f"template:{template}")
@@ -33,7 +35,7 @@ def choose(crawl: Crawl, entry: Entry, template: str) -> Choice:
     if watched["same"] < needed:
         is_free = watched["same"] + watched["taken"] < needed or watched["void"] >= MOST_ERRORS
         return Choice("sample" if is_free else "wait", hint)
-    served = tally["served"]
+    served = max(0, tally["served"] - LONGEST_PUT_OFF * (size > HEAVY))
     due = needed * (watched is tally) + sum(served >= at for at in checks) + served // CHECK_EVERY
     return Choice("sample" if tally["same"] + tally["taken"] + tally["void"] < due else "accept", hint)
 

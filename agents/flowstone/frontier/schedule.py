@@ -158,7 +158,9 @@ class Schedule:
     def _needs_browser(self, ticket: Ticket) -> bool:
         """For a held body. If not, it has been published or parked."""
         _, crawl, entry = ticket
-        choice = sampling.choose(crawl, entry, entry.template).action if entry.template else "accept"
+        choice = "accept"
+        if entry.template:
+            choice = sampling.choose(crawl, entry, entry.template, entry.bytes).action
         if entry.sample == "taken" or choice in ("render", "sample"):
             return True
         if choice == "wait":

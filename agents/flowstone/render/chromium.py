@@ -15,7 +15,18 @@ _FOR_PLAYWRIGHT = (
     "HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,ThirdPartyStoragePartitioning,PaintHolding,LensOverlay,"
     "MediaRouter,OptimizationHints,NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch"
 )
-LEAN = f"--disable-features={_TOOLBARS},{_FOR_PLAYWRIGHT}"
+# A new frame for each document, and a renderer held in reserve, cost a sixth more.
+_SPARES = "RenderDocument,SpareRendererForSitePerProcess"
+LEAN = f"--disable-features={_TOOLBARS},{_SPARES},{_FOR_PLAYWRIGHT}"
+CONFINED = (
+    LEAN,
+    "--disable-background-networking",
+    "--disable-quic",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-pings",
+)
 
 _NAMES = (
     "chromium",

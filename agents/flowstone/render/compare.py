@@ -3,6 +3,7 @@
 What they do to controls does not count, since a copy button or a sidebar toggle is dead without them.
 """
 
+import functools
 import re
 from collections import Counter
 
@@ -77,7 +78,7 @@ def _only_in(controls: str, url: str) -> bool:
 
 def _words(document: Document) -> Counter[str]:
     text = " ".join(document.strings).lower()
-    return Counter(word for word in _WORD.findall(text) if word not in _LABELS)
+    return Counter({word: n for word, n in Counter(_WORD.findall(text)).items() if word not in _LABELS})
 
 
 def _is_restyled(served: Document, rendered: Document) -> bool:
@@ -95,9 +96,14 @@ def _is_restyled(served: Document, rendered: Document) -> bool:
 
 
 def _look(element: Element) -> tuple[object, ...]:
-    classes = frozenset(name for name in (element.attr("class") or "").split() if not _MOOD.search(name))
-    style = re.sub(r"\s|;|position: *relative|color-scheme:[\w ]*", "", element.attr("style") or "")
-    return element.tag, classes, style, "hidden" in element.attrs, "v-cloak" in element.attrs
+    attributes, dress = element.attrs, _dress(element.attr("class"), element.attr("style"))
+    return element.tag, *dress, "hidden" in attributes, "v-cloak" in attributes
+
+
+@functools.lru_cache(1024)
+def _dress(classes: str | None, style: str | None) -> tuple[frozenset[str], str]:
+    names = frozenset(name for name in (classes or "").split() if not _MOOD.search(name))
+    return names, re.sub(r"\s|;|position: *relative|color-scheme:[\w ]*", "", style or "")
 
 
 def _is_harmless(element: Element) -> bool:

@@ -12,21 +12,11 @@ import psutil
 from playwright import async_api as playwright
 
 from flowstone.render import stealth
-from flowstone.render.chromium import LEAN
+from flowstone.render.chromium import CONFINED
 
 START_SECONDS = 60
 JOIN_SECONDS = 20
 CLOSE_SECONDS = 5
-
-_FLAGS = (
-    LEAN,
-    "--disable-background-networking",
-    "--disable-quic",
-    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--no-pings",
-)
 
 
 def only_through(proxy: str) -> playwright.ProxySettings:
@@ -44,7 +34,7 @@ class Launch:
         self._driver = await playwright.async_playwright().start()
         self._chromium = await self._driver.chromium.launch(
             executable_path=executable,
-            args=[*_FLAGS, *(stealth.FLAGS if is_stealthy else ["--disable-gpu"])],
+            args=[*CONFINED, *(stealth.FLAGS if is_stealthy else ["--disable-gpu"])],
             ignore_default_args=[
                 "--disable-popup-blocking",
                 *(stealth.UNWANTED_FLAGS if is_stealthy else ()),

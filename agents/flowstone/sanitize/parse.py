@@ -14,6 +14,7 @@ from flowstone.sanitize.media import syntax_of
 DEEPEST_ELEMENT = 512  # as in Chromium, deeper elements become siblings at this depth
 
 _DEEPEST = ">".join("*" * DEEPEST_ELEMENT)
+_DEEP = turbohtml.XPath("/*" * 128)  # far cheaper to look for
 _END_TAG = r"(</[A-Za-z][A-Za-z0-9]*\s*>)"
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]{0,200}?encoding\s*=\s*["']([\w.:-]+)""")
 _ENTITY = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos);)\w+;", re.DOTALL)
@@ -30,7 +31,8 @@ def parse_page(body: bytes, charset: str | None, media_type: str = "text/html") 
 
 def parse_markup(markup: str | bytes, label: str | None = None) -> Document:
     document = _parse(markup, label)
-    return _parse_deep(markup, document.encoding) if document.select_one(_DEEPEST) else document
+    is_too_deep = _DEEP(document) and document.select_one(_DEEPEST)
+    return _parse_deep(markup, document.encoding) if is_too_deep else document
 
 
 def _parse_deep(markup: str | bytes, label: str | None) -> Document:

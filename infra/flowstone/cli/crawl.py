@@ -65,15 +65,18 @@ def crawl(
     seed, round = _identified(seed, settings, None if fresh else unfinished)
     _announce(seed, resumed=bool(unfinished) and not fresh)
     abandon = unfinished.split()[0] if unfinished and fresh else None
-    finished = _run(seed, round, services, ticket.write, abandon, not no_worker)
-    if finished is None:
-        say("Stopped. The same command resumes this crawl; with --fresh it starts again.")
-        raise typer.Exit(INTERRUPTED)
+    try:
+        finished = _run(seed, round, services, ticket.write, abandon, not no_worker)
+        if finished is None:
+            say("Stopped. The same command resumes this crawl; with --fresh it starts again.")
+            raise typer.Exit(INTERRUPTED)
 
-    from flowstone.cli.derivation import hand_over
+        from flowstone.cli.derivation import hand_over
 
-    rule_paths = [Path(path) for path in context.params["rules"] or ()]
-    hand_over(finished, settings, output, as_json, began, rule_paths, ticket.clear)
+        rule_paths = [Path(path) for path in context.params["rules"] or ()]
+        hand_over(finished, settings, output, as_json, began, rule_paths, ticket.clear)
+    finally:
+        services.release()  # Last, since Kafka's first stop takes seconds.
 
 
 def _identified(seed: "Seed", settings: "Settings", unfinished: str | None) -> tuple["Seed", int]:
@@ -150,8 +153,6 @@ def _run(
             return asyncio.run(Watch(seed, settings, services, display, round).run(abandon))
     except KeyboardInterrupt:
         return None
-    finally:
-        services.release()
 
 
 @takes_seed

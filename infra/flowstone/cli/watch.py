@@ -17,6 +17,7 @@ from flowstone.streams.client import Client, Start
 from flowstone.worker.local import LocalServices
 
 PAUSE_WAIT = 8
+CHECK_EVERY = 0.25
 
 
 class Watch:
@@ -29,6 +30,7 @@ class Watch:
         self._seen: dict[type[Event], Event] = {}
         self._since = 0.0
         self._interrupts = 0
+        self._news = asyncio.Event()
 
     async def run(self, abandon: str | None) -> CrawlFinished | None:
         """None if it was interrupted."""
@@ -61,7 +63,9 @@ class Watch:
                 if reader.done():
                     reader.result()
             await asyncio.to_thread(self._services.ensure)
-            await asyncio.sleep(0.05)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), CHECK_EVERY)
+            self._news.clear()
         self._display.phase("Stopping")
         with contextlib.suppress(TimeoutError, OutageError):
             async with asyncio.timeout(PAUSE_WAIT):
@@ -87,6 +91,8 @@ class Watch:
             elif isinstance(event, CrawlStarted | CrawlPaused):
                 self._seen.pop(CrawlPaused if isinstance(event, CrawlStarted) else CrawlStarted, None)
             self._seen[type(event)] = event
+            if not isinstance(event, Progress):
+                self._news.set()
 
     def _interrupt(self, *_: object) -> None:
         self._interrupts += 1

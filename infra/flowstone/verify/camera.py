@@ -10,7 +10,7 @@ from playwright import async_api as playwright
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.fetch.guard import Guard, Refusal
-from flowstone.render.chromium import LEAN
+from flowstone.render.chromium import CONFINED
 from flowstone.render.launch import only_through
 from flowstone.render.proxy import GuardingProxy
 
@@ -18,17 +18,7 @@ WIDTH, HEIGHT = 1280, 1024
 PAGE_SECONDS = 45
 QUIET_SECONDS = 5
 
-_FLAGS = (
-    LEAN,
-    "--disable-background-networking",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-lcd-text",
-    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--no-pings",
-)
+_FLAGS = (*CONFINED, "--disable-gpu", "--disable-lcd-text")
 
 
 class NoPicture(FlowstoneError):

@@ -6,6 +6,7 @@ Bodies are not synced to disk one by one. The hash shows any damage, and storing
 import hashlib
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
 
 import zstandard
@@ -21,16 +22,24 @@ class BodyError(FlowstoneError):
     """One body is missing or corrupt. The storage itself works."""
 
 
+class _Codecs(threading.local):
+    """Making one costs more than a small body does."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(LEVEL)
+
+
 class BodyStore:
     """Safe to share between threads."""
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
+        self._codecs = _Codecs()
 
     def put(self, body: bytes) -> str:
         sha256 = hashlib.sha256(body).hexdigest()
         if not self.is_intact(sha256):
-            self.storage.write(body_name(sha256), zstandard.compress(body, LEVEL), durable=False)
+            self.storage.write(body_name(sha256), self._codecs.compressor.compress(body), durable=False)
         return sha256
 
     def writer(self) -> "BodyWriter":

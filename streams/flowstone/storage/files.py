@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import tempfile
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -49,6 +48,8 @@ class Storage:
 
     def open(self, name: str) -> BinaryIO:
         with self._outages():
+            if self.is_local:  # pyarrow takes several times as long over a small file, or a missing one
+                return open(self.path(name), "rb")
             return cast(BinaryIO, self.filesystem.open_input_file(self.path(name)))
 
     def read(self, name: str) -> bytes:
@@ -72,19 +73,21 @@ class Storage:
                     with self.filesystem.open_output_stream(path, compression=None) as stream:
                         shutil.copyfileobj(spool, stream, 1 << 20)
                 return
-            partial = Path(f"{path}.{uuid.uuid4().hex[:12]}.tmp")
-            partial.parent.mkdir(parents=True, exist_ok=True)
+            partial, folder = f"{path}.{os.urandom(6).hex()}.tmp", os.path.dirname(path)
+            if not os.path.isdir(folder):
+                os.makedirs(folder, exist_ok=True)
             try:
-                with partial.open("wb") as file:
+                with open(partial, "wb") as file:
                     yield file
                     if durable:
                         file.flush()
                         os.fsync(file.fileno())
                 os.replace(partial, path)
-                if durable:
-                    _sync_folder(partial.parent)
-            finally:
-                partial.unlink(missing_ok=True)
+            except BaseException:
+                Path(partial).unlink(missing_ok=True)
+                raise
+            if durable:
+                sync_folder(folder)
 
     def remove(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError), self._outages():
@@ -100,8 +103,9 @@ class Storage:
             raise OutageError(f"Storage {self.location} failed: {error.strerror or error}.") from error
 
 
-def _sync_folder(folder: Path) -> None:
-    with contextlib.suppress(OSError):  # Not every file system can.
+def sync_folder(folder: str | Path) -> None:
+    """Makes a rename survive a power cut, where the file system can."""
+    with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

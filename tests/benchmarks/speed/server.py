@@ -19,6 +19,7 @@ http {{
     {temporary}
     log_format seen '$msec $status $request_uri $sent_http_content_type';
     access_log access.log seen;
+    log_not_found off;
     keepalive_requests 1000000;
     server {{
         listen 127.0.0.1:{port};

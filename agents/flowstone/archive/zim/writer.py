@@ -18,6 +18,7 @@ from flowstone.archive.zim import layout
 from flowstone.archive.zim.clusters import Clusters, Place
 from flowstone.archive.zim.layout import CONTENT, INDEXES, WELL_KNOWN, numbers
 from flowstone.events.errors import FlowstoneError, OutageError
+from flowstone.storage.files import sync_folder
 
 LEVEL = 9
 MOST_THREADS = 16
@@ -109,7 +110,7 @@ class Writer:
             sha256 = self._seal(header)
             self._file.close()
             os.replace(self._partial, self._target)
-            _sync_folder(self._target.parent)
+            sync_folder(self._target.parent)
         return Written(len(names), header.checksum_at + layout.CHECKSUM_BYTES, sha256)
 
     def _redirect(self, name: tuple[str, str], target: str) -> None:
@@ -180,13 +181,3 @@ class Writer:
         except OSError as error:
             kind = OutageError if error.errno in (errno.ENOSPC, errno.EDQUOT) else FlowstoneError
             raise kind(f"Cannot write {self._target}: {error.strerror or error}.") from error
-
-
-def _sync_folder(folder: Path) -> None:
-    """Makes the rename survive a power cut. Windows and some network filesystems cannot."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
