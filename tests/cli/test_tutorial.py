@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -57,7 +56,6 @@ def test_commands_print_what_the_tutorial_shows_and_leave_a_clean_archive(up, wa
     assert "Clean." in up.run("verify", walked[0] / "127.0.0.1.zim").stdout
 
 
-@pytest.mark.skipif(not shutil.which("duckdb", path=PATH), reason="needs: pip install duckdb-cli")
 def test_the_duckdb_client_reads_the_rows(up, walked):
     assert DUCKDB
     type_in(DUCKDB, up, *walked)

@@ -56,7 +56,8 @@ class Turns:
         if lane and lane.leases > 1 and not self._troubled:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(LONGEST_HOLD):
-                    return await self._flush.wait()
+                    await self._flush.wait()
+                    return
         flush, self._flush = self._flush, asyncio.Event()
         flush.set()
 
