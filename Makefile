@@ -42,9 +42,10 @@ help:
 
 archive: .venv/installed
 	@$(BIN)/flowstone crawl -- "$$SEED_URL"
+	@echo "To put flowstone on PATH: . .venv/bin/activate" >&2
 
 test: tools .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /src
-RUN pip install --no-cache-dir /src
+RUN pip install --no-cache-dir '/src[search]'
 
 # A new volume takes its owner from this folder.
 RUN useradd --create-home --uid 1000 flowstone && install -d -o flowstone -g flowstone /data

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from tests.support.simulation import (
     UNRENDERABLE,
+    Body,
     Simulation,
     Walled,
     crawl,
@@ -125,3 +126,11 @@ def test_lost_session_pauses_the_crawl_and_loses_no_page():
     assert [each.reason for each in run.of(CrawlPaused)] == ["the login has ended"]
     run.start(session="me").run()
     assert run.pages == ["/", "/p0", "/p1", "/p2"] and "/logout" not in run.asked
+
+
+@pytest.mark.parametrize(("heavy", "checked"), [(range(10, 22), "/p22"), (range(10, 40), "/p30")])
+def test_a_check_waits_a_while_for_a_lighter_page(heavy, checked):
+    site = star(40)
+    site |= {f"/p{n}": Body(template="t", size=10**6 if n in heavy else 100) for n in range(40)}
+    rendered = [short(fetch.url) for fetch in crawl(site, concurrency=1).renders]
+    assert rendered == ["/p0", "/p1", checked]

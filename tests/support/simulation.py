@@ -99,10 +99,12 @@ def sitemap(*pages, children=()):
 class Simulation:
     """`site` maps a URL, or a path on HOME, to an answer or to a list of answers given in turn.
 
-    `otherwise` answers any other page.
+    `otherwise` answers any other page. With `timed`, workers say how long a request took, which lets the
+    frontier fill its lanes.
     """
 
-    def __init__(self, site, otherwise=lambda url: error(404)):
+    def __init__(self, site, otherwise=lambda url: error(404), timed=False):
+        self._timed, self._lanes = timed, {}  # when each is free
         self.site = {at(path): answer for path, answer in site.items()}
         self.otherwise = otherwise
         self.now = 1000.0
@@ -213,7 +215,10 @@ class Simulation:
             self._send(Renewal(**self._envelope(fetch.crawl_id, when), **lease))
         assert fetch.deadline == self.now + LEASE
         if slow.answer is not LOST:
-            envelope = self._envelope(fetch.crawl_id, self.now + slow.seconds)
+            began = max(self.now, self._lanes.get(fetch.lane, 0))
+            self._lanes[fetch.lane or fetch.id] = began + slow.seconds
+            envelope = self._envelope(fetch.crawl_id, began + slow.seconds)
+            lease["took"] = slow.seconds if self._timed and not render else 0
             outcome = _outcome(slow.answer, fetch)
             if render and isinstance(outcome, Captured) and outcome.is_page:
                 outcome = _rendered(slow.answer, fetch, outcome)

@@ -142,7 +142,7 @@ def test_an_archive_is_read_at_an_offset(archive, tmp_path):
 def test_a_base_that_is_no_viewer_is_refused(tmp_path, spoil):
     (tmp_path / "base").write_bytes(spoil(freezer.viewer().read_bytes()))
     with pytest.raises(InputError, match="not a Flowstone viewer"):
-        executable.check(tmp_path / "base", app=False)
+        executable.check(tmp_path / "base")
 
 
 def test_a_desktop_entry_keeps_title_and_path_as_text(program, archive, tmp_path):

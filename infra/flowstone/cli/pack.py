@@ -68,7 +68,7 @@ def pack(
     recipe = Recipe(label, Omissions(type_globs(skip_type or ()), skip_larger), no_index, level, threads)
     is_executable = format is Format.executable
     if is_executable:
-        executable.check(base, app)
+        executable.check(base)
     elif base or app:
         raise InputError("--base and --app are for an executable. Add --format executable.")
     found = find_source(source, storage, main, base_url, follow_symlinks)

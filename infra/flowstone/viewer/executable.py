@@ -33,8 +33,8 @@ class _Base(NamedTuple):
     cookie_at: int
 
 
-def check(base: Path | None, app: bool) -> None:
-    """Raises what `build` would about its options. Every system has a launcher, so `app` always passes."""
+def check(base: Path | None) -> None:
+    """Raises what `build` would about its base."""
     if base:
         _load(base)
     else:
