@@ -4,7 +4,6 @@ import asyncio
 
 import psutil
 import pytest
-from tests.support.command import eventually
 
 from flowstone.derive.answer import answers
 from flowstone.derive.crew import BACKLOG, Crew
@@ -49,7 +48,7 @@ def test_a_backlog_is_shared_with_a_child_that_may_be_killed(bodies, count, has_
                 child.kill()
             assert await asyncio.gather(crew.answer(batch), crew.answer(batch)) == [expected] * 2
             assert len(children()) == (has_child and not is_killed)
-        crew.close()
-        await asyncio.to_thread(eventually, lambda: not children())
+        await crew.close()
+        assert not children()
 
     asyncio.run(work())

@@ -1,7 +1,9 @@
 """Leases queue behind one another only at a quick, untroubled host, in no more lanes than it has slots."""
 
+import itertools
+
 import pytest
-from tests.support.simulation import Simulation, Slow, at, error, page, robots, star
+from tests.support.simulation import LATENCY, Simulation, Slow, at, error, page, robots, star
 
 from flowstone.events.work import Renewal
 from flowstone.frontier.lanes import DEEPEST, PROOF
@@ -62,9 +64,9 @@ def test_a_page_budget_stays_exact():
 @pytest.mark.parametrize(("status", "is_trouble"), [(503, True), (404, False)])
 def test_trouble_makes_the_host_prove_itself_again(status, is_trouble):
     simulation = started(star(600) | {"/p200": error(status)}, retries=0).run()
-    later = [fetch for fetch in simulation.fetches if fetch.at > simulation.times("/p200")[0]]
-    assert any(fetch.lane is None for fetch in later) == is_trouble
-    assert later[-1].lane
+    later = sorted({fetch.at for fetch in simulation.fetches if fetch.at > simulation.times("/p200")[0]})
+    assert (max(b - a for a, b in itertools.pairwise(later)) > 1.5 * LATENCY) == is_trouble
+    assert simulation.fetches[-1].lane
 
 
 def test_a_lease_that_is_handed_back_goes_out_again_and_is_no_error():

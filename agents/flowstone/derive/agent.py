@@ -26,4 +26,4 @@ class DeriveAgent(Stage[Event]):
         return Effects([*await self._crew.answer([each.value for each in inputs])])
 
     async def close(self) -> None:
-        self._crew.close()
+        await self._crew.close()

@@ -51,9 +51,10 @@ class Crew:
         async with self._thread:
             return await asyncio.to_thread(answers, events, self._bodies)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         for child in list(self._idle):
             self._dismiss(child)
+            await child.communicate()
 
     async def _in_child(self, events: Sequence[Event]) -> list[Event]:
         if self._idle:

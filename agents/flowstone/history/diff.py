@@ -6,8 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import duckdb
 
-from flowstone.events.errors import FlowstoneError
-from flowstone.materialize.database import connect
+from flowstone.materialize.database import reading
 from flowstone.storage.files import Storage
 
 Values = dict[str, Any]
@@ -55,12 +54,9 @@ class Change(NamedTuple):
 
 def changes(storage: Storage, old_id: str, new_id: str) -> Iterator[Change]:
     """Pages by URL, then records by site, rule and key."""
-    with connect(storage, _PAGES + _RECORDS) as connection:
-        try:
-            yield from _changes("page", connection.execute(_PAGES, {"old": old_id, "new": new_id}))
-            yield from _changes("record", connection.execute(_RECORDS, {"old": old_id, "new": new_id}))
-        except duckdb.Error as error:
-            raise FlowstoneError(f"Cannot read the tables in {storage.location}: {error}") from None
+    with reading(storage, _PAGES + _RECORDS) as connection:
+        yield from _changes("page", connection.execute(_PAGES, {"old": old_id, "new": new_id}))
+        yield from _changes("record", connection.execute(_RECORDS, {"old": old_id, "new": new_id}))
 
 
 def _changes(kind: Literal["page", "record"], result: duckdb.DuckDBPyConnection) -> Iterator[Change]:

@@ -4,6 +4,7 @@ import itertools
 import time
 
 from flowstone.archive import snapshots
+from flowstone.events import codec
 from flowstone.events.base import event_id
 from flowstone.events.derived import Archive
 from flowstone.events.errors import InputError
@@ -13,7 +14,6 @@ from flowstone.history.ledger import Ledger
 from flowstone.history.sweep import ORPHANS, Swept, sweep
 from flowstone.history.usage import bodies_of
 from flowstone.materialize import catalog
-from flowstone.materialize.columns import tag_of
 from flowstone.materialize.parts import crawl_folder, list_files
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.tables import STORED
@@ -49,7 +49,7 @@ async def prune(client: Client, storage: Storage, before: float, dry_run: bool) 
 
 
 def folders_of(crawl_id: str) -> list[str]:
-    return sorted(crawl_folder(tag_of(kind), crawl_id) for kind in STORED - OUTLIVE_A_CRAWL)
+    return sorted(crawl_folder(codec.tag(kind), crawl_id) for kind in STORED - OUTLIVE_A_CRAWL)
 
 
 def _clear(storage: Storage, ledger: Ledger) -> None:

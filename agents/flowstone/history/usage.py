@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 from pyarrow import parquet
 
+from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Asset, Page
-from flowstone.materialize.columns import tag_of
 from flowstone.materialize.parts import ROOT, crawl_folder, list_parts, type_folder
 from flowstone.storage.files import Storage
 
@@ -35,15 +35,15 @@ _RULES = {
 
 def bodies_of(storage: Storage, crawl_id: str) -> Iterator[str]:
     for kind, columns in _CONTENT.items():
-        yield from _hashes(storage, crawl_folder(tag_of(kind), crawl_id), columns)
+        yield from _hashes(storage, crawl_folder(codec.tag(kind), crawl_id), columns)
 
 
 def bodies_outside(storage: Storage, crawl_ids: Iterable[str]) -> Iterator[str]:
     """Those that anything but these crawls' content uses."""
     crawl_ids = list(crawl_ids)
     for kind, columns in _CONTENT.items():
-        folder = type_folder(tag_of(kind))
-        theirs = {crawl_folder(tag_of(kind), crawl_id) for crawl_id in crawl_ids}
+        folder = type_folder(codec.tag(kind))
+        theirs = {crawl_folder(codec.tag(kind), crawl_id) for crawl_id in crawl_ids}
         for other in {f"{folder}/{info.base_name}" for info in storage.listing(folder) if not info.is_file}:
             if other not in theirs:
                 yield from _hashes(storage, other, columns)

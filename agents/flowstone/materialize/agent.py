@@ -4,11 +4,11 @@ import asyncio
 import itertools
 from collections.abc import Sequence
 
+from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.codec import PUBLIC_EVENTS
 from flowstone.events.derived import RuleUsed
 from flowstone.materialize import catalog
-from flowstone.materialize.columns import tag_of
 from flowstone.materialize.compaction import Compactor
 from flowstone.materialize.parts import crawl_folder
 from flowstone.materialize.writer import TableWriter
@@ -47,7 +47,7 @@ class MaterializeAgent(Stage[Event]):
         try:
             for turn in itertools.count():
                 written, self._written = self._written, set()
-                recent = [crawl_folder(tag_of(kind), crawl_id) for kind, crawl_id in written]
+                recent = [crawl_folder(codec.tag(kind), crawl_id) for kind, crawl_id in written]
                 folders = recent if turn % ROUNDS_PER_SURVEY else compactor.folders()
                 if await asyncio.to_thread(compactor.compact, folders):
                     await self._publish()

@@ -41,10 +41,6 @@ class Column:
         return self.sql == "JSON"
 
 
-def tag_of(kind: type[Event]) -> str:
-    return str(kind.__struct_config__.tag)
-
-
 @functools.cache
 def columns_of(kind: type[Event]) -> tuple[Column, ...]:
     columns = []

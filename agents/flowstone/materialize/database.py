@@ -1,16 +1,19 @@
 """An in-memory DuckDB with the tables as views. It takes no lock, so it works during a crawl."""
 
+import contextlib
 import functools
 import os
 import re
 import tempfile
 import uuid
+from collections.abc import Iterator
 
 import duckdb
 
+from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError
-from flowstone.materialize.columns import schema_of, tag_of
+from flowstone.materialize.columns import schema_of
 from flowstone.materialize.parts import crawl_id_of, list_parts, type_folder
 from flowstone.materialize.rule_views import PREFIX, rule_views
 from flowstone.materialize.tables import TABLES, Table
@@ -47,8 +50,22 @@ def connect(storage: Storage, sql: str | None = None) -> duckdb.DuckDBPyConnecti
                 connection.execute(view)
     except duckdb.Error as error:
         connection.close()
-        raise FlowstoneError(f"Cannot read the tables in {storage.location}: {error}") from None
+        raise _unreadable(storage, error) from None
     return connection
+
+
+@contextlib.contextmanager
+def reading(storage: Storage, sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    """For queries of our own, which only damage can fail."""
+    try:
+        with connect(storage, sql) as connection:
+            yield connection
+    except duckdb.Error as error:
+        raise _unreadable(storage, error) from None
+
+
+def _unreadable(storage: Storage, error: duckdb.Error) -> FlowstoneError:
+    return FlowstoneError(f"Cannot read the tables in {storage.location}: {error}")
 
 
 def _needed(sql: str | None) -> tuple[Table, ...]:
@@ -62,7 +79,7 @@ def _scan_dataset(connection: duckdb.DuckDBPyConnection, storage: Storage, kind:
     # DuckDB's own S3 reader is an extension that it would have to download.
     from pyarrow import dataset
 
-    names = list_parts(storage, type_folder(tag_of(kind)))
+    names = list_parts(storage, type_folder(codec.tag(kind)))
     parts = dataset.FileSystemDataset.from_paths(
         [storage.path(name) for name in names],
         schema=schema_of(kind),
@@ -73,6 +90,6 @@ def _scan_dataset(connection: duckdb.DuckDBPyConnection, storage: Storage, kind:
             for crawl_id in map(crawl_id_of, names)
         ],
     )
-    name = f"_{tag_of(kind)}_parts"
+    name = f"_{codec.tag(kind)}_parts"
     connection.register(name, parts)
     return name

@@ -8,11 +8,12 @@ import msgspec
 import pyarrow as pa
 from pyarrow import parquet
 
+from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Failure, Page, Redirect
-from flowstone.materialize.columns import TIEBREAK, from_row, tag_of
+from flowstone.materialize.columns import TIEBREAK, from_row
 from flowstone.materialize.parts import crawl_folder, list_parts
 from flowstone.materialize.tables import STORED, VISIT_STAGES
 from flowstone.storage.files import Storage
@@ -37,7 +38,7 @@ class CrawlReader:
     def events(self, kind: type[E], derivation: str | None = None) -> list[E]:
         """Sorted by id, with the duplicates that the tables keep. With no derivation, those of all."""
         kept: dict[str, tuple[tuple[float, int], E]] = {}
-        for row in self._rows(tag_of(kind), None, set()):
+        for row in self._rows(codec.tag(kind), None, set()):
             if derivation is not None and row.get("derivation") not in (None, derivation):
                 continue
             rank = (row["at"], row.pop(TIEBREAK))
@@ -63,29 +64,29 @@ class CrawlReader:
             Redirect: fetched.redirects,
             Failure: fetched.failures,
         }
-        if not all(self._reaches(tag_of(kind), None, count) for kind, count in facts.items()):
+        if not all(self._reaches(codec.tag(kind), None, count) for kind, count in facts.items()):
             return False
         self._poll_documents()
-        if not all(self._ids[tag_of(kind), None] <= self._answered[derivation] for kind in (Page, Asset)):
+        if not all(self._ids[codec.tag(kind), None] <= self._answered[derivation] for kind in (Page, Asset)):
             return False
         return all(self._reaches(tag, derivation, count) for tag, count in self._promised[derivation].items())
 
     def _reaches(self, tag: str, derivation: str | None, count: int) -> bool:
         if len(self._ids[tag, derivation]) >= count:
             return True
-        if tag not in map(tag_of, STORED):
+        if tag not in map(codec.tag, STORED):
             raise FlowstoneError(
                 f"Crawl {self.crawl_id} has events of type {tag!r}, which no table takes. "
                 "Run the same version of Flowstone on every worker."
             )
-        is_failure = tag == tag_of(Failure)
+        is_failure = tag == codec.tag(Failure)
         for row in self._rows(tag, ["id", "derivation", *(["stage"] if is_failure else [])], self._polled):
             if not is_failure or row["stage"] in VISIT_STAGES or row.get("derivation"):
                 self._ids[tag, row.get("derivation")].add(row["id"])
         return len(self._ids[tag, derivation]) >= count
 
     def _poll_documents(self) -> None:
-        for row in self._rows(tag_of(Document), ["derivation", "capture_id", "siblings"], self._polled):
+        for row in self._rows(codec.tag(Document), ["derivation", "capture_id", "siblings"], self._polled):
             answered = self._answered[row["derivation"]]
             if row["capture_id"] not in answered:
                 answered.add(row["capture_id"])

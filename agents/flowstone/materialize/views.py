@@ -5,10 +5,11 @@ import os
 import string
 from collections.abc import Callable
 
+from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.facts import CrawlDeleted, CrawlFinished
 from flowstone.events.memory import Alert, Lesson, Observation
-from flowstone.materialize.columns import TIEBREAK, Column, columns_of, tag_of
+from flowstone.materialize.columns import TIEBREAK, Column, columns_of
 from flowstone.materialize.parts import (
     CRAWL_ID_IN_PATH,
     NAMED_PARTS,
@@ -31,7 +32,7 @@ _SHOWN = """
 
 
 def create_view(table: Table, scan: Scan) -> str:
-    kinds = {tag_of(kind): kind for kind in STORED}
+    kinds = {codec.tag(kind): kind for kind in STORED}
     sources = {}
     for _, name, _, _ in string.Formatter().parse(table.sql):
         if name:
@@ -47,7 +48,7 @@ def can_scan(storage: Storage) -> bool:
 
 def scan_folder(storage: Storage, kind: type[Event]) -> str:
     """Lists the parts anew for each query, so a client that stays open sees new rows."""
-    folder = glob.escape(_absolute(storage.path(type_folder(tag_of(kind)))))
+    folder = glob.escape(_absolute(storage.path(type_folder(codec.tag(kind)))))
     types = {column.name: "VARCHAR" if column.is_json else column.sql for column in columns_of(kind)}
     types[TIEBREAK] = "BIGINT"
     schema = ", ".join(
@@ -66,7 +67,7 @@ def scan_folder(storage: Storage, kind: type[Event]) -> str:
             UNION ALL BY NAME SELECT {nulls} WHERE false
         )
         UNION ALL BY NAME FROM read_parquet({other}, {options})
-    ) WHERE {not_replaced_sql(storage, tag_of(kind))})"""
+    ) WHERE {not_replaced_sql(storage, codec.tag(kind))})"""
 
 
 def _absolute(path: str) -> str:

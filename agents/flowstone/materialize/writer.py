@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 from pyarrow import parquet
 
+from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError
-from flowstone.materialize.columns import tag_of, to_arrow
+from flowstone.materialize.columns import to_arrow
 from flowstone.materialize.parts import part_name
 from flowstone.materialize.tables import STORED
 from flowstone.storage.files import Storage
@@ -45,9 +46,9 @@ def _encode(kind: type[Event], crawl_id: str, events: list[Event]) -> tuple[str,
             raise ValueError("its field at is not a Unix time in seconds")
         table = to_arrow(kind, events)
     except (ValueError, TypeError) as error:
-        raise UnstorableError(f"Cannot store an event of type {tag_of(kind)}: {error}.") from None
+        raise UnstorableError(f"Cannot store an event of type {codec.tag(kind)}: {error}.") from None
     content = to_parquet(table)
-    return part_name(tag_of(kind), crawl_id, content), content
+    return part_name(codec.tag(kind), crawl_id, content), content
 
 
 def to_parquet(table: pa.Table) -> bytes:

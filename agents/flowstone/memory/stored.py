@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import duckdb
 import msgspec
 
-from flowstone.events.errors import FlowstoneError
 from flowstone.events.memory import Lesson
-from flowstone.materialize.database import connect
+from flowstone.materialize.database import reading
 from flowstone.storage.files import Storage
 
 _MEMORIES = """
@@ -23,11 +21,8 @@ _MEMORIES = """
 
 
 def rows(storage: Storage, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
-    with connect(storage, sql) as connection:
-        try:
-            return connection.execute(sql, parameters).fetchall()
-        except duckdb.Error as error:
-            raise FlowstoneError(f"Cannot read the tables in {storage.location}: {error}") from None
+    with reading(storage, sql) as connection:
+        return connection.execute(sql, parameters).fetchall()
 
 
 def current(storage: Storage, condition: str = "true", *parameters: object) -> list[Lesson]:

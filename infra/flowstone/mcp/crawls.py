@@ -17,7 +17,7 @@ from flowstone.events.seed import new_crawl_id
 from flowstone.extract.rulebook import parse_rules
 from flowstone.fetch.guard import Guard
 from flowstone.frontier.intake import checked_urls
-from flowstone.mcp.library import tables
+from flowstone.materialize.database import reading
 from flowstone.settings import Settings
 from flowstone.storage.files import Storage
 from flowstone.streams.client import check_size
@@ -134,7 +134,7 @@ class Crawls:
         return [crawl_id for crawl_id, keeper in self._keepers.items() if keeper.thread.is_alive()]
 
     def _stored(self, crawl_id: str | None) -> list[Row]:
-        with tables(self._storage, _ROWS) as database:
+        with reading(self._storage, _ROWS) as database:
             found = database.execute(_ROWS, [crawl_id]).fetchall()
             names = [column[0] for column in database.description]
         rows = [{n: value for n, value in zip(names, row, strict=True) if value is not None} for row in found]

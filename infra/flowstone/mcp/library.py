@@ -1,14 +1,10 @@
 """The digests of the crawls, to search and to read. An index takes in only what has changed."""
 
-import contextlib
 import threading
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import duckdb
-
-from flowstone.events.errors import FlowstoneError, InputError
-from flowstone.materialize.database import connect
+from flowstone.events.errors import InputError
+from flowstone.materialize.database import reading
 from flowstone.materialize.parts import list_parts, type_folder
 from flowstone.mcp.index import Index
 from flowstone.storage.files import Storage
@@ -69,7 +65,7 @@ class Library:
         sql = """SELECT markdown FROM digests LEFT JOIN crawls USING (crawl_id)
                  WHERE digests.url = $1 AND ($2 IS NULL OR crawl_id = $2)
                  ORDER BY started_at DESC, crawl_id DESC LIMIT 1"""
-        with tables(self._storage, sql) as database:
+        with reading(self._storage, sql) as database:
             if row := database.execute(sql, [url, crawl_id]).fetchone():
                 return str(row[0])
         raise InputError(f"There is no digest of {url}. Give a URL as `search` shows it, or use `get`.")
@@ -86,7 +82,7 @@ class Library:
         return shelf
 
     def _fill(self, shelf: _Shelf, crawl_id: str | None) -> None:
-        with tables(self._storage, _CHOSEN) as database:
+        with reading(self._storage, _CHOSEN) as database:
             shelf.crawls = {row[:3]: row[3] for row in database.execute(_CHOSEN, [crawl_id]).fetchall()}
             for number in [number for number, key in shelf.keys.items() if key not in shelf.crawls]:
                 shelf.index.remove(number)
@@ -98,13 +94,3 @@ class Library:
             while row := database.fetchone():
                 if row[:3] in missing:
                     shelf.keys[shelf.index.add(row[1], row[3])] = row[:3]
-
-
-@contextlib.contextmanager
-def tables(storage: Storage, sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection with the views that `sql` names."""
-    try:
-        with connect(storage, sql) as database:
-            yield database
-    except duckdb.Error as error:
-        raise FlowstoneError(f"Cannot read the tables in {storage.location}: {error}") from None

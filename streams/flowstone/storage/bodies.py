@@ -29,17 +29,19 @@ class _Codecs(threading.local):
         self.compressor = zstandard.ZstdCompressor(LEVEL)
 
 
+_CODECS = _Codecs()
+
+
 class BodyStore:
     """Safe to share between threads."""
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
-        self._codecs = _Codecs()
 
     def put(self, body: bytes) -> str:
         sha256 = hashlib.sha256(body).hexdigest()
         if not self.is_intact(sha256):
-            self.storage.write(body_name(sha256), self._codecs.compressor.compress(body), durable=False)
+            self.storage.write(body_name(sha256), _CODECS.compressor.compress(body), durable=False)
         return sha256
 
     def writer(self) -> "BodyWriter":

@@ -12,6 +12,7 @@ from pyarrow import fs
 
 from flowstone.events.errors import InputError, OutageError
 from flowstone.storage.version import check_storage
+from flowstone.storage.whole import sync_folder
 
 
 class Storage:
@@ -101,13 +102,3 @@ class Storage:
             raise
         except OSError as error:
             raise OutageError(f"Storage {self.location} failed: {error.strerror or error}.") from error
-
-
-def sync_folder(folder: str | Path) -> None:
-    """Makes a rename survive a power cut, where the file system can."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -1,6 +1,7 @@
 """Writes a file of the user's, which is replaced only by a whole result."""
 
 import contextlib
+import os
 import shutil
 import sys
 import uuid
@@ -40,3 +41,13 @@ def _create(path: Path, named: Path) -> BinaryIO:
         return path.open("wb")
     except OSError as error:
         raise InputError(f"Cannot write {named}: {error.strerror}.") from None
+
+
+def sync_folder(folder: str | Path) -> None:
+    """Makes a rename survive a power cut, where the file system can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -18,7 +18,7 @@ from flowstone.archive.zim import layout
 from flowstone.archive.zim.clusters import Clusters, Place
 from flowstone.archive.zim.layout import CONTENT, INDEXES, WELL_KNOWN, numbers
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.storage.files import sync_folder
+from flowstone.storage.whole import sync_folder
 
 LEVEL = 9
 MOST_THREADS = 16
