@@ -6,12 +6,14 @@ from pathlib import Path
 
 import psutil
 import pytest
+from playwright import async_api as playwright
 from tests.render.pooling import MADE, Lender, all_end, family, is_running, until
 from tests.support.site import Reply, Site
 
-from flowstone.render import browser, launch, pool
+from flowstone.render import browser, launch, pool, settle
 from flowstone.render.pool import Crashed, Unavailable
 from flowstone.render.results import Unreadable
+from flowstone.render.tab import Tab
 
 URL = "http://pool.test/"
 ENDLESS = "<script>for (;;);</script>"
@@ -51,6 +53,39 @@ def test_many_pages_share_a_few_tabs_until_those_are_spent(lender, monkeypatch):
     monkeypatch.setattr(browser, "PAGES_FOR_A_TAB", 0)
     assert {lender.run(borrow()), lender.run(borrow())} == tabs
     assert lender.run(borrow()) not in tabs
+
+
+def test_a_calm_page_hands_its_tab_straight_to_the_next(lender, monkeypatch):
+    async def crowd(script):
+        pages = [f"<p>page {number}<script>{script}</script>" for number in range(8)]
+        found = await asyncio.gather(*(lender.visit(URL, body=page) for page in pages))
+        assert all(f"page {number}" in html for number, html in enumerate(found))
+
+    parked, park = [], Tab.park
+    monkeypatch.setattr(Tab, "park", lambda tab: parked.append(tab) or park(tab))
+    lender.run(crowd(""))
+    assert len(parked) == 2  # the last page of each tab
+    lender.run(crowd("setInterval(() => {}, 20)"))
+    assert len(parked) == 2 + 8
+
+
+def test_a_page_that_hangs_as_it_goes_is_not_blamed_on_the_next(lender, monkeypatch):
+    async def one_after_another():
+        async with lender.tab(URL) as tab:
+            await tab.render(URL, (b"<p>a<script>onpagehide = () => { for (;;); }</script>", "text/html"), 10)
+            await tab.render(URL + "next", (MADE.encode(), "text/html"), 10)
+
+    monkeypatch.setattr("flowstone.render.tab.LEAVE_SECONDS", 0.5)
+    with pytest.raises(playwright.Error):  # which the renderer answers with another tab
+        lender.run(one_after_another())
+
+
+def test_a_page_that_is_slow_to_parse_is_taken_whole_or_not_at_all(lender, monkeypatch):
+    slow = "<p>part<script>for (end = Date.now() + 50; Date.now() < end; );</script>"
+    monkeypatch.setattr(settle, "PATIENCE", 0.3)
+    assert "the end" in lender.html(URL, body=slow * 40 + "<p>the end")
+    with pytest.raises(Unreadable, match="only a part"):
+        lender.html(URL, body=slow * 400, seconds=1)
 
 
 def test_a_page_that_never_finishes_costs_only_its_tab_many_times_over(lender, monkeypatch):

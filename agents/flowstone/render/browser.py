@@ -84,11 +84,13 @@ class Browser:
                 self.has_failed = True  # a half-made tab can be closed only with its browser
                 raise
 
-    async def give_back(self, loan: Loan, reusable: bool) -> None:
+    async def give_back(self, loan: Loan, reusable: bool, is_awaited: bool) -> None:
+        """`is_awaited` says that another page of its crawl is waiting for a tab."""
         try:
             if reusable and loan.tab.pages < PAGES_FOR_A_TAB:
                 with contextlib.suppress(Exception):
-                    await asyncio.wait_for(loan.tab.park(), CLOSE_SECONDS)
+                    if not (is_awaited and loan.tab.is_calm):  # Parking costs as much as a small page.
+                        await asyncio.wait_for(loan.tab.park(), CLOSE_SECONDS)
                     self._idle.append(loan)
         finally:
             if loan not in self._idle:

@@ -5,6 +5,7 @@ Light to import: Playwright is loaded with the first browser.
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -46,6 +47,7 @@ class Pool:
         self._cookies = cookies
         self._tabs = tabs
         self._slots = asyncio.Semaphore(tabs)
+        self._waiting: Counter[str] = Counter()  # pages without a tab, by crawl
         self._current: dict[_Kind, Browser] = {}
         self._open: set[Browser] = set()  # the current ones, and spent ones that are finishing their pages
         self._idle: dict[Browser, asyncio.TimerHandle] = {}
@@ -59,7 +61,7 @@ class Pool:
     @contextlib.asynccontextmanager
     async def tab(self, fetch: Fetch, session: Session | None, seconds: float) -> AsyncIterator["Tab"]:
         """The block has `seconds` and GRACE, then Unreadable. Any error but Unavailable is a crash."""
-        async with self._slots, self._browser(fetch, session) as browser:
+        async with self._slot(fetch.crawl_id), self._browser(fetch, session) as browser:
             jar = self._cookies.jar(fetch.crawl_id, session)
             loan = await browser.take(fetch, session)
             reusable = has_died = False
@@ -85,7 +87,7 @@ class Pool:
             finally:
                 loan.page.remove_listener("crash", on_death)
                 loan.page.remove_listener("close", on_death)
-                await browser.give_back(loan, reusable)
+                await browser.give_back(loan, reusable, fetch.crawl_id in self._waiting)
             if has_died or browser.has_failed:
                 raise Crashed("the tab or its browser died")
             raise Unreadable("the page's scripts never let the browser answer")
@@ -94,6 +96,18 @@ class Pool:
         for browser in list(self._open):
             self._dismiss(browser)
         await asyncio.gather(*self._closing)
+
+    @contextlib.asynccontextmanager
+    async def _slot(self, crawl_id: str) -> AsyncIterator[None]:
+        self._waiting[crawl_id] += 1
+        try:
+            await self._slots.acquire()
+        finally:
+            self._waiting -= Counter([crawl_id])
+        try:
+            yield
+        finally:
+            self._slots.release()
 
     @contextlib.asynccontextmanager
     async def _browser(self, fetch: Fetch, session: Session | None) -> AsyncIterator["Browser"]:

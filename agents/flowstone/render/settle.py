@@ -21,6 +21,11 @@ class Settling:
         self._requested_at = self._changed_at = now
         self._changes = -1
 
+    @property
+    def is_waiting(self) -> bool:
+        """For an answer."""
+        return bool(self._open)
+
     def began(self, request: Hashable, url: str, kind: str, now: float) -> None:
         path = url.partition("?")[0] if kind in ("fetch", "xhr") else None
         if kind not in _ENDLESS and (path is None or self._answers[path] < POLLS):
@@ -45,7 +50,7 @@ class Settling:
         """
         if changes != self._changes:
             self._changes, self._changed_at = changes, now
-        if self._open:
+        if self.is_waiting:
             return False
         quiet = now - max(self._requested_at, self._changed_at)
         is_done = self._requested_at <= since if work == "none" else work == "unseen" and quiet >= QUIET

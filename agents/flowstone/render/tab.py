@@ -23,6 +23,7 @@ from flowstone.render.settle import Settling
 LOOK_EVERY = 0.03
 SCROLLING_SHARE = 0.6  # of the time cap: the rest is for what the last scroll asked for
 LATE_LOAD = 2.0  # seconds past the cap, for a reload that is under way
+LEAVE_SECONDS = 5.0  # for a page to give up its tab
 
 _PLACEHOLDER = re.compile(rf"{scripts.KEY}-((?:sheet|shot)-\d+)-")
 
@@ -36,6 +37,7 @@ class Tab:
         headers_for: HeadersFor | None,
     ) -> None:
         self.pages = 0
+        self.is_calm = False  # Its page was last seen with no timer, poll, worker or socket.
         self._page = page
         self._session = session
         self._frame = frame
@@ -70,12 +72,12 @@ class Tab:
         self, url: str, stored: tuple[bytes, str] | None, seconds: float
     ) -> Rendered | Received | Redirected:
         """`stored` is a body and its content type; with None the tab fetches. Hangs if the page does."""
-        if "#" in url and not self._is_parked:
-            await self.park()  # or a route of the last page would load nothing
+        # A route of the last page would load nothing, and a fetch could take its navigation for a redirect.
+        if not self._is_parked and ("#" in url or stored is None):
+            await self.park()
         self.pages += 1
-        self._is_parked = False
+        self.is_calm = False
         navigation = self._gate.navigation = Navigation(url, stored)
-        self._settling = Settling(time.monotonic())
         self._loaded.forget()
         self._commits = 0
         try:
@@ -91,7 +93,7 @@ class Tab:
 
     async def park(self) -> None:
         """Stops the last page's scripts."""
-        await self._page.goto("about:blank", wait_until="commit")
+        await self._page.goto("about:blank", wait_until="commit", timeout=LEAVE_SECONDS * 1000)
         self._is_parked = True
 
     async def close(self) -> None:
@@ -99,7 +101,9 @@ class Tab:
 
     async def _visit(self, url: str, navigation: Navigation, seconds: float) -> Rendered | None:
         start = time.monotonic()
-        await self._page.goto(url, wait_until="commit", timeout=0)
+        # If the last page hangs as it goes, that is an error of the tab's, and this page gets another.
+        patience, self._is_parked = 0 if self._is_parked else LEAVE_SECONDS, False
+        await self._page.goto(url, wait_until="commit", timeout=patience * 1000)
         while navigation.outcome is None:
             while self._commits < navigation.loads and time.monotonic() < start + seconds + LATE_LOAD:
                 await asyncio.sleep(0.005)
@@ -124,14 +128,18 @@ class Tab:
             since = time.monotonic()
             seen = await self._call("look", prelude=prelude)
             prelude, now = "", time.monotonic()
+            is_parsing = not (seen["isParsed"] or self._settling.is_waiting)
             if now >= start + seconds:
+                if is_parsing:
+                    raise Unreadable(f"the browser had read only a part of it after {seconds:g} s")
                 return
             is_settled = self._settling.is_settled(seen["changes"], seen["isReady"], now, seen["work"], since)
-            if navigation.in_flight or not is_settled:
+            if navigation.in_flight or is_parsing or not is_settled:
                 await asyncio.sleep(LOOK_EVERY)
                 continue
             left = start + seconds * SCROLLING_SHARE - now
             if not (seen["scrolls"] and left > 0 and await self._call("scrollOn", left * 1000)):
+                self.is_calm = seen["work"] == "none"
                 return
             self._settling.stirred(time.monotonic())
 
@@ -167,8 +175,8 @@ class Tab:
     def _on_commit(self, event: dict[str, Any]) -> None:
         if event["frame"]["id"] == self._frame and event["frame"]["url"] != "about:blank":
             self._commits += 1
-            if self._commits > 1:  # the last document's open requests never report their end
-                self._settling = Settling(time.monotonic())
+            # The last document's open requests never report their end.
+            self._settling = Settling(time.monotonic())
 
     def _on_request(self, request: playwright.Request) -> None:
         self._settling.began(request, request.url, request.resource_type, time.monotonic())

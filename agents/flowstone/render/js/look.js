@@ -30,6 +30,7 @@ async function look() {
   const isUnsure = !isLoaded || changes !== before || refresh < 1 || any("unseen");
   return {
     changes,
+    isParsed: document.readyState !== "loading" || performance.timing.domInteractive > 0, // even if opened again
     isReady: document.readyState !== "loading" && (!hasScripts || showsSomething()),
     work: any("timers") ? "timers" : isUnsure ? "unseen" : "none",
     scrolls: ask(document, "scrolling") || !!document.querySelector("[onscroll]"),
