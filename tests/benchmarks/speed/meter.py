@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 import psutil
 
-SAMPLE_EVERY = 0.5
+SAMPLE_EVERY = 0.5  # seconds, or longer where sampling would take more than its share of a core
+SAMPLING_SHARE = 0.02
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -34,8 +35,11 @@ class Meter:
         usage, cpu, log = Usage(time.time()), self._cpu(), folder / "output.log"
         with log.open("wb") as output:
             process = subprocess.Popen(command, cwd=folder, env=env, stdout=output, stderr=output)
-        while not _ends_within(process, SAMPLE_EVERY):
+        spent = 0
+        while not _ends_within(process, max(SAMPLE_EVERY, spent / SAMPLING_SHARE)):
+            before = time.process_time()
             self._sample(usage)
+            spent = time.process_time() - before
         usage.wall, usage.cpu = time.time() - usage.began, self._cpu() - cpu
         if process.returncode:
             sys.exit(f"{command} exited with {process.returncode}:\n{log.read_text()[-2000:]}")
