@@ -52,7 +52,8 @@ class Server:
         return {
             path.partition("?")[0].removesuffix("index.html")
             for _, status, path, media_type in self.requests()
-            if status == "200" and media_type == "text/html"
+            if (status, media_type) == ("200", "text/html")
+            or (status == "304" and path.endswith((".html", "/")))  # which has no type
         }
 
 
