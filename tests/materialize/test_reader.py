@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -44,6 +46,19 @@ def test_a_crawl_is_complete_only_with_its_last_event(storage, last):
 
 def test_a_crawl_that_captured_nothing_is_complete(storage):
     assert CrawlReader(storage, "c").is_complete(make(CrawlFetched), "c")
+
+
+def test_reading_leaves_no_thread_that_could_abort_the_exit(storage):
+    TableWriter(storage).write(NEEDED)
+    program = f"""
+import psutil
+from flowstone.events.facts import Page
+from flowstone.materialize.reader import CrawlReader, Storage
+before = psutil.Process().num_threads()
+pages = CrawlReader(Storage({storage.location!r}), "c").events(Page)
+print(len(pages), psutil.Process().num_threads() - before)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"2", b"0"]
 
 
 def test_a_poll_reads_no_part_twice(storage):

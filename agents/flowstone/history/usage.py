@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
-from pyarrow import parquet
 
 from flowstone.events import codec
 from flowstone.events.base import Event
@@ -14,6 +13,7 @@ from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Asset, Page
 from flowstone.materialize.parts import ROOT, crawl_folder, list_parts, type_folder
+from flowstone.materialize.rows import batches
 from flowstone.storage.files import Storage
 
 SHA256 = re.compile(r"[0-9a-f]{64}")
@@ -70,7 +70,7 @@ def _hashes(storage: Storage, folder: str, columns: list[str]) -> Iterator[str]:
         for name in names:
             try:
                 with storage.open(name) as file:
-                    for batch in parquet.ParquetFile(file).iter_batches(columns=columns, use_threads=False):
+                    for batch in batches(file, columns):
                         for column in batch.columns:
                             for text in column.drop_null().unique().to_pylist():
                                 yield from SHA256.findall(text)

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import msgspec
 import pyarrow as pa
-from pyarrow import parquet
 
 from flowstone.events import codec
 from flowstone.events.base import Event
@@ -15,6 +14,7 @@ from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Failure, Page, Redirect
 from flowstone.materialize.columns import TIEBREAK, from_row
 from flowstone.materialize.parts import crawl_folder, list_parts
+from flowstone.materialize.rows import read_rows
 from flowstone.materialize.tables import STORED, VISIT_STAGES
 from flowstone.storage.files import Storage
 
@@ -114,11 +114,10 @@ class CrawlReader:
     def _read(self, name: str, columns: list[str] | None) -> list[Row]:
         with self.storage.open(name) as file:
             try:
-                rows: list[Row] = parquet.ParquetFile(file).read(columns, use_threads=False).to_pylist()
+                return read_rows(file, columns)
             except pa.ArrowInvalid as error:
                 raise FlowstoneError(f"Part {self.storage.address(name)} is corrupt: {error}") from None
             except FileNotFoundError:
                 raise
             except OSError as error:
                 raise OutageError(f"Cannot read {self.storage.address(name)}: {error}") from error
-        return rows

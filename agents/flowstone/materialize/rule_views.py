@@ -4,9 +4,9 @@ import re
 
 import msgspec
 import pyarrow as pa
-from pyarrow import parquet
 
 from flowstone.materialize.parts import list_parts, type_folder
+from flowstone.materialize.rows import read_rows
 from flowstone.materialize.views import literal
 from flowstone.storage.files import Storage
 
@@ -34,7 +34,7 @@ def _stored(storage: Storage) -> list[tuple[float, str, list[tuple[str, str]]]]:
     for part in list_parts(storage, type_folder("rule")):
         try:
             with storage.open(part) as file:
-                rows += parquet.ParquetFile(file).read(["at", "name", "columns"]).to_pylist()
+                rows += read_rows(file, ["at", "name", "columns"])
         except (FileNotFoundError, pa.ArrowInvalid):
             continue  # merged into another part, or damaged, which a query of `rules` reports
     return [(row["at"], row["name"], msgspec.json.decode(row["columns"])) for row in rows]
