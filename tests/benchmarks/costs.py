@@ -32,8 +32,12 @@ def cpu_seconds(flowstone):
     for process in flowstone.processes():
         if "--roles" in (words := process.cmdline()):
             processes[words[words.index("--roles") + 1]] = process
-    # With the children that have ended.
-    return Counter({name: sum(process.cpu_times()[:4]) for name, process in processes.items()})
+    return Counter({name: _with_children(process) for name, process in processes.items()})
+
+
+def _with_children(process):
+    """Those that have ended, and those that still run."""
+    return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children(recursive=True)))
 
 
 def size(folder, pattern):
