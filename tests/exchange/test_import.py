@@ -61,7 +61,7 @@ def test_a_file_cut_anywhere_gives_only_whole_bodies(recorded, bodies, tmp_path,
     [
         (b"", "not a WARC"),
         (b"<html>", "not a WARC"),
-        (gzip.compress(b"hello there\n"), "no WARC record"),
+        (gzip.compress(b"hello there\n", mtime=0), "no WARC record"),
         (b"PK\x03\x04 cut", "truncated"),
         (b"ZIM\x04 cut", "truncated"),
     ],

@@ -58,7 +58,7 @@ def test_a_redirect_is_resolved_and_not_followed(get, site, location, path):
     [
         ("", PNG, "page", "/x", "image/png"),
         ("text/html", PNG, "asset", "/x.php", "image/png"),
-        ("application/octet-stream", gzip.compress(b"x"), "page", "/x.html", "application/gzip"),
+        ("application/octet-stream", gzip.compress(b"x", mtime=0), "page", "/x.html", "application/gzip"),
         ("", b"\n<!-- c --><!DOCTYPE html><p>x", "page", "/x", "text/html"),
         ("", b"\0\1\2", "page", "/x.html", "application/octet-stream"),
         ("", b"", "page", "/x", "text/plain"),
