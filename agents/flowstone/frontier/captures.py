@@ -14,6 +14,7 @@ from flowstone.frontier.records import Entry
 from flowstone.urls.identity import site_name
 
 MOST_TAGGED = 200  # sites
+_OF_PAGES = ("title", "rendered_sha256", "static", "unrendered")
 
 
 def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> None:
@@ -96,7 +97,7 @@ def _publish(crawl: Crawl, entry: Entry) -> None:
     fields |= {"rulebook": crawl.options.rulebook, "no_digests": crawl.options.no_digests}
     fields |= {"lessons": entry.lessons}
     if captured.is_page:
-        drawn = {name: getattr(captured, name) for name in ("title", "rendered_sha256", "static")}
+        drawn = {name: getattr(captured, name) for name in _OF_PAGES}
         crawl.journal.events.append(Page(**fields, **drawn))
     else:
         use = "asset" if entry.purpose in ("robots", "sitemap") else entry.purpose

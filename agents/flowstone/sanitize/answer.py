@@ -24,6 +24,7 @@ def as_captured(material: Material) -> Document:
         media_type=capture.media_type,
         sha256=capture.sha256,
         bytes=capture.bytes,
+        unrendered=capture.unrendered if isinstance(capture, Page) else None,
     )
 
 

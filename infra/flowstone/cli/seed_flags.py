@@ -54,6 +54,7 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         ),
         "rules": _value(list[Path], "FILE_OR_FOLDER", "Extract rows by these rule files. Repeats."),
         "strict": _switch("--strict", "Fail if a rule cannot convert a value."),
+        "accept": _switch("--accept", "Take the result even if it is far worse than the last snapshot."),
         "no_archive": _switch("--no-archive", "Fill the tables only."),
         "no_digests": _switch("--no-digests", "Make no Markdown for language models."),
         "no_index": _switch("--no-index", "Leave the search index out of the archive."),

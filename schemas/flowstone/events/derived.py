@@ -25,6 +25,8 @@ class Document(Event, frozen=True, kw_only=True, tag="document"):
     description: str = ""
     icons: tuple[str, ...] = ()
     removed: dict[str, int] = {}
+    unrendered: str | None = None  # as on the page
+    noindex: bool = False  # the site asks that it stay out of search
     # The other events derived from this capture, by type, so that a sink knows when it has them all.
     siblings: dict[str, int] = {}
 

@@ -36,6 +36,7 @@ class CrawlFetched(Event, frozen=True, kw_only=True, tag="crawl_fetched"):
     redirects: int
     failures: int
     skipped: int = 0  # URLs that a budget left unfetched
+    nofollow: int = 0  # URLs left unfetched because every link to them says so
     abandoned: bool = False
     observations: int = 0  # sent to memory as it ended
     round: int = 0
@@ -113,6 +114,7 @@ class Page(Capture, frozen=True, kw_only=True, tag="page"):
     title: str
     rendered_sha256: str | None = None  # the DOM after scripts ran, as UTF-8
     static: bool = False  # rendering changed nothing that matters, so the page is used as served
+    unrendered: str | None = None  # why it is kept as served, though it was meant for a browser
 
     @property
     def is_drawn(self) -> bool:

@@ -47,6 +47,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     no_index: bool = False
     no_memory: bool = False
     strict: bool = False
+    accept: bool = False  # take the result as the new snapshot, even if it is far worse than the last
     # Set when the crawl starts: the SHA-256 of the rules and fingerprints in force.
     rulebook: str | None = None
     previous: str | None = None  # Set when the crawl starts: the last snapshot of the same seeds.

@@ -66,6 +66,7 @@ class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", t
     tags: tuple[str, ...] = ()  # of a seed's page: what its site is made with
     guided: bool = False  # its links are only those that a rule follows
     static: bool = False  # see facts.Page
+    unrendered: str | None = None  # likewise
     loaded: "dict[str, Captured]" = {}  # by URL: files of the page that the browser had already
 
 

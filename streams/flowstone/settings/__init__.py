@@ -23,6 +23,7 @@ class Settings:
     broker: str | None = None  # None: the local broker
     prefix: str = "flowstone"
     partitions: int = 4
+    replicas: int | None = None  # of a new topic; None: the cluster's default
     chromium: str | None = None
     encoder: str | None = None  # scores prose: "default", a Hugging Face name or a folder
     kafka_mirror: str | None = None
@@ -59,6 +60,9 @@ class Settings:
         partitions = _variable("PARTITIONS") or str(cls.partitions)
         if not re.fullmatch(r"[1-9][0-9]{0,3}", partitions):
             raise InputError(f"FLOWSTONE_PARTITIONS={partitions}: give a number from 1 to 9999.")
+        replicas = _variable("REPLICAS")
+        if replicas and not re.fullmatch(r"[1-9][0-9]?", replicas):
+            raise InputError(f"FLOWSTONE_REPLICAS={replicas}: give a number from 1 to 99.")
         kafka_home = _variable("KAFKA_HOME")
         return cls(
             home=home,
@@ -67,6 +71,7 @@ class Settings:
             broker=broker,
             prefix=prefix,
             partitions=int(partitions),
+            replicas=int(replicas) if replicas else None,
             chromium=_variable("CHROMIUM"),
             encoder=_variable("ENCODER"),
             kafka_mirror=_variable("KAFKA_MIRROR"),
