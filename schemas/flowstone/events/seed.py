@@ -35,6 +35,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     retries: Annotated[int, Meta(ge=0, le=100)] = 3
     user_agent: Annotated[str, Meta(pattern=r"\A[ -~]{1,500}\Z")] | None = None
     no_robots: bool = False
+    no_robots_tags: bool = False  # ignores nofollow and noindex, in links, meta tags and X-Robots-Tag
     no_sitemaps: bool = False
     public_only: bool = False  # refuses private addresses, even on workers that allow them
     session: SessionName | None = None
