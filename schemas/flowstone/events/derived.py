@@ -29,6 +29,7 @@ class Document(Event, frozen=True, kw_only=True, tag="document"):
     noindex: bool = False  # the site asks that it stay out of search
     # The other events derived from this capture, by type, so that a sink knows when it has them all.
     siblings: dict[str, int] = {}
+    round: int = 0  # that of the capture, here and in its siblings
 
 
 class Links(Event, frozen=True, kw_only=True, tag="links"):
@@ -37,6 +38,7 @@ class Links(Event, frozen=True, kw_only=True, tag="links"):
     derivation: str
     source: str
     targets: tuple[str, ...]
+    round: int = 0
 
 
 class RuleUsed(Event, frozen=True, kw_only=True, tag="rule"):
@@ -61,6 +63,7 @@ class Record(Event, frozen=True, kw_only=True, tag="record"):
     healed: bool = False
     confidence: dict[str, float] = {}  # of each field that was relocated
     entities: tuple[tuple[str, str], ...] = ()  # the kind and value of each that it names
+    round: int = 0
 
 
 class Extraction(Event, frozen=True, kw_only=True, tag="extraction"):
@@ -77,6 +80,7 @@ class Extraction(Event, frozen=True, kw_only=True, tag="extraction"):
     repairs: dict[str, str] = {}
     lost: tuple[str, ...] = ()  # fields that stopped matching and were not found again
     lesson: str | None = None  # where memory supplied the rule or its fingerprints
+    round: int = 0
 
 
 class Digest(Event, frozen=True, kw_only=True, tag="digest"):
@@ -93,6 +97,7 @@ class Digest(Event, frozen=True, kw_only=True, tag="digest"):
     tokens_after: int  # of this part
     part: int = 0
     parts: int = 1
+    round: int = 0
 
 
 class Removal(Event, frozen=True, kw_only=True, tag="removal"):

@@ -108,6 +108,7 @@ class Capture(Event, frozen=True, kw_only=True):
     rulebook: str | None = None  # as in the crawl's options when it was captured
     no_digests: bool = False  # likewise
     lessons: tuple[str, ...] = ()  # those behind any choice for it that was not the default
+    round: int = 0  # of the crawl. Of two events with one id, that of the later round counts.
 
 
 class Page(Capture, frozen=True, kw_only=True, tag="page"):
@@ -143,3 +144,4 @@ class Failure(Event, frozen=True, kw_only=True, tag="failure"):
     use: Use | None = None
     curable: bool = False  # a later run may succeed; false for what is broken on the site itself
     derivation: str | None = None  # set where deriving failed, and not fetching
+    round: int = 0  # where deriving failed: that of the capture
