@@ -95,7 +95,7 @@ def _publish(crawl: Crawl, entry: Entry) -> None:
     fields |= {"id": event_id(crawl.id, "capture", entry.key), "crawl_id": crawl.id, "at": entry.served_at}
     fields |= {"url": entry.url, "referrer": entry.referrer, "depth": entry.depth, "tier": entry.tier}
     fields |= {"rulebook": crawl.options.rulebook, "no_digests": crawl.options.no_digests}
-    fields |= {"lessons": entry.lessons}
+    fields |= {"lessons": entry.lessons, "round": 0 if crawl.is_reused(entry) else crawl.record.round}
     if captured.is_page:
         drawn = {name: getattr(captured, name) for name in _OF_PAGES}
         crawl.journal.events.append(Page(**fields, **drawn))

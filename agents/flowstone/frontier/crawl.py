@@ -80,7 +80,10 @@ class Crawl:
 
     def is_free(self, entry: Entry) -> bool:
         """Whether it takes no request: its body is held, or the crawl had it before it was continued."""
-        return bool(entry.served) or (self.options.previous == self.id and entry.url in self.earlier)
+        return bool(entry.served) or self.is_reused(entry)
+
+    def is_reused(self, entry: Entry) -> bool:
+        return self.options.previous == self.id and entry.url in self.earlier
 
     def is_private(self, seed: int) -> bool:
         return self.record.urls[seed] in self._private and not self.options.public_only

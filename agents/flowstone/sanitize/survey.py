@@ -17,6 +17,8 @@ class Survey:
     title: str = ""
     refs: tuple[Ref, ...] = ()  # distinct, in document order
     unparsable: int = 0  # hrefs that were skipped
+    fingerprint: str = ""  # of a rendered page
+    passages: tuple[int, ...] = ()
 
 
 def is_page(media_type: str) -> bool:

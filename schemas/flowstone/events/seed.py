@@ -39,6 +39,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     no_sitemaps: bool = False
     public_only: bool = False  # refuses private addresses, even on workers that allow them
     session: SessionName | None = None
+    credentials: SessionName | None = None  # Set by Flowstone: where the secrets of the seed's URLs are kept.
     render: RenderMode = "auto"
     max_file_bytes: Positive = 2 * 1024**3
 

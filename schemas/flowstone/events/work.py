@@ -9,6 +9,8 @@ from flowstone.events.facts import Asset, Headers, Page, Tier, Use
 from flowstone.events.seed import Options
 
 Purpose = Literal["page", "frame", "style", "asset", "robots", "sitemap"]
+# Who asks that a link be left: the link itself, or the page for all its links.
+Nofollow = Literal["", "link", "page"]
 
 
 class Ref(msgspec.Struct, frozen=True, array_like=True):
@@ -17,6 +19,7 @@ class Ref(msgspec.Struct, frozen=True, array_like=True):
     url: str
     use: Use | Literal["sitemap"]
     followed: bool = False  # a rule's `follow` chose it
+    nofollow: Nofollow = ""
 
 
 class Hint(msgspec.Struct, frozen=True):
@@ -42,6 +45,7 @@ class Fetch(Event, frozen=True, kw_only=True, tag="fetch"):
     tier: Tier = "http"
     earlier: "Captured | None" = None  # from the last snapshot
     lane: str | None = None  # the id of an earlier fetch, behind which this one waits for its turn
+    watched: bool = False  # an earlier lease went unanswered, so the worker renews this one before it starts
 
     @property
     def is_reuse(self) -> bool:
@@ -67,6 +71,10 @@ class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", t
     guided: bool = False  # its links are only those that a rule follows
     static: bool = False  # see facts.Page
     unrendered: str | None = None  # likewise
+    # See sanitize/fingerprints.py.
+    fingerprint: str = ""  # of the page as served
+    rendered_fingerprint: str = ""
+    passages: tuple[int, ...] = ()  # only of a page that links to others of its series
     loaded: "dict[str, Captured]" = {}  # by URL: files of the page that the browser had already
 
 
