@@ -3,19 +3,22 @@
 from collections import Counter
 from typing import Literal, NamedTuple
 
-Kind = Literal["dangling", "outside", "script", "unreadable", "missed", "broken", "left_out", "external"]
+Kind = Literal[
+    "dangling", "outside", "script", "unreadable", "layout", "missed", "broken", "left_out", "external"
+]
 
 HEADINGS: dict[Kind, str] = {
     "dangling": "Dangling links",
     "outside": "Outside requests",
     "script": "Scripts",
     "unreadable": "Not audited",
+    "layout": "Hangs Kiwix JS",
     "missed": "We missed it",
     "broken": "Broken on the site",
     "left_out": "Left out on purpose",
     "external": "Links to other sites",
 }
-FAULTS: tuple[Kind, ...] = ("dangling", "outside", "script", "unreadable", "missed")
+FAULTS: tuple[Kind, ...] = ("dangling", "outside", "script", "unreadable", "layout", "missed")
 
 MOST_LISTED = 1000
 MOST_REMEMBERED = 200_000
