@@ -3,10 +3,10 @@
 from turbohtml import Document, Element, Node, Text
 
 from flowstone.events.seed import RenderMode
+from flowstone.render.blank import APP_ROOTS, blankness
 
 FEWEST_CHARACTERS = 40  # "Loading…" and "Please enable JavaScript" fit below this
 
-_APP_ROOTS = "#root, #app, #__next, #__nuxt, #___gatsby, #svelte, app-root, [data-reactroot], [ng-app]"
 _UNSEEN = frozenset({"head", "script", "style", "noscript", "template", "svg"})
 _CONTENT = "img, video, audio, iframe, frame, object, embed, a[href]"
 
@@ -15,13 +15,19 @@ def needs_browser(mode: RenderMode, document: Document) -> bool:
     return mode == "always" or (mode == "auto" and is_shell(document))
 
 
+def never_rendered(mode: RenderMode, document: Document) -> str | None:
+    """The reason for `Captured.unrendered`, where the user's choice leaves a page blank."""
+    is_lost = mode == "never" and is_shell(document) and blankness(document)
+    return "it is blank without its scripts, and --render is never" if is_lost else None
+
+
 def is_shell(document: Document) -> bool:
     """It runs a script, and has an empty app root or next to nothing to read, see or follow."""
     if not any(map(_runs, document.select("script"))):
         return False
     if not _has_text(document) and sum(map(_is_seen, document.select(_CONTENT))) < 2:
         return True
-    return any(not _has_text(root) and not root.select_one(_CONTENT) for root in document.select(_APP_ROOTS))
+    return any(not _has_text(root) and not root.select_one(_CONTENT) for root in document.select(APP_ROOTS))
 
 
 def _runs(script: Element) -> bool:
