@@ -14,7 +14,7 @@ def proxy(
     upstream: Annotated[
         str | None,
         typer.Option(
-            metavar="URL", help="Where every request goes. Default: Anthropic or OpenAI, by its API."
+            metavar="URL", help="Where every request goes. Default: Anthropic or OpenAI, by its key."
         ),
     ] = None,
     user_text: Annotated[

@@ -12,6 +12,7 @@ from flowstone.proxy import wire
 from flowstone.proxy.chat import Chat
 from flowstone.proxy.dialect import Dialect
 from flowstone.proxy.messages import Messages
+from flowstone.proxy.providers import Unroutable, provider_for
 from flowstone.proxy.relay import Relay, refusal
 from flowstone.proxy.responses import Responses
 from flowstone.proxy.rewrite import Plan, Rewriter
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 class Proxy:
-    """With no `upstream`, each request goes to the provider whose API it speaks."""
+    """With no `upstream`, each request goes to the provider that issued its key."""
 
     def __init__(self, rewriter: Rewriter, upstream: str | None) -> None:
         self._rewriter, self._upstream = rewriter, upstream
@@ -67,7 +68,7 @@ class Proxy:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         route = next((route for route in _ROUTES if request.path.endswith(route)), "")
-        if "/threads/" in request.path:  # OpenAI has a /messages too
+        if "/threads/" in request.path or "/completions/" in request.path:  # OpenAI has a /messages too
             route = ""
         is_anthropic = "anthropic-version" in request.headers or route.startswith("/messages")
         if _is_from_a_page(request):
@@ -78,9 +79,13 @@ class Proxy:
             return web.json_response(await asyncio.to_thread(self.savings.totals))
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return refusal(426, "carries no WebSockets. Use HTTP.", is_anthropic)
+        try:
+            upstream = self._upstream or provider_for(request.headers, request.query, is_anthropic)
+        except Unroutable as doubt:
+            log.warning("Refused a request: %s", doubt)
+            return refusal(403, str(doubt), is_anthropic)
         if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        upstream = self._upstream or (wire.ANTHROPIC if is_anthropic else wire.OPENAI)
         url = wire.target(upstream, request.rel_url.raw_path_qs, route)
         relay = Relay(self._session, request, url, is_anthropic)
         body = bytearray()
