@@ -20,7 +20,7 @@ _LONE_HEAD = 1 + 2 * 8
 
 
 class Place(NamedTuple):
-    cluster: int
+    cluster: int  # counted as clusters are begun, which is not the order in which they fill up
     blob: int
 
 
@@ -32,10 +32,15 @@ class _Filling:
 
 
 class Clusters:
-    """`offsets` says where each cluster starts, once `flush` has returned."""
+    """Once `flush` has returned, `offsets` says where each cluster starts, and `final` gives its number.
+
+    Those numbers follow the file's order, because Kiwix JS takes the next offset for a cluster's end.
+    """
 
     def __init__(self, file: BinaryIO, level: int, threads: int) -> None:
         self.offsets: list[int] = []
+        self._numbers: dict[int, int] = {}
+        self._begun = itertools.count()
         self._file = file
         self._level = level
         self._threads = threads
@@ -66,6 +71,9 @@ class Clusters:
             self._seal(compress)
         self._drain(0)
 
+    def final(self, place: Place) -> tuple[int, int]:
+        return self._numbers[place.cluster], place.blob
+
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
@@ -73,8 +81,7 @@ class Clusters:
         if compress in self._filling and self._filling[compress].size + len(body) > CLUSTER_BYTES:
             self._seal(compress)
         if compress not in self._filling:
-            self._filling[compress] = _Filling(len(self.offsets))
-            self.offsets.append(0)
+            self._filling[compress] = _Filling(next(self._begun))
         cluster = self._filling[compress]
         cluster.blobs.append(body)
         cluster.size += len(body) + 4
@@ -89,8 +96,12 @@ class Clusters:
     def _drain(self, keep: int) -> None:
         while len(self._sealed) > keep:
             number, encoded = self._sealed.popleft()
-            self.offsets[number] = self._file.tell()
+            self._enter(number, self._file.tell())
             self._file.write(encoded.result())
+
+    def _enter(self, number: int, offset: int) -> None:
+        self._numbers[number] = len(self.offsets)
+        self.offsets.append(offset)
 
     def _stream(self, chunks: Iterable[bytes]) -> tuple[Place, bytes]:
         # Otherwise the order in the file would depend on how many clusters the pool may keep.
@@ -110,8 +121,8 @@ class Clusters:
             head = bytes([STORED | EXTENDED]) + numbers("Q", [16, 16 + size])
         else:
             head = bytes([STORED]) + numbers("I", [8, 8 + size])
-        place = self._places[digest, False] = Place(len(self.offsets), 0)
-        self.offsets.append(file.seek(start + _LONE_HEAD - len(head)))
+        place = self._places[digest, False] = Place(next(self._begun), 0)
+        self._enter(place.cluster, file.seek(start + _LONE_HEAD - len(head)))
         file.write(head)
         file.seek(start + _LONE_HEAD + size)
         return place, digest

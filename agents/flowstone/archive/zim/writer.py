@@ -133,7 +133,7 @@ class Writer:
             if isinstance(target, str):
                 record = layout.REDIRECT.pack(media_type, 0, namespace.encode(), 0, index[CONTENT, target])
             else:
-                record = layout.ITEM.pack(media_type, 0, namespace.encode(), 0, *target)
+                record = layout.ITEM.pack(media_type, 0, namespace.encode(), 0, *self._clusters.final(target))
             record += f"{path}\0{title}\0".encode()
             self._content.update(record)
             offsets.append(position)
