@@ -148,3 +148,39 @@ def test_the_viewer_and_the_format_need_only_zstandard():
         "print(*sorted({m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names))"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"flowstone", b"zstandard"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_cluster_offsets_ascend_whatever_the_mix_and_the_threads(tmp_path, seed):
+    rng = random.Random(seed)
+    kinds, sizes = ["text/html", "image/png"], [10, 900, 9000, 19_000, 50_000]
+    files = {f"{n:02}": (rng.choice(kinds), rng.randbytes(rng.choice(sizes))) for n in range(60)}
+    assert len({write(tmp_path / "a.zim", files, threads=threads).sha256 for threads in (1, 2, 16)}) == 1
+    data = (tmp_path / "a.zim").read_bytes()
+    with Reader(tmp_path / "a.zim") as reader:
+        offsets = struct.unpack_from(f"<{reader.header.clusters}Q", data, reader.header.clusters_at)
+    assert len(offsets) > 10 and list(offsets) == sorted(set(offsets))
+    theirs = libzim.reader.Archive(tmp_path / "a.zim")
+    assert all(bytes(theirs.get_entry_by_path(n).get_item().content) == files[n][1] for n in files)
+
+
+def cut_up(path, size):
+    subprocess.run(["split", "-b", str(size), path, path], check=True)
+    path.unlink()
+
+
+@pytest.mark.parametrize("name", ["a.zimaa", "a.zimac", "a.zim"])
+def test_a_split_archive_is_read_by_any_of_its_names(tmp_path, name):
+    write(tmp_path / "a.zim")
+    cut_up(tmp_path / "a.zim", 1001)
+    with Reader(tmp_path / name) as reader:
+        reader.verify()
+        assert all(reader.blob(reader.get(path)).read() == body for path, (_, body) in FILES.items())
+
+
+@pytest.mark.parametrize("missing", ["a.zimaa", "a.zimab", "a.zimac"])
+def test_a_missing_part_is_named(tmp_path, missing):
+    cut_up(tmp_path / "a.zim", write(tmp_path / "a.zim").bytes // 3 + 1)
+    (tmp_path / missing).unlink()
+    with pytest.raises(ZimError, match=missing):
+        Reader(min(tmp_path.iterdir()))

@@ -1,4 +1,7 @@
 import gzip
+import io
+import random
+import subprocess
 import zipfile
 
 import pytest
@@ -133,3 +136,51 @@ def test_our_archive_comes_back_with_its_seed_and_links_between_hosts(bodies, st
     assert again.seeds == (seed,)
     assert again.catalog().find(seed).document.title == "A"
     assert again.catalog().find("http://a.test/b.test/x").document.title == "B"
+
+
+def zipped(members):
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as package:
+        for name, data in members.items():
+            package.writestr(name, data)
+    return out.getvalue()
+
+
+def test_a_wacz_of_waczs_is_one_crawl(recorded, bodies, tmp_path):
+    """The revisits of the first need the bodies of the second."""
+    seed = recorded.url + "docs"
+    pages = f'{{"format": "json-pages-1.0"}}\n{{"url": "{seed}", "seed": true}}\n'
+    members = {
+        "crawl-0.wacz": zipped({"archive/rec.warc.gz": recorded.again.read_bytes()}),
+        "crawl-1.wacz": zipped(
+            {"archive/rec.warc.gz": recorded.warc.read_bytes(), "pages/pages.jsonl": pages}
+        ),
+        "datapackage.json": '{"profile": "multi-wacz-package", "resources": []}',
+    }
+    (path := tmp_path / "all.wacz").write_bytes(zipped(members))
+    imported = read_crawl(path, bodies, 1)
+    assert by_url(imported, Page).keys() == by_url(read_crawl(recorded.warc, bodies, 1), Page).keys()
+    assert (imported.events[0].urls, imported.notes) == ((seed,), [])
+    path.write_bytes(zipped(members | {"crawl-0.wacz": members["crawl-0.wacz"][:-30]}))
+    with pytest.raises(InputError, match=r"crawl-0\.wacz in .* truncated"):
+        read_crawl(path, bodies, 1)
+
+
+def test_waczs_nested_without_end_are_refused(bodies, tmp_path):
+    data = b""
+    for _ in range(9):
+        data = zipped({"a.wacz": data})
+    (tmp_path / "a.wacz").write_bytes(data)
+    with pytest.raises(InputError, match="nested in more than 2"):
+        read_crawl(tmp_path / "a.wacz", bodies, 1)
+
+
+def test_an_archive_cut_up_by_zimsplit_imports_as_the_whole_one(bodies, tmp_path):
+    with Creator(whole := tmp_path / "a.zim").config_clustersize(1000) as creator:
+        for number in range(20):
+            creator.add_item(Entry(f"p{number}", f"<p>{random.Random(number).randbytes(900).hex()}"))
+        creator.set_mainpath("p0")
+    expected = read_crawl(whole, bodies, 1)
+    subprocess.run(["zimsplit", "--size=8000", "--force", whole], check=True, capture_output=True)
+    whole.unlink()
+    assert (tmp_path / "a.zimac").exists()
+    assert read_crawl(tmp_path / "a.zimaa", bodies, 1) == expected

@@ -2,22 +2,22 @@
 
 import hashlib
 import io
-import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import msgspec
 
 from flowstone.archive.zim.layout import MAGIC
+from flowstone.archive.zim.split import files_of, open_joined
 from flowstone.events.base import Event, event_id
 from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted
 from flowstone.events.work import Start
+from flowstone.exchange.from_wacz import read_wacz
 from flowstone.exchange.from_warc import WarcImport
 from flowstone.exchange.from_zim import read_zim
-from flowstone.exchange.harvest import OPTIONS, Harvest, web_url
+from flowstone.exchange.harvest import OPTIONS, Harvest
 from flowstone.extract.pinning import pinned
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
@@ -29,10 +29,6 @@ class Imported(NamedTuple):
     notes: list[str]  # on what was left out
 
 
-class _Manifest(msgspec.Struct, rename="camel"):
-    main_page_url: str | None = None
-
-
 def read_crawl(
     path: Path, bodies: BodyStore, now: float, rules: Sequence[dict[str, Any]] = (), no_index: bool = False
 ) -> Imported:
@@ -41,9 +37,9 @@ def read_crawl(
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a file.")
     try:
-        file = path.open("rb")
+        file = open_joined(parts) if (parts := files_of(path)) != [path] else path.open("rb")
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
     with file:
         _read(file, path, harvest)
         file.seek(0)
@@ -69,26 +65,9 @@ def _read(file: io.BufferedReader, path: Path, harvest: Harvest) -> None:
         return
     warcs = WarcImport(harvest)
     if head.startswith(b"PK"):
-        _read_wacz(file, path, warcs, harvest)
+        read_wacz(file, str(path), warcs, harvest)
     elif head.startswith((b"WARC", b"\x1f\x8b")):
         warcs.read(file, str(path))
     else:
         raise InputError(f"{path} is not a WARC, WACZ or ZIM file.")
     warcs.finish()
-
-
-def _read_wacz(file: io.BufferedReader, path: Path, warcs: WarcImport, harvest: Harvest) -> None:
-    try:
-        with zipfile.ZipFile(file) as package:
-            names = sorted(name for name in package.namelist() if name.endswith((".warc", ".warc.gz")))
-            if not names:
-                raise InputError(f"{path} is a ZIP file with no WARC in it, so it is not a WACZ.")
-            for name in names:
-                with package.open(name) as member:
-                    warcs.read(cast(io.BufferedIOBase, member), f"{name} in {path}")
-            if not harvest.seeds and "datapackage.json" in package.namelist():
-                main = msgspec.json.decode(package.read("datapackage.json"), type=_Manifest).main_page_url
-                harvest.seeds += filter(None, [web_url(main or "")])
-    # zipfile raises RuntimeError for a password, and for a compression that it lacks.
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, msgspec.DecodeError) as error:
-        raise InputError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None

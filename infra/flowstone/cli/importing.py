@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 def import_file(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .warc, .warc.gz, .wacz or .zim file.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A .warc, .warc.gz, .wacz, .zim or .zimaa file.")
+    ],
     rules: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE_OR_FOLDER", help="Extract rows by these rule files. Repeats."),

@@ -5,6 +5,7 @@ Whatever is wrong with the file raises ZimError: on opening if that shows it, ot
 
 import bisect
 import hashlib
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -133,6 +134,11 @@ class Reader:
         if md5.digest() != self.source.peek(end, layout.CHECKSUM_BYTES):
             raise self.source.corrupt("its checksum does not match")
 
+    def has_ordered_clusters(self) -> bool:
+        """The format does not ask for it, but Kiwix JS does."""
+        offsets = (self.source.number("Q", self.header.clusters_at, n) for n in range(self.header.clusters))
+        return all(first < second for first, second in itertools.pairwise(offsets))
+
     def _first_from(self, namespace: str, path: str) -> int:
         numbers = range(self.header.entries)
         return bisect.bisect_left(numbers, (namespace, path), key=lambda n: self.entry(n)[:2])
@@ -161,16 +167,13 @@ class Reader:
         if int.from_bytes(data[:4], "little") != layout.MAGIC:
             raise ZimError(f"{source.path} is not a ZIM archive.")
         if len(data) < layout.HEADER.size:
-            raise ZimError(f"{source.path} is truncated: it ends within its header.")
+            raise source.truncated("it ends within its header")
         header = layout.Header(*layout.HEADER.unpack(data))
         if header.major not in (5, 6):
             raise ZimError(f"{source.path} has ZIM format {header.major}: only 5 and 6 can be read.")
         whole = header.checksum_at + layout.CHECKSUM_BYTES
         if whole > source.size:
-            raise ZimError(
-                f"{source.path} is truncated: it has {source.size:,} of {whole:,} bytes. "
-                "Copy or download it again."
-            )
+            raise source.truncated(f"it has {source.size:,} of {whole:,} bytes")
         if max(header.paths_at + 8 * header.entries, header.clusters_at + 8 * header.clusters) > whole:
             raise source.corrupt("its header points past its end")
         return header

@@ -2,7 +2,6 @@
 
 import io
 import lzma
-import stat
 import struct
 import threading
 from collections import OrderedDict
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 import zstandard
 
-from flowstone.archive.zim import embedded
+from flowstone.archive.zim import embedded, split
 from flowstone.archive.zim.layout import EXTENDED, STORED, XZ, ZSTD
 from flowstone.events.errors import InputError
 
@@ -46,15 +45,15 @@ class Source:
     """Positions count from `offset`, where the archive starts. A packed executable names its own."""
 
     def __init__(self, path: Path, offset: int = 0) -> None:
-        self.path = path
         try:
-            status = path.stat()
-            if not stat.S_ISREG(status.st_mode):
+            self.files = split.files_of(path)
+            self.path = path = self.files[0]
+            if path.exists() and not path.is_file():
                 raise ZimError(f"{path} is not a file.")
-            self._file = path.open("rb", buffering=0)
+            self._file = split.open_joined(self.files)
         except OSError as error:
-            raise ZimError(f"Cannot read {path}: {error.strerror}.") from None
-        self.offset, self.size = offset, max(status.st_size - offset, 0)
+            raise ZimError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
+        self.offset, self.size = offset, max(self._file.seek(0, 2) - offset, 0)
         if not offset and embedded.system_of(self._file):
             if not (place := embedded.locate(self._file)):
                 self._file.close()
@@ -74,6 +73,17 @@ class Source:
 
     def corrupt(self, cause: str) -> ZimError:
         return ZimError(f"{self.path} is corrupt: {cause}. Copy, download or pack it again.")
+
+    def truncated(self, shortfall: str) -> ZimError:
+        if split.is_part(self.path):
+            lacking = next(
+                (each for each in split.part_names(self.path) if each not in self.files), self.path
+            )
+            return ZimError(
+                f"{self.path} starts a split archive, and {lacking.name} is missing or a part is cut short: "
+                f"{shortfall}. Put all its parts in one folder."
+            )
+        return ZimError(f"{self.path} is truncated: {shortfall}. Copy or download it again.")
 
     def peek(self, position: int, most: int) -> bytes:
         """At least one byte."""
