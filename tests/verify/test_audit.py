@@ -1,5 +1,7 @@
 import base64
+import hashlib
 import json
+import struct
 from urllib.parse import quote
 
 import pytest
@@ -199,3 +201,24 @@ def test_exit_status_tells_clean_from_faulty_from_damaged(tmp_path):
     forged = by_hand(tmp_path / "forged.zim", {}, b'{"version":1,"seeds":["file:///x"]}')
     assert "crawl record" in flowstone.run("verify", forged, status=2).stderr
     assert not flowstone.home.exists()
+
+
+def test_clusters_out_of_order_are_a_fault_with_a_cure_and_the_archive_is_still_read(tmp_path):
+    """As earlier versions wrote them: the first cluster's number and place swapped with the second's."""
+    path = by_hand(tmp_path / "a.zim", {})
+    data = bytearray(path.read_bytes())
+    with Reader(path) as reader:
+        header, entries = reader.header, list(reader)
+    offsets = struct.unpack_from("<2Q", data, header.clusters_at)
+    assert offsets[0] < offsets[1] and not findings(path)
+    struct.pack_into("<2Q", data, header.clusters_at, *reversed(offsets))
+    for entry, at in zip(
+        entries, struct.unpack_from(f"<{len(entries)}Q", data, header.paths_at), strict=True
+    ):
+        if entry.target is None:
+            struct.pack_into("<I", data, at + 8, 1 - entry.cluster)
+    path.write_bytes(data[:-16] + hashlib.md5(data[:-16]).digest())
+    with Reader(path) as reader:
+        assert reader.blob(reader.get("d/i.html")).read() == b"<p>Hi"
+        found = audit(reader).findings
+    assert found.faults == 1 and "flowstone pack" in found.listed["layout"][0].reason

@@ -25,6 +25,7 @@ LARGEST_SHEET = 32 << 20
 _ORIGIN = "http://archive.invalid"
 _ROOT = f"{_ORIGIN}/~archive/"
 _CACHED = 1 << 16
+_REWRITE = "write it again with `flowstone pack CRAWL`, or with `flowstone import OLD.zim -o NEW.zim`"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ def audit(reader: Reader) -> Audit:
     reader.verify()
     crawl = read_record(reader)
     auditor = _Auditor(reader, crawl)
+    if not reader.has_ordered_clusters():
+        auditor.findings.add("layout", Finding("Its clusters are out of order", "", _REWRITE))
     pages = 0
     for entry in _documents(reader):
         pages += entry.media_type.startswith(("text/html", "application/xhtml"))
