@@ -28,6 +28,7 @@ from flowstone.events.errors import FlowstoneError
 MEDIA_TYPE = "application/octet-stream+xapian"
 FULL_TEXT, TITLES = "fulltext/xapian", "title/xapian"
 NOT_INSTALLED = "it needs an extra: pip install 'flowstone[search]'"
+ALL_NOINDEX = "every page is marked noindex. To index them all the same, use --no-robots-tags."
 
 _COMMAND = (sys.executable, "-P", str(Path(__file__).with_name("indexer.py")))
 _PAGES_HELD = "2000"  # by Xapian, before it writes their terms to disk
@@ -63,6 +64,10 @@ class Index:
         if self._child:
             lead = title.encode()[:_TITLE_BYTES].decode(errors="ignore")
             self._send([path, lead, fold(title), *page_words(page, media_type)])
+
+    def forgo(self, problem: str) -> None:
+        if self._child:
+            self._give_up(problem)
 
     def write(self, writer: Writer) -> bool:
         """Waits for the indexes and adds them. True if there is one for the full text."""

@@ -30,7 +30,12 @@ class Imported(NamedTuple):
 
 
 def read_crawl(
-    path: Path, bodies: BodyStore, now: float, rules: Sequence[dict[str, Any]] = (), no_index: bool = False
+    path: Path,
+    bodies: BodyStore,
+    now: float,
+    rules: Sequence[dict[str, Any]] = (),
+    no_index: bool = False,
+    no_robots_tags: bool = False,
 ) -> Imported:
     """The same bytes with the same choices give the same ids, so importing them again doubles nothing."""
     harvest = Harvest(bodies)
@@ -47,10 +52,11 @@ def read_crawl(
     urls = harvest.start_urls()
     if not urls:
         raise InputError(" ".join([*harvest.notes, f"{path} holds no whole page or file to import."]))
-    crawl_id = f"import-{event_id(sha256, list(rules), *([no_index] if no_index else []))[:16]}"
+    choices = [True] * no_index + ["no_robots_tags"] * no_robots_tags
+    crawl_id = f"import-{event_id(sha256, list(rules), *choices)[:16]}"
     while CrawlReader(bodies.storage, crawl_id).events(CrawlDeleted):  # A deleted id stays hidden.
         crawl_id = f"import-{event_id(crawl_id)[:16]}"
-    options = msgspec.structs.replace(OPTIONS, no_index=no_index)
+    options = msgspec.structs.replace(OPTIONS, no_index=no_index, no_robots_tags=no_robots_tags)
     start = Start(id=crawl_id, crawl_id=crawl_id, at=now, site="", urls=urls, options=options)
     start, used = pinned(start, rules, bodies)
     started, *facts = harvest.facts(crawl_id, start.options, now)

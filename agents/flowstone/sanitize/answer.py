@@ -9,6 +9,7 @@ from flowstone.events.base import Event
 from flowstone.events.derived import Document, Links
 from flowstone.events.facts import Page
 from flowstone.sanitize.clean import clean, clean_page, needs_cleaning
+from flowstone.sanitize.directives import directives_of
 
 LINK_BYTES = 400_000  # in one event
 LONGEST_TEXT = 2000
@@ -25,6 +26,7 @@ def as_captured(material: Material) -> Document:
         sha256=capture.sha256,
         bytes=capture.bytes,
         unrendered=capture.unrendered if isinstance(capture, Page) else None,
+        noindex=directives_of(capture.headers, None).noindex,
     )
 
 
@@ -36,6 +38,9 @@ def cleaned(material: Material) -> list[Event]:
             # Packed as it came, so only its type can tell a reader its encoding.
             return [replace(document, media_type=f"{capture.media_type}; charset={capture.charset}")]
         return [document]
+    if isinstance(capture, Page):
+        asked = directives_of(capture.headers, material.document)
+        document = replace(document, noindex=asked.noindex)
     result = (
         clean_page(material.document, capture.url, rendered=material.is_drawn)
         if isinstance(capture, Page)

@@ -25,6 +25,9 @@ def import_file(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the ZIM archive here.")
     ] = None,
     no_index: Annotated[bool, typer.Option("--no-index", help="Give the archive no search index.")] = False,
+    no_robots_tags: Annotated[
+        bool, typer.Option("--no-robots-tags", help="Also index pages that are marked noindex.")
+    ] = False,
     as_json: options.JsonSummary = False,
     broker: options.Broker = None,
     storage: options.Storage = None,
@@ -41,7 +44,7 @@ def import_file(
         raise InputError(f"-o {output} would replace the file that is imported. Choose another name.")
     definitions = [rule.data for rule in load_rules(rules)] if rules else []
     bodies = BodyStore(options.open_storage(storage))
-    crawl_id, events, notes = read_crawl(file, bodies, time.time(), definitions, no_index)
+    crawl_id, events, notes = read_crawl(file, bodies, time.time(), definitions, no_index, no_robots_tags)
     for note in notes:
         say(f"{note} What is whole is imported.")
 

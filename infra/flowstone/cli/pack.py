@@ -1,5 +1,6 @@
 """`flowstone pack`: a stored crawl or a plain folder as a ZIM file or an executable, with no broker."""
 
+import dataclasses
 import tempfile
 from enum import StrEnum
 from pathlib import Path
@@ -35,6 +36,9 @@ def pack(
     level: Annotated[int | None, _flag("N", "The zstd level. Default: 9.", min=1, max=19)] = None,
     threads: Annotated[int | None, _flag("N", "Default: one for each core.", min=1, max=64)] = None,
     no_index: Annotated[bool, typer.Option("--no-index", help="Build no search index.")] = False,
+    no_robots_tags: Annotated[
+        bool, typer.Option("--no-robots-tags", help="Also index pages that are marked noindex.")
+    ] = False,
     skip_type: Annotated[
         list[str] | None, _flag("TYPE", "Leave out media such as video, pdf or 'image/*'. Repeatable.")
     ] = None,
@@ -50,6 +54,8 @@ def pack(
     storage: options.Storage = None,
 ) -> None:
     """Pack a crawl, finished or not, or a folder, as a ZIM file or an executable."""
+    from msgspec.structs import replace
+
     from flowstone.archive.contents import Label
     from flowstone.archive.icon import checked_icon
     from flowstone.archive.metadata import LONGEST_DESCRIPTION, LONGEST_TITLE, checked_languages, checked_text
@@ -74,7 +80,7 @@ def pack(
     found = find_source(source, storage, main, base_url, follow_symlinks)
     if found.read is None and not is_executable:
         raise InputError(f"{source} is a ZIM file already. Add --format executable to make it open itself.")
-    if found.read is None and recipe != Recipe():
+    if found.read is None and (recipe != Recipe() or no_robots_tags):
         raise InputError(
             f"{source} goes in as it is. To change it, `flowstone import` it, then pack that crawl."
         )
@@ -89,7 +95,11 @@ def pack(
             archive, outcome = Path(source), None
             if found.read:
                 archive = Path(scratch, "archive.zim") if is_executable else output
-                outcome = repack(*found.read(Path(scratch).absolute(), threads), archive, recipe)
+                contents, bodies = found.read(Path(scratch).absolute(), threads)
+                if no_robots_tags:
+                    ignoring = replace(contents.options, no_robots_tags=True)
+                    contents = dataclasses.replace(contents, options=ignoring)
+                outcome = repack(contents, bodies, archive, recipe)
             files = executable.build(archive, output, base=base, app=app) if is_executable else [output]
     except OSError as error:
         raise FlowstoneError(f"Cannot write {output}: {error.strerror}.") from None

@@ -11,17 +11,18 @@ from flowstone.storage.files import Storage
 
 MOST_INDEXES = 4
 
-_SOURCES = ("digest", "removal", "crawl_started", "crawl_finished", "crawl_deleted")
-# For each URL, the last crawl that had it or found it gone.
+_SOURCES = ("digest", "document", "removal", "crawl_started", "crawl_finished", "crawl_deleted")
+# For each URL, the last crawl that had it or found it gone. A page that it found to be noindex is left out.
 _CHOSEN = """
     SELECT url, title, content_sha256, crawl_id FROM (
         FROM (
-            SELECT url, title, content_sha256, crawl_id FROM digests
+            SELECT url, title, content_sha256, crawl_id, noindex FROM digests
+            LEFT JOIN (SELECT DISTINCT crawl_id, url, noindex FROM documents WHERE noindex) USING (crawl_id, url)
             UNION ALL BY NAME SELECT url, crawl_id FROM removals
-        ) LEFT JOIN (SELECT crawl_id, started_at FROM crawls) USING (crawl_id)
+        ) LEFT JOIN (SELECT crawl_id, started_at, options FROM crawls) USING (crawl_id)
         WHERE $1 IS NULL OR crawl_id = $1
         QUALIFY row_number() OVER (PARTITION BY url ORDER BY started_at DESC, crawl_id DESC, title) = 1
-    ) WHERE content_sha256 IS NOT NULL
+    ) WHERE content_sha256 IS NOT NULL AND (noindex IS NULL OR (options ->> 'no_robots_tags') = 'true')
 """
 _TEXTS = """
     SELECT url, title, content_sha256, markdown FROM digests
@@ -53,7 +54,10 @@ class Library:
             shelf = self._shelf(crawl_id)
             if not shelf.keys:
                 whose = f"Crawl {crawl_id} has" if crawl_id else "There are"
-                raise InputError(f"{whose} no digests to search yet. `crawl` makes them.")
+                raise InputError(
+                    f"{whose} no digests to search yet. `crawl` makes them. "
+                    "Pages that are marked noindex are not searched, but can be read by their URL."
+                )
             hits = [(shelf.keys[n], score, text) for n, score, text in shelf.index.search(query, limit)]
             return [
                 {"url": key[0], "title": key[1], "crawl_id": shelf.crawls[key]}

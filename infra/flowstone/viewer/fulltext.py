@@ -132,5 +132,7 @@ class _Scan:
             can_go_on = self._unread and self._characters < MOST_CHARACTERS
             cure = "Search again to read further." if can_go_on else _NEEDS_INDEX
             yield f"The search stopped early, after {len(self._pages):,} pages. {cure}"
+        if not len(self._titles):
+            yield "The archive lists no page for search. A page that is marked noindex is left out."
         if self._damaged:
             yield f"Damaged pages that could not be searched: {self._damaged:,}."

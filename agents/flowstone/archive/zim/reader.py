@@ -82,7 +82,8 @@ class Reader:
     def title_listing(self) -> tuple[range, Callable[[int], Entry]]:
         """The places of the pages in order of title, and how to get the entry at a place."""
         listing = self.find(INDEXES, "listing/titleOrdered/v1")
-        if listing and (blob := self.blob(listing)).size:
+        # Other programs leave it empty by oversight. Ours is empty when every page is to stay out of search.
+        if listing and ((blob := self.blob(listing)).size or self._is_ours()):
             return range(0, blob.size - 3, 4), lambda at: self.entry(
                 int.from_bytes(b"".join(blob.chunks(at, at + 4)), "little")
             )
@@ -138,6 +139,9 @@ class Reader:
         """The format does not ask for it, but Kiwix JS does."""
         offsets = (self.source.number("Q", self.header.clusters_at, n) for n in range(self.header.clusters))
         return all(first < second for first, second in itertools.pairwise(offsets))
+
+    def _is_ours(self) -> bool:
+        return (self.metadata("Scraper") or b"").startswith(b"Flowstone")
 
     def _first_from(self, namespace: str, path: str) -> int:
         numbers = range(self.header.entries)
