@@ -12,6 +12,7 @@ from flowstone.fetch.headers import recorded, redirect_target
 from flowstone.fetch.media import SNIFFED_BYTES, charset_of, media_type_of
 from flowstone.render.shell import needs_browser
 from flowstone.render.template import tags_of, template_of
+from flowstone.sanitize import fingerprints
 from flowstone.sanitize.parse import parse_page
 from flowstone.sanitize.survey import is_page, needs_survey, survey, survey_page
 from flowstone.storage.bodies import CHUNK, BodyStore
@@ -48,7 +49,7 @@ def capture(
     if page and fetch.purpose in ("asset", "style"):
         wanted = "a stylesheet" if fetch.purpose == "style" else "a file"
         return Fetched(Failed(reason=f"a web page came instead of {wanted}", retry=False))
-    found, browser, template = None, False, ""
+    found, browser, template, fingerprint = None, False, "", ""
     tags: tuple[str, ...] = ()
     if needs_survey(media_type):
         data = file.read()
@@ -58,7 +59,8 @@ def capture(
             if mode == "auto" and not browser:
                 template = template_of(document, url)
             tags = () if fetch.referrer else tags_of(document)
-            found = survey_page(document, url)
+            found = survey_page(document, url, headers=tuple(headers), options=fetch.options)
+            fingerprint = fingerprints.of_served(data)
         else:
             found = survey(data, url, media_type, charset)
         sha256 = bodies.put(data)
@@ -86,6 +88,8 @@ def capture(
         refs=tuple(found.refs) if found else (),
         template=template,
         tags=tags,
+        fingerprint=fingerprint,
+        passages=found.passages if found else (),
     )
     if fetch.options.rulebook and fetch.purpose == "page":
         from flowstone.extract.guide import guided
@@ -104,9 +108,12 @@ def recapture(bodies: BodyStore, fetch: Fetch, url: str) -> Fetched:
     body, headers = bodies.get(earlier.sha256), list(earlier.headers)
     if not fetch.is_reuse:  # Its scripts may draw something new, so it takes the way of any other page.
         return capture(bodies, fetch, url, earlier.status, headers, body)
+    if earlier.is_page:
+        earlier = replace(earlier, fingerprint=fingerprints.of_served(body))
     if earlier.rendered_sha256 and not earlier.static:
-        body, headers = bodies.get(earlier.rendered_sha256), [("content-type", "text/html; charset=utf-8")]
+        body = bodies.get(earlier.rendered_sha256)
+        headers = [*headers, ("content-type", "text/html; charset=utf-8")]
     found = capture(bodies, fetch, url, earlier.status, headers, body).outcome
     if isinstance(found, Captured):
-        return Fetched(replace(earlier, refs=found.refs, guided=found.guided))
+        return Fetched(replace(earlier, refs=found.refs, guided=found.guided, passages=found.passages))
     return Fetched(found)

@@ -6,11 +6,16 @@ tag is therefore one the serializer wrote, and a second parse finds no element o
 
 from turbohtml import Doctype, Document, Element, Namespace, Node
 
+from flowstone.events.work import Nofollow
 from flowstone.sanitize import noscript
 from flowstone.sanitize.css import clean_css
 from flowstone.sanitize.elements import ATTRIBUTES, TAGS, clean_element
 from flowstone.sanitize.references import References
 from flowstone.sanitize.routes import Router
+from flowstone.sanitize.slots import Kind
+from flowstone.urls.identity import route_of, without_fragment
+
+MAX_TITLE = 2000  # characters: an unclosed <title> holds the whole page
 
 # "self" matches nothing in a page opened from disk, or through a desktop reader's own scheme.
 _OWN = "'self' data: file: zim:"
@@ -31,17 +36,27 @@ _FORCES_QUIRKS = (
     "missing-quote-before-doctype",
     "invalid-character-sequence-after-doctype",
 )
+_NOFOLLOW = ":is(a, area)[rel*=nofollow i]"
 _MORE_THAN_A_LINK = f"a:is({_having(ATTRIBUTES - {'href'})})"
 
 
-def visit(document: Document, references: References, *, change: bool, rendered: bool = False) -> None:
-    """Records the URLs of the page, and if `change` is set makes it inert."""
+def visit(
+    document: Document,
+    references: References,
+    *,
+    change: bool,
+    rendered: bool = False,
+    nofollow: bool = False,
+) -> None:
+    """Records the URLs of the page, and if `change` is set makes it inert. `nofollow` covers every link."""
     if not references.depth:
         references.router = Router(document, references.url, rendered=rendered)
     references.encoding = document.encoding or references.encoding
     base = next((b for b in document.select("base[href]") if not b.closest("template,svg")), None)
     if base:
         references.set_base(base.attr("href") or "")
+    if nofollow or document.select_one(_NOFOLLOW):
+        references.nofollow = _unfollowed(document, references, nofollow)
     unusual = set(document.select(_MORE_THAN_A_LINK))
     gone = set(noscript.displaced(document))
     doomed = list(gone)
@@ -71,10 +86,31 @@ def visit(document: Document, references: References, *, change: bool, rendered:
             _update(element, before, after)
             if tag in ("style", "iframe"):
                 element.text = css
+    for target in references.targets if references.nofollow else ():
+        if target.kind is Kind.REFRESH:  # A page that has moved also links to where it went.
+            references.nofollow.pop(target.url, None)
     if change:
         for element in doomed:
             element.extract()
         _strip(document, references)
+
+
+def _unfollowed(document: Document, references: References, whole_page: bool) -> dict[str, Nofollow]:
+    """A URL is left only if every link to it says so, and none calls it the next page."""
+    asked: dict[str, set[str]] = {}
+    for element in document.select(":is(a, area, link[rel~=next i])[href]"):
+        href = (element.attr("href") or "").strip()
+        path = without_fragment(href)
+        if url := references.absolute(path) if path else without_fragment(references.url):
+            relations = (element.attr("rel") or "").lower().replace(",", " ").split()
+            word = next((word for word in ("next", "nofollow") if word in relations), "")
+            for each in {url, url + route_of(href)}:
+                asked.setdefault(each, set()).add(word)
+    return {
+        url: "page" if "" in words else "link"
+        for url, words in asked.items()
+        if "next" not in words and (whole_page or "" not in words)
+    }
 
 
 def _set(element: Element, name: str, value: str | None) -> None:
@@ -148,5 +184,5 @@ def _is_garbled(document: Document) -> bool:
 def title_of(document: Document) -> str:
     for title in document.iter_elements("title"):
         if title.namespace is Namespace.HTML and not title.closest("template"):
-            return " ".join(title.text.split())
+            return " ".join(title.text.split())[:MAX_TITLE]
     return ""

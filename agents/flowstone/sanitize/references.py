@@ -11,6 +11,7 @@ import webencodings
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Use
+from flowstone.events.work import Nofollow
 from flowstone.sanitize.routes import Router
 from flowstone.sanitize.slots import Kind, Target, mark, plain
 from flowstone.urls.identity import LONGEST_URL, page_url, resolve, url_key, without_fragment
@@ -53,6 +54,7 @@ class References:
     icons: dict[str, int] = field(default_factory=dict)  # by size in pixels
     encoding: str = "utf-8"  # the page's, in which a browser sends the queries of its URLs
     router: Router | None = None
+    nofollow: dict[str, Nofollow] = field(default_factory=dict)  # the links that are to be left
     spent: _Spent = field(default_factory=_Spent)
 
     def __post_init__(self) -> None:
@@ -64,7 +66,9 @@ class References:
             raise FlowstoneError(
                 f"{self.url} nests srcdoc or data: documents more than {DEEPEST_DOCUMENT} deep."
             )
-        return replace(self, depth=self.depth + 1, sealed=self.sealed or sealed, icons={}, router=None)
+        return replace(
+            self, depth=self.depth + 1, sealed=self.sealed or sealed, icons={}, router=None, nofollow={}
+        )
 
     def set_base(self, href: str) -> None:
         self.base = resolve(href, self.base) or self.base

@@ -1,11 +1,16 @@
 """Finds what a body refers to: exactly the URLs that cleaning it makes slots for."""
 
+import dataclasses
 from dataclasses import dataclass
 
+from msgspec.structs import replace
 from turbohtml import Document
 
-from flowstone.events.work import Ref
-from flowstone.sanitize import page
+from flowstone.events.facts import Headers
+from flowstone.events.seed import Options
+from flowstone.events.work import Captured, Ref
+from flowstone.sanitize import fingerprints, page
+from flowstone.sanitize.directives import directives_of
 from flowstone.sanitize.documents import references_for, rewrite
 from flowstone.sanitize.media import syntax_of
 from flowstone.sanitize.parse import parse_page
@@ -39,12 +44,40 @@ def survey(body: bytes, url: str, media_type: str, charset: str | None) -> Surve
     return _result("", references)
 
 
-def survey_page(document: Document, url: str, *, rendered: bool = False) -> Survey:
+def survey_page(
+    document: Document,
+    url: str,
+    *,
+    rendered: bool = False,
+    headers: Headers = (),
+    options: Options | None = None,
+) -> Survey:
     """Takes a tree from `parse_page`, and leaves it as it is."""
     references = references_for(url)
-    page.visit(document, references, change=False, rendered=rendered)
-    return _result(page.title_of(document), references)
+    nofollow = directives_of(headers, document, options).nofollow
+    page.visit(document, references, change=False, rendered=rendered, nofollow=nofollow)
+    links = (link for link, use in references.uses if use == "page")
+    return dataclasses.replace(
+        _result(page.title_of(document), references),
+        fingerprint=fingerprints.of_rendered(document, url) if rendered else "",
+        passages=fingerprints.passages(document, url, links),
+    )
+
+
+def as_rendered(captured: Captured, found: Survey) -> Captured:
+    """The capture, with what its rendered page says in place of what the served one said."""
+    return replace(
+        captured,
+        title=found.title,
+        refs=found.refs,
+        rendered_fingerprint=found.fingerprint,
+        passages=found.passages,
+    )
 
 
 def _result(title: str, references: References) -> Survey:
-    return Survey(title, tuple(Ref(*pair) for pair in references.uses), references.removed["bad_urls"])
+    refs = (
+        Ref(url, use, nofollow=references.nofollow.get(url, "") if use == "page" else "")
+        for url, use in references.uses
+    )
+    return Survey(title, tuple(refs), references.removed["bad_urls"])
