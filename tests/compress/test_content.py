@@ -40,6 +40,18 @@ def markdown(body, url=URL):
             "<table><tr><th colspan=2>a<tr><td rowspan=2>b<td>c|d<tr><td>e</table>",
             "| a |  |\n| --- | --- |\n| b | c\\|d |\n|  | e |",
         ),
+        (
+            "<table><tr><th colspan=100>all<tr><td>a<td>b</table>",
+            "| all |  |\n| --- | --- |\n| a | b |",
+        ),
+        (
+            "<table><tr><th>a<th>b<tr><td rowspan=30>c" + "<td>d<tr>" * 29 + "<td>d</table>",
+            "| a | b |\n| --- | --- |\n| c | d |" + "\n|  | d |" * 29,
+        ),
+        (
+            "<table><thead><tr><th rowspan=9>a<th>b<tbody><tr><td rowspan=0>c<td>d<tr><td>e</table>",
+            "| a | b |\n| --- | --- |\n| c | d |\n|  | e |",
+        ),
         ("<table><tr><td><h1>Layout</h1><td><p>text</table>", "# Layout\n\ntext"),
         ("<p>shown and long<p hidden>hidden<script>run()</script>", "shown and long"),
     ],

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from typing import NamedTuple
 
+from flowstone.events.errors import FlowstoneError
 from flowstone.sanitize.parse import parse_page
 
 _UNSEEN = "head, script, style, template, rt, rp"
@@ -24,7 +25,10 @@ class PageWords(NamedTuple):
 
 def page_words(page: bytes, media_type: str) -> PageWords:
     essence, _, charset = media_type.partition(";")
-    document = parse_page(page, charset.partition("=")[2] or None, essence)
+    try:
+        document = parse_page(page, charset.partition("=")[2] or None, essence)
+    except FlowstoneError:  # A page past the parser's limits is found by its title, and must not stop a pack.
+        return PageWords("", "", 0)
     keywords = " ".join(str(meta.attr("content") or "") for meta in document.select(_KEYWORDS))
     document.remove(_UNSEEN)
     for menu in document.select(_MENUS):

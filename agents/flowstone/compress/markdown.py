@@ -6,9 +6,12 @@ import re
 
 from turbohtml import Element, Markdown, PlainText, Text
 
+from flowstone.compress.spans import Grid
 from flowstone.urls.identity import resolve
 
-WIDEST_SPAN = 20  # a cell is padded to no more columns or rows, whatever it claims
+# A long base makes every short href long. Past these, a page's further links stay as they were written.
+FREE_GROWTH = 256  # characters, for each link
+MAX_GROWTH = 1 << 18  # beyond that, for a page
 
 _STYLE = Markdown(links=Markdown.Links(autolink=False), tables=Markdown.Tables(cell_blocks="text"))
 _PLAIN = PlainText(layout="strict", bullet="- ")
@@ -27,16 +30,22 @@ _NEEDLESS = (
 def tidy(region: Element, base: str | None) -> Element:
     """Changes `region` into what Markdown can hold."""
     region.tag = "div"
-    _images(region, base)
-    _links(region, base)
-    if tables := region.select("table"):
-        for table in tables:
-            _table(table)
-        for block in region.select("td pre, th pre"):
-            block.tag = "code"
+    targets = _Targets(base)
+    _images(region, targets)
+    _links(region, targets)
+    tidy_tables(region)
     _code(region)
     # Emphasis on part of a signature would come out as HTML tags.
     return region.strip_tags("dt em")
+
+
+def tidy_tables(region: Element) -> None:
+    if tables := region.select("table"):
+        grid = Grid()
+        for table in tables:
+            _table(table, grid)
+        for block in region.select("td pre, th pre"):
+            block.tag = "code"
 
 
 def to_text(region: Element) -> str:
@@ -65,21 +74,33 @@ def _target(href: str, base: str | None) -> str | None:
     return resolve(href, base or href) if base or _SCHEME.match(href) else href
 
 
-def _images(root: Element, base: str | None) -> None:
+class _Targets:
+    def __init__(self, base: str | None) -> None:
+        self._base, self._growth = base, 0
+
+    def of(self, href: str) -> str | None:
+        if target := _target(href, self._base):
+            self._growth += len(target) - len(href) - FREE_GROWTH
+            if self._growth > MAX_GROWTH:
+                self._base = None
+        return target
+
+
+def _images(root: Element, targets: _Targets) -> None:
     """One without a description tells a reader of text nothing."""
     for image in root.select("img"):
         alt = (image.attr("alt") or "").strip()
-        source = _target((image.attr("data-src") or image.attr("src") or "").strip(), base) if alt else None
+        source = targets.of((image.attr("data-src") or image.attr("src") or "").strip()) if alt else None
         image.replace_with(Element("img", {"alt": alt, "src": source}) if source else Text(alt))
 
 
-def _links(root: Element, base: str | None) -> None:
+def _links(root: Element, targets: _Targets) -> None:
     for link in root.select("a[href]"):
         href, words = (link.attr("href") or "").strip() or "#", link.text.strip()
         page, mark, fragment = href.partition("#")
         if (not words or mark) and words in _PERMALINKS and not link.select_one("img"):
             link.replace_with(Text(" " if link.text.isspace() else ""))
-        elif page and (target := _target(page, base)):
+        elif page and (target := targets.of(page)):
             attributes = link.attrs
             attributes["href"] = target + mark + fragment
             if "title" in attributes:
@@ -112,7 +133,7 @@ def _language_in(classes: str) -> str:
     return match[1] if match and match[1] not in _NO_LANGUAGE else ""
 
 
-def _table(table: Element) -> None:
+def _table(table: Element, grid: Grid) -> None:
     """A pipe table holds neither blocks nor spans. One that only lays out a page becomes its blocks."""
     rows = table.select(":scope > tr, :scope > * > tr")
     cells = [row.select(":scope > td, :scope > th") for row in rows]
@@ -120,33 +141,9 @@ def _table(table: Element) -> None:
         table.attr("role") == "presentation"
         or max(map(len, cells), default=0) < 2
         or table.select_one("table, h1, h2, h3" if table.select_one("th") else "table, pre, h1, h2, h3")
+        or (table.select_one("[colspan], [rowspan]") and not grid.unspan(cells))
     ):
         for element in [table, *table.select(":scope > :is(thead, tbody, tfoot)"), *rows]:
             element.tag = "div"
         for cell in itertools.chain.from_iterable(cells):
             cell.tag = "div"
-    elif table.select_one("[colspan], [rowspan]"):
-        _unspan(cells)
-
-
-def _unspan(rows: list[list[Element]]) -> None:
-    """Empty cells take the place of spans, so that every value stays under its own heading."""
-    covered: set[tuple[int, int]] = set()
-    for number, row in enumerate(rows):
-        column = 0
-        for cell in row:
-            while (number, column) in covered:
-                cell.insert_before(Element("td"))
-                column += 1
-            width, height = _span(cell, "colspan"), _span(cell, "rowspan")
-            covered.update(
-                itertools.product(range(number + 1, number + height), range(column, column + width))
-            )
-            if width > 1:
-                cell.insert_after(*(Element("td") for _ in range(width - 1)))
-            column += width
-
-
-def _span(cell: Element, name: str) -> int:
-    value = str(cell.attrs.pop(name, "")).strip()[:5]
-    return min(max(int(value), 1), WIDEST_SPAN) if value.isdecimal() else 1

@@ -5,6 +5,7 @@ from html import escape
 from pathlib import Path
 
 from flowstone.archive.metadata import page_title
+from flowstone.compress.markdown import tidy_tables
 from flowstone.exchange.stored import StoredCrawl
 from flowstone.exchange.tree import Tree, whole_folder
 from flowstone.sanitize.parse import parse_page
@@ -17,7 +18,10 @@ _STYLING = ("text/css", "font/", "application/font", "application/x-font", "appl
 
 def to_markdown(html: bytes) -> str:
     """Takes a sanitized page, in UTF-8, whose links are final."""
-    return parse_page(html, "utf-8").to_markdown()
+    document = parse_page(html, "utf-8")
+    if document.root:
+        tidy_tables(document.root)
+    return document.to_markdown()
 
 
 def write_markdown(crawl: StoredCrawl, target: Path) -> int:

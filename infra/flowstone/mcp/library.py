@@ -17,7 +17,8 @@ _CHOSEN = """
     SELECT url, title, content_sha256, crawl_id FROM (
         FROM (
             SELECT url, title, content_sha256, crawl_id, noindex FROM digests
-            LEFT JOIN (SELECT DISTINCT crawl_id, url, noindex FROM documents WHERE noindex) USING (crawl_id, url)
+            LEFT JOIN (SELECT DISTINCT crawl_id, url, noindex FROM documents WHERE noindex)
+                USING (crawl_id, url)
             UNION ALL BY NAME SELECT url, crawl_id FROM removals
         ) LEFT JOIN (SELECT crawl_id, started_at, options FROM crawls) USING (crawl_id)
         WHERE $1 IS NULL OR crawl_id = $1
