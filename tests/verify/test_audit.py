@@ -5,6 +5,7 @@ import struct
 from urllib.parse import quote
 
 import pytest
+from msgspec.structs import replace
 from tests.support.archives import Captures, zimcheck
 from tests.support.command import Flowstone
 
@@ -112,9 +113,12 @@ def failure(name, reason, curable=False, crawl="c"):
     return Failure(**fields, url=SITE + name, reason=reason, curable=curable)
 
 
-def crawled(folder, page, failures=(), redirects=None, skipped=0, **options):
+def crawled(folder, page, failures=(), redirects=None, skipped=0, facts=None, others=None, **options):
     captures = Captures(folder)
-    captures.add(SITE, page)
+    captures.add(SITE, f"<p>Hi</p>{page}")
+    captures.documents[0] = replace(captures.documents[0], **facts or {})
+    for name, markup in (others or {}).items():
+        captures.add(SITE + name, markup)
     if "empty.png" in page:
         captures.add(SITE + "empty.png", b"", "image/png")
     contents = Contents(
@@ -153,7 +157,11 @@ TRAP = "crawler trap: the page links to over 1000 variants of itself"
         (IMAGE, {"no_assets": True}, "left_out", "--no-assets"),
         (LINK, {"max_pages": 1, "skipped": 1}, "left_out", "--max-pages"),
         (LINK, {"max_depth": 0}, "left_out", "--max-depth"),
-        ("<a href=a?n=2>", {"failures": [failure("a?n=1", TRAP)]}, "left_out", "trap"),
+        ("<a href=a?n=2>", {"failures": [failure("a?n=1", TRAP)]}, "missed", "trap"),
+        (LINK, {"failures": [failure("a", TRAP)]}, "missed", "trap"),
+        ("", {"facts": {"unrendered": "the browser failed"}}, "unrendered", "the browser failed"),
+        (LINK, {"others": {"a": "<div id=app></div><script>go()</script>"}}, "blank", "nothing"),
+        (LINK, {"others": {"a": "<p>Loading…"}}, "blank", "notice"),
         (LINK, {"failures": [failure("a", "skipped: it would end the session")]}, "left_out", "session"),
         (LINK, {"failures": [failure("a", "blocked: HTTP 403 for most pages")]}, "missed", "blocked"),
         (f"<a href={OUT}>", {}, "external", "another site"),
@@ -163,6 +171,17 @@ def test_the_archive_alone_tells_why_a_url_is_absent(tmp_path, page, facts, kind
     found = findings(crawled(tmp_path, page, **facts))
     assert list(found) == [kind]
     assert reason in found[kind][0].reason
+
+
+def test_a_blank_frame_is_no_finding(tmp_path):
+    assert findings(crawled(tmp_path, "<iframe src=a></iframe>", others={"a": "<html></html>"})) == {}
+
+
+def test_a_record_from_before_nofollow_was_obeyed_keeps_its_meaning(tmp_path):
+    scope = {"hosts": ["site.test"], "prefix": "/docs/", "subdomains": False}
+    crawl = json.dumps({"version": 1, "seeds": [SITE], "scopes": [scope]}).encode()
+    path = by_hand(tmp_path / "a.zim", {"d/f.html": f"<a href={SITE}a rel=nofollow>a</a>"}, crawl)
+    assert list(findings(path)) == ["missed"]
 
 
 def test_the_record_depends_on_no_order_time_or_crawl_id(tmp_path):

@@ -11,12 +11,13 @@ from typing import TypeVar
 import msgspec
 
 from flowstone.archive.contents import Catalog, Contents
+from flowstone.urls.identity import url_key
 from flowstone.urls.scope import Scope
 
 NAME = "CrawlRecord"
 VERSION = 1
 LIST_BYTES = 4 << 20
-LARGEST = 8 * LIST_BYTES
+LARGEST = 10 * LIST_BYTES
 MOST_PAGES = 500
 EMPTY = "the site serves it empty"
 LEFT_OUT = "left out"  # opens the reason for a file that is absent on purpose
@@ -45,14 +46,23 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     budgets: tuple[str, ...] = ()  # those in force, if they left any URL unfetched
     unfinished: bool = False  # packed before the crawl ended
     folder: bool = False  # packed from files, with no crawl
+    nofollow: tuple[str, ...] = ()  # the marks of URLs to which every link says nofollow
     gaps: tuple[Gap, ...] = ()
+    unrendered: tuple[tuple[str, str], ...] = ()  # a page's path, and why a browser did not draw it whole
     dropped: tuple[tuple[str, str], ...] = ()  # an embedded file's URL, and an entry that lost it
     redirects: tuple[tuple[str, str], ...] = ()  # the hops that lead to no entry
     pages: tuple[tuple[str, str], ...] = ()  # path and URL: the main page, then others in the order of a hash
     omitted: int = 0  # items that these lists had no room for
 
 
-def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], main: str) -> bytes:
+def mark(url: str) -> str:
+    """Stands for a URL in a list that may be very long."""
+    return hashlib.sha256(url_key(url).encode()).hexdigest()[:10]
+
+
+def record(
+    contents: Contents, catalog: Catalog, dropped: Mapping[str, str], main: str, nofollow: Iterable[str] = ()
+) -> bytes:
     options, omitted = contents.options, 0
 
     def fitted(items: Iterable[T]) -> tuple[T, ...]:
@@ -74,6 +84,8 @@ def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], mai
         ((item.path, item.document.url) for item in catalog.items if item.is_page),
         key=lambda page: (page[0] != main, hashlib.sha256(page[0].encode()).digest()),
     )
+    unfollowed = () if options.no_robots_tags or contents.serve else nofollow
+    unrendered = sorted((item.path, why) for item in catalog.items if (why := item.document.unrendered))
     return msgspec.json.encode(
         Record(
             version=VERSION,
@@ -86,6 +98,8 @@ def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], mai
             budgets=tuple(name for name in budgets if getattr(options, name) is not None),
             unfinished=contents.unfinished,
             folder=contents.serve is not None,
+            nofollow=fitted(sorted(set(map(mark, unfollowed)))),
+            unrendered=fitted((path, reason[:_LONGEST_REASON]) for path, reason in unrendered),
             gaps=fitted(sorted(set(_gaps(contents, catalog)), key=lambda gap: (not gap.curable, gap))),
             dropped=fitted(sorted(dropped.items())),
             redirects=fitted((source, contents.redirects[source]) for source in catalog.dead_redirects),

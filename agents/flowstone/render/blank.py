@@ -28,7 +28,7 @@ _HIDING = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _BACKGROUND = re.compile(r"\b(?:html|body)\s*\{[^{}]{0,2000}?url\(", re.IGNORECASE)
 
 
-def blankness(document: Document) -> Blank | None:
+def blankness(document: Document, rendered: bool = False) -> Blank | None:
     """None for a page with something to read or see. Stops at the first few words."""
     characters, has_chrome, has_notice = 0, False, False
     waiting: list[tuple[Node, bool]] = [(document, False)]
@@ -40,13 +40,11 @@ def blankness(document: Document) -> Blank | None:
             is_notice = bool(_NOTICE.fullmatch(text))
             has_notice |= is_notice
             size = 0 if is_notice else len(text)
-        elif not isinstance(node, Element) or _is_shown(node):
+        elif not isinstance(node, Element) or _is_shown(node, rendered):
             if isinstance(node, Element):
                 in_chrome |= node.tag in _CHROME
                 size = FEWEST_CHARACTERS * _is_picture(node)
             waiting += [(child, in_chrome) for child in reversed(list(node.children))]
-            if isinstance(node, Element) and (shadow := node.shadow_root) is not None:
-                waiting.append((shadow, in_chrome))
         has_chrome |= bool(size) and in_chrome
         characters += 0 if in_chrome else size
         if characters >= FEWEST_CHARACTERS:
@@ -60,8 +58,8 @@ def blankness(document: Document) -> Blank | None:
     return "stuck" if has_notice else "empty"
 
 
-def _is_shown(element: Element) -> bool:
-    if element.tag in _UNSEEN:
+def _is_shown(element: Element, rendered: bool) -> bool:
+    if element.tag in _UNSEEN or (rendered and element.tag == "noscript"):
         return False
     if element.tag == "template":
         return "shadowrootmode" in element.attrs
@@ -75,6 +73,8 @@ def _is_shown(element: Element) -> bool:
 def _is_picture(element: Element) -> bool:
     is_field = element.tag == "input" and element.attr("type") != "hidden"
     if not (element.tag in _MEDIA or element.tag in _SHAPES or is_field or _has_background(element)):
+        return False
+    if {element.attr("width"), element.attr("height")} <= {"0", "1"}:  # a tracker's
         return False
     boxes = [each for each in (element, *element.ancestors) if isinstance(each, Element)]
     names = (each.attr(name) or "" for each in boxes[:-2] for name in ("class", "id", "role"))

@@ -27,7 +27,7 @@ def as_document(found: Audit, pairs: list[Pair], report: Path | None, clean: boo
 def print_findings(file: Path, found: Audit, pairs: list[Pair], report: Path | None) -> None:
     lines = [f"{file}: {counted(found.pages, 'page')}, checksum correct"]
     for kind, heading in HEADINGS.items():
-        if not found.record and kind in ("missed", "broken", "left_out"):
+        if not found.record and kind in ("missed", "unrendered", "blank", "broken", "left_out"):
             continue
         count = found.findings.counts[kind]
         lines.append(f"{heading:<21}{count:>7,}")

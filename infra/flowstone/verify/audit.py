@@ -48,6 +48,7 @@ def audit(reader: Reader) -> Audit:
         pages += entry.media_type.startswith(("text/html", "application/xhtml"))
         auditor.read(entry)
     if crawl:
+        auditor.report_pages(crawl)
         for url, source in crawl.dropped:
             auditor.absent(url, source, embedded=True)
         # What only a sitemap or a seed named.
@@ -73,6 +74,8 @@ class _Auditor:
         self.findings = Findings()
         self._reader = reader
         self._judge = Judge(crawl) if crawl else None
+        self._blank: dict[str, str] = {}  # by path: what the page shows
+        self._framed: set[str] = set()
         self._holds = functools.lru_cache(_CACHED)(lambda path: reader.get(path) is not None)
 
     def read(self, entry: Entry) -> None:
@@ -86,11 +89,21 @@ class _Auditor:
         for kind, text in scan(blob.read(), entry.media_type):
             if kind == "base":
                 base = _join(base, text) or base
+            elif kind == "blank":
+                self._blank[source] = text
             elif kind in ("script", "unreadable"):
                 self.findings.add(kind, Finding(text, source), (text, source))
             elif (found := Found(kind, page_url(text))) not in seen:
                 seen.add(found)
                 self._follow(found, base, source)
+
+    def report_pages(self, crawl: Record) -> None:
+        """Call it when every entry has been read."""
+        for path, reason in crawl.unrendered:
+            self.findings.add("unrendered", Finding(path, "", reason))
+        # A frame is often blank by design.
+        for path in sorted(self._blank.keys() - self._framed - {path for path, _ in crawl.unrendered}):
+            self.findings.add("blank", Finding(path, "", self._blank[path]))
 
     def absent(self, url: str, source: str, embedded: bool) -> None:
         kind, reason = self._judge.why(url, source, embedded) if self._judge else ("external", "")
@@ -105,12 +118,14 @@ class _Auditor:
         elif url.startswith(_ROOT):
             whole = without_fragment(url).removeprefix(_ROOT)
             path = unquote(whole.partition("?")[0])
+            if found.kind == "frame":
+                self._framed.add(path)
             # An empty path opens the main page. Some archives keep a query in an entry's path.
             if path and not self._holds(path) and not self._holds(unquote(whole)):
                 self.findings.add("dangling", Finding(path, source, "no such entry"))
         elif url.startswith(f"{_ORIGIN}/"):
             self.findings.add("dangling", Finding(found.text, source, "leads above the archive's root"))
-        elif found.kind == "load":
+        elif found.kind in ("load", "frame"):
             self.findings.add("outside", Finding(url, source))
         elif url.startswith(("http://", "https://")):
             self.absent(url, source, embedded=False)

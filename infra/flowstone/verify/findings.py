@@ -4,7 +4,17 @@ from collections import Counter
 from typing import Literal, NamedTuple
 
 Kind = Literal[
-    "dangling", "outside", "script", "unreadable", "layout", "missed", "broken", "left_out", "external"
+    "dangling",
+    "outside",
+    "script",
+    "unreadable",
+    "layout",
+    "missed",
+    "unrendered",
+    "blank",
+    "broken",
+    "left_out",
+    "external",
 ]
 
 HEADINGS: dict[Kind, str] = {
@@ -14,11 +24,22 @@ HEADINGS: dict[Kind, str] = {
     "unreadable": "Not audited",
     "layout": "Hangs Kiwix JS",
     "missed": "We missed it",
+    "unrendered": "Not fully rendered",
+    "blank": "Blank pages",
     "broken": "Broken on the site",
     "left_out": "Left out on purpose",
     "external": "Links to other sites",
 }
-FAULTS: tuple[Kind, ...] = ("dangling", "outside", "script", "unreadable", "layout", "missed")
+FAULTS: tuple[Kind, ...] = (
+    "dangling",
+    "outside",
+    "script",
+    "unreadable",
+    "layout",
+    "missed",
+    "unrendered",
+    "blank",
+)
 
 MOST_LISTED = 1000
 MOST_REMEMBERED = 200_000

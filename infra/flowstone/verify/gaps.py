@@ -26,7 +26,7 @@ _SITES_FAULT = re.compile(
     rf"|a web page came instead|does not resolve|certificate|{record.EMPTY}"
 )
 _OUR_RULE = re.compile(
-    rf"{_TRAP}|larger than the limit|URL is longer than|nest more than|private address|never fetched"
+    r"larger than the limit|URL is longer than|nest more than|private address|never fetched"
     rf"|it would end the session|^{record.LEFT_OUT}"
 )
 
@@ -64,6 +64,7 @@ class Judge:
         traps = [gap for gap in crawl.gaps if gap.reason.startswith(_TRAP)]
         self._trap_places = {url_key(gap.url).partition("?")[0]: gap for gap in traps}
         self._trap_pages = {archive_path(gap.referrer): gap for gap in traps if gap.referrer.startswith(_WEB)}
+        self._nofollow = frozenset(crawl.nofollow)
         self._scopes: dict[str, list[Scope]] = defaultdict(list)
         for scope in crawl.scopes:
             for host in scope.hosts:
@@ -95,9 +96,11 @@ class Judge:
             return "left_out", via + "--no-assets"
         if crawl.no_render and route_of(url):
             return "left_out", via + "--render never"
+        if not embedded and record.mark(start) in self._nofollow:
+            return "left_out", "nofollow"
         trap = self._trap_places.get(key.partition("?")[0]) or self._trap_pages.get(source)
         if trap and not embedded:
-            return "left_out", via + trap.reason
+            return "missed", via + trap.reason
         if crawl.unfinished:
             return "missed", via + "the crawl had not finished"
         # The limits on pages and depth never cost a page its files.
@@ -115,7 +118,8 @@ class Judge:
 
 
 def _kind(gap: Gap) -> Kind:
-    if gap.curable:
+    # A trap is our guess, and real pages may lie behind the cut.
+    if gap.curable or gap.reason.startswith(_TRAP):
         return "missed"
     if _OUR_RULE.search(gap.reason):
         return "left_out"

@@ -11,9 +11,11 @@ import tinycss2
 import turbohtml
 import webencodings
 
+from flowstone.render.blank import Blank, blankness
+
 DEEPEST_DOCUMENT = 8
 
-Kind = Literal["link", "load", "base", "script", "unreadable"]
+Kind = Literal["link", "load", "frame", "base", "blank", "script", "unreadable"]
 
 _BLANKS = "".join(map(chr, range(0x21)))
 _BREAKS = dict.fromkeys(b"\t\n\r")
@@ -36,6 +38,7 @@ _SOURCES = {
     "background": {"body", "table", "thead", "tbody", "tfoot", "tr", "td", "th"},
     "manifest": {"html"},
 }
+_FRAMES = ("iframe", "frame", "object", "embed")
 _SVG_LOADERS = {
     "image",
     "use",
@@ -56,10 +59,18 @@ _INSTRUCTION_HREF = re.compile(r"""\bhref\s*+=\s*+(?:"([^"]*)|'([^']*))""")
 _CHARSET = re.compile(r"charset=\"?([\w.:-]+)", re.IGNORECASE)
 _MAY_HOLD_A_URL = re.compile(r"url|src|image|import|\\", re.IGNORECASE)
 _URL_FUNCTIONS = {"url", "src", "image", "image-set", "-webkit-image-set"}
+_BLANKS_SHOW: dict[Blank, str] = {
+    "empty": "it shows nothing",
+    "stuck": "it shows only a notice to wait, or to turn scripts on",
+    "bare": "it shows little but navigation, round a place that scripts were to fill",
+}
 
 
 class Found(NamedTuple):
-    """A link waits for a click, and a load does not. For the last two kinds `text` is a description."""
+    """A link waits for a click, and a load does not. A frame is a load too.
+
+    For the last three kinds `text` is a description.
+    """
 
     kind: Kind
     text: str
@@ -83,6 +94,8 @@ def scan(body: bytes, media_type: str, depth: int = 0) -> Iterator[Found]:
     document = _parse(text, is_xml=essence != "text/html")
     if (base := document.select_one("base[href]")) is not None and not depth:
         yield Found("base", base.attr("href") or "")
+    if essence == "text/html" and not depth and (blank := blankness(document)):
+        yield Found("blank", _BLANKS_SHOW[blank])
     for node in document.descendants if essence != "text/html" else document.iter_elements():
         if isinstance(node, turbohtml.Element):
             yield from _element(node, depth)
@@ -118,7 +131,7 @@ def _element(element: turbohtml.Element, depth: int) -> Iterator[Found]:
         elif name.startswith("on"):
             yield Found("script", f"<{tag} {name}>")
         elif tag in _SOURCES.get(name, ()):
-            yield from _url("load", value, depth)
+            yield from _url("frame" if tag in _FRAMES else "load", value, depth)
         elif name in _STYLED:
             yield from _css(value, depth)
         elif name in ("srcset", "imagesrcset"):
