@@ -2,23 +2,18 @@
 
 import asyncio
 import contextlib
-import os
-import sys
 from collections.abc import AsyncIterator
 
 from playwright import async_api as playwright
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.fetch.guard import Guard, Refusal
-from flowstone.render.chromium import CONFINED
-from flowstone.render.launch import only_through
+from flowstone.render.launch import Launch, only_through
 from flowstone.render.proxy import GuardingProxy
 
 WIDTH, HEIGHT = 1280, 1024
 PAGE_SECONDS = 45
 QUIET_SECONDS = 5
-
-_FLAGS = (*CONFINED, "--disable-gpu", "--disable-lcd-text")
 
 
 class NoPicture(FlowstoneError):
@@ -59,18 +54,12 @@ async def open_camera(executable: str) -> AsyncIterator[Camera]:
     async with contextlib.AsyncExitStack() as stack:
         closed = GuardingProxy(Guard(), "nothing")
         stack.push_async_callback(closed.close)
-        driver = await stack.enter_async_context(playwright.async_playwright())
+        launch = Launch()
+        stack.push_async_callback(launch.end)
         try:
-            browser = await driver.chromium.launch(
-                executable_path=executable,
-                args=_FLAGS,
-                ignore_default_args=["--disable-popup-blocking"],
-                chromium_sandbox=sys.platform == "win32" or os.geteuid() != 0,
-                proxy=only_through(await closed.open()),
-            )
+            browser = await launch.start(executable, await closed.open(), False, ["--disable-lcd-text"])
         except playwright.Error as error:
             raise FlowstoneError(f"Cannot start {executable}: {_first_line(error)}") from None
-        stack.push_async_callback(browser.close)
         yield Camera(browser, stack)
 
 
