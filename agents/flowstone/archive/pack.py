@@ -50,22 +50,29 @@ def pack(
     described = metadata(front.site, contents.captured_at, media_types)
     language = described["Language"].partition(",")[0]
     all_types = [*media_types, _METADATA_TYPE, "image/png", index.MEDIA_TYPE]
+
+    def is_searched(item: Item) -> bool:
+        return item.is_page and (contents.options.no_robots_tags or not item.document.noindex)
+
+    any_searched = any(map(is_searched, catalog.items)) or not any(item.is_page for item in catalog.items)
     with (
         Writer(target, all_types, level=level, threads=threads) as writer,
         index.Index(target.parent, language, wanted=not contents.options.no_index) as search,
     ):
+        if not any_searched:
+            search.forgo(index.ALL_NOINDEX)
         for folder, items in itertools.groupby(catalog.items, lambda item: item.path.rpartition("/")[0]):
             locate = _locator(catalog, folder)
             for item in items:
                 title = page_title(item.document) if item.is_page else ""
                 body = _body(item, bodies, locate, missing)
-                if item.is_page:
+                if is_searched(item):
                     body = [page := b"".join(body)]
                     search.add(item.path, title, item.media_type, page)
-                writer.add(item.path, item.media_type, body, title=title, front=item.is_page)
+                writer.add(item.path, item.media_type, body, title=title, front=is_searched(item))
         if front.page:
             search.add(front.path, front.site.title, "text/html", b"")  # its text is other pages' titles
-            writer.add(front.path, "text/html", [front.page], title=front.site.title, front=True)
+            writer.add(front.path, "text/html", [front.page], title=front.site.title, front=any_searched)
         for alias, path in catalog.aliases().items():
             writer.redirect(alias, path)
         crawl = record.record(contents, catalog, missing, front.path)

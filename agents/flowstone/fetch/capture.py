@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected
 from flowstone.fetch.headers import recorded, redirect_target
 from flowstone.fetch.media import SNIFFED_BYTES, charset_of, media_type_of
-from flowstone.render.shell import needs_browser
+from flowstone.render.shell import needs_browser, never_rendered
 from flowstone.render.template import tags_of, template_of
 from flowstone.sanitize import fingerprints
 from flowstone.sanitize.parse import parse_page
@@ -51,11 +51,13 @@ def capture(
         return Fetched(Failed(reason=f"a web page came instead of {wanted}", retry=False))
     found, browser, template, fingerprint = None, False, "", ""
     tags: tuple[str, ...] = ()
+    unrendered = None
     if needs_survey(media_type):
         data = file.read()
         if page:
             document, mode = parse_page(data, charset, media_type), fetch.options.render
             browser = needs_browser(mode, document) or ("#" in fetch.url and mode != "never")
+            unrendered = never_rendered(mode, document)
             if mode == "auto" and not browser:
                 template = template_of(document, url)
             tags = () if fetch.referrer else tags_of(document)
@@ -88,6 +90,7 @@ def capture(
         refs=tuple(found.refs) if found else (),
         template=template,
         tags=tags,
+        unrendered=unrendered,
         fingerprint=fingerprint,
         passages=found.passages if found else (),
     )

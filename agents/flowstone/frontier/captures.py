@@ -56,6 +56,17 @@ def release(crawl: Crawl, entry: Entry) -> None:
         _publish(crawl, entry)
 
 
+def release_early(crawl: Crawl, entry: Entry) -> None:
+    """Publishes a held page as its crawl ends, and owns up if it was still meant for a browser."""
+    assert entry.served
+    if (
+        entry.sample == "taken"
+        or sampling.choose(crawl, entry, entry.template, entry.bytes).action != "accept"
+    ):
+        entry.served = replace(entry.served, unrendered="the crawl ended before a browser had seen it")
+    release(crawl, entry)
+
+
 def _recognize(crawl: Crawl, site: str, tags: tuple[str, ...], kin: Hint | None) -> None:
     if site not in crawl.record.tags and len(crawl.record.tags) < MOST_TAGGED and not crawl.options.no_memory:
         crawl.record.tags[site] = tags

@@ -227,7 +227,7 @@ class Frontier:
     def _finish(self, crawl: Crawl, now: float, abandoned: bool = False) -> None:
         # Out of time: a page as served is better than none.
         for entry in [e for e in crawl.entries.values() if e.served and e.state == "open" and e.template]:
-            captures.release(crawl, entry)
+            captures.release_early(crawl, entry)
         paces = {name: host.pace for name, host in self._schedule.hosts.items()}
         told = [] if crawl.options.no_memory else lessons.observations(crawl, paces, now)
         self._journal.events += [*told, crawl.progress(now), crawl.summary(now, abandoned, len(told))]

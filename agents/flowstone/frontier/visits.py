@@ -45,7 +45,7 @@ def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
                 _answer(entry, visit)
         case Failed(wall="challenge" | "forbidden") as wall:
             _meet_wall(crawl, entry, visit, wall)
-        case Failed(status=None, retry=False) if entry.wall and entry.tier != "http":
+        case Failed(status=None, retry=False, curable=False) if entry.wall and entry.tier != "http":
             _meet_wall(crawl, entry, visit, entry.wall)  # The browser could not even try.
         case Failed() as failed:
             _fail(crawl, entry, visit, failed)
@@ -57,7 +57,10 @@ def _judge_tier(crawl: Crawl, entry: Entry, visit: Visit) -> bool:
         return False
     outcome = visit.outcome
     failed = (
-        isinstance(outcome, Failed) and outcome.wall != "session" and (outcome.wall or not outcome.status)
+        isinstance(outcome, Failed)
+        and outcome.wall != "session"
+        and not outcome.curable
+        and (outcome.wall or not outcome.status)
     )
     if entry.purpose == "page":
         advice.judge(crawl, entry, "tier", not failed, visit.at)
@@ -88,6 +91,7 @@ def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
     if failed.retry and entry.errors >= tries and crawl.options.retries == Options().retries:
         enough = _cure(crawl, entry, failed, "tries")
         tries = max(tries, min(enough, MOST_TRIES)) if isinstance(enough, int) else tries
+    admission.follow(crawl, entry, failed.refs, visit.at)
     with crawl.changing(entry):
         _answer(entry, visit)
         entry.errors += 1
@@ -98,7 +102,7 @@ def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
         elif entry.spares:
             admission.switch(entry, *entry.spares[0])
         else:
-            entry.curable = failed.retry or failed.wall == "challenge"
+            entry.curable = failed.retry or failed.curable or failed.wall == "challenge"
             crawl.report(entry, failed.reason, visit.at, visit.stage, failed.status)
 
 

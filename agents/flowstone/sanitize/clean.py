@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 
 from turbohtml import Document
 
-from flowstone.events.facts import Headers
 from flowstone.sanitize import noscript, page
-from flowstone.sanitize.directives import directives_of
 from flowstone.sanitize.documents import references_for, rewrite
 from flowstone.sanitize.media import syntax_of
 from flowstone.sanitize.parse import parse_page, xml_text
@@ -50,7 +48,7 @@ def clean(
     return Clean(body, media_type, slots, links=_links(references), removed=dict(references.removed))
 
 
-def clean_page(document: Document, url: str, *, rendered: bool = False, headers: Headers = ()) -> Clean:
+def clean_page(document: Document, url: str, *, rendered: bool = False) -> Clean:
     """Takes a tree from `parse_page`, and uses it up."""
     if rendered:
         noscript.drop_notices(document)
@@ -58,9 +56,8 @@ def clean_page(document: Document, url: str, *, rendered: bool = False, headers:
     title, language = page.title_of(document), _language(document)
     description = _content(document, 'meta[name="description" i]', 'meta[property="og:description"]')
     references.removed.update(reveal(document))
-    nofollow = directives_of(headers, document).nofollow
-    page.visit(document, references, change=True, rendered=rendered, nofollow=nofollow)
-    body, slots = cut(page.write(document), list(references.targets), list(references.nofollow))
+    page.visit(document, references, change=True, rendered=rendered)
+    body, slots = cut(page.write(document), list(references.targets))
     icons = tuple(sorted(references.icons, key=references.icons.__getitem__, reverse=True))
     removed = dict(references.removed)
     return Clean(body, "text/html", slots, title, language, description, icons, _links(references), removed)

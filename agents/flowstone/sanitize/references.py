@@ -19,6 +19,8 @@ from flowstone.urls.identity import LONGEST_URL, page_url, resolve, url_key, wit
 DEEPEST_DOCUMENT = 4
 MOST_URLS = 250_000  # in one body, repeats included
 MOST_URL_BYTES = 64 << 20  # once absolute: a long base makes every short href long
+FREE_GROWTH = 256  # characters that any URL may gain by being made absolute
+MAX_GROWTH = 2 << 20  # beyond that, in one body
 
 _SPACE = "".join(map(chr, range(0x21)))
 _BREAKS = dict.fromkeys(b"\t\n\r")
@@ -35,6 +37,7 @@ _HANDED_OVER = re.compile(r"mailto|tel|sms|callto|sip|geo|s?ftp|ircs?|xmpp|matri
 class _Spent:
     urls: int = 0
     bytes: int = 0
+    added: int = 0
 
 
 @dataclass
@@ -86,14 +89,14 @@ class References:
         """The href of a hyperlink, or None if it has to go."""
         path, sign, fragment = href.partition("#")
         if fragment.startswith(("/", "!")) and (written := self._route(path, fragment)):
-            return self._spend(written)
+            return self._spend(written, href)
         if written := self._links.get(path):
-            return self._spend(written) + sign + fragment
+            return self._spend(written, href) + sign + fragment
         if sign and not path.strip(_SPACE):
             return sign + fragment
         if url := self.absolute(path):
             written = self._links[path] = url if self.sealed else self._slot(Target(url, Kind.LINK), "page")
-            return self._spend(written) + sign + fragment
+            return self._spend(written, href) + sign + fragment
         scheme = _scheme(href)
         return href if _HANDED_OVER.fullmatch(scheme) else self._other(href, scheme, "page")
 
@@ -110,7 +113,7 @@ class References:
             return None
         tail = sign + plain(fragment).replace("\xa0", "%C2%A0") + after
         target = Target(url, kind, len(tail.encode()) if kind is Kind.CANDIDATE else 0)
-        return self._spend(self._slot(target, use)) + tail
+        return self._spend(self._slot(target, use), href) + tail
 
     def _route(self, path: str, fragment: str) -> str | None:
         """The href of a link to a hash route, or None if its fragment is an ordinary anchor after all."""
@@ -129,14 +132,17 @@ class References:
             return section
         return self._slot(Target(target, Kind.LINK), "page") + anchor
 
-    def _spend(self, written: str) -> str:
+    def _spend(self, written: str, href: str) -> str:
         spent = self.spent
         spent.urls += 1
         spent.bytes += len(written)
+        spent.added += len(written) - len(href) - FREE_GROWTH
         if spent.urls > MOST_URLS:
             raise FlowstoneError(f"{self.url} holds more than {MOST_URLS:,} URLs.")
         if spent.bytes > MOST_URL_BYTES:
             raise FlowstoneError(f"{self.url} holds more than {MOST_URL_BYTES >> 20} MiB of URLs.")
+        if spent.added > MAX_GROWTH:
+            raise FlowstoneError(f"{self.url[:200]} repeats a very long address in too many links.")
         return written
 
     def _slot(self, target: Target, use: Use, fetched: str | None = None) -> str:

@@ -38,7 +38,6 @@ class Table(msgspec.Struct, array_like=True):
     targets: Sequence[Target]
     numbers: list[int]  # each slot's target
     lengths: list[int]  # of the text before a slot, of the slot, and so on in turn
-    nofollow: Sequence[str] = ()  # the URLs that the page asks crawlers to leave
 
 
 def mark(number: int, written: str) -> str:
@@ -50,33 +49,22 @@ def plain(href: str) -> str:
     return _SPECIAL.sub(lambda match: f"%{ord(match[0]):02X}", href)
 
 
-def cut(marked: bytes, targets: Sequence[Target], nofollow: Sequence[str] = ()) -> tuple[bytes, bytes | None]:
+def cut(marked: bytes, targets: Sequence[Target]) -> tuple[bytes, bytes | None]:
     """The body without its marks, and the table of where they were."""
     pieces = marked.split(b"\0")
     if len(pieces) == 1:
         return marked, None
     numbers = list(map(int, pieces[1::3]))
     del pieces[1::3]
-    table = Table(targets, numbers, list(map(len, pieces[:-1])), nofollow)
-    return b"".join(pieces), msgspec.msgpack.encode(table)
+    return b"".join(pieces), msgspec.msgpack.encode(Table(targets, numbers, list(map(len, pieces[:-1]))))
 
 
-def localize(
-    body: bytes, slots: bytes, locate: Callable[[str], str | None], live: dict[str, bool] | None = None
-) -> tuple[bytes, list[str]]:
-    """The body with every URL final, and the distinct URLs of the embedded files that had to be dropped.
-
-    `live` gathers the links that keep their live address, each with whether it was always nofollow.
-    """
+def localize(body: bytes, slots: bytes, locate: Callable[[str], str | None]) -> tuple[bytes, list[str]]:
+    """The body with every URL final, and the distinct URLs of the embedded files that had to be dropped."""
     table = msgspec.msgpack.decode(slots, type=Table)
     found = {url: locate(url) for url in dict.fromkeys(target.url for target in table.targets)}
     paths = [found[target.url] or _without_route(target, locate) for target in table.targets]
     hrefs = [None if path is None else plain(path).encode() for path in paths]
-    if live is not None:
-        nofollow = set(table.nofollow)
-        for target, path in zip(table.targets, paths, strict=True):
-            if path is None and target.kind in (Kind.LINK, Kind.ROUTE):
-                live[target.url] = live.get(target.url, True) and target.url in nofollow
     missing: dict[str, None] = {}
     out: list[bytes] = []
     done = 0

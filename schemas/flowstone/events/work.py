@@ -98,6 +98,8 @@ class Failed(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag
     retry_after: float | None = None  # seconds
     # challenge: a block or challenge page. forbidden: a plain 403. session: it is missing or has ended.
     wall: Literal["challenge", "forbidden", "session"] | None = None
+    curable: bool = False  # a later crawl may succeed, though another try now would not
+    refs: tuple[Ref, ...] = ()  # of a page that is blank but for its navigation
 
     @property
     def is_trouble(self) -> bool:
