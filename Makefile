@@ -12,6 +12,8 @@ PEERS := tests/benchmarks/speed/peers/requirements.txt
 WEED := .tools/seaweedfs/bin/weed
 # The sentence encoder of the tests, which reach no network themselves.
 ENCODER := .tools/encoder/onnx/model_quantized.onnx
+# The player that the tests replay exports in. It pins old libraries, so it has an environment of its own.
+PYWB := .tools/pywb/bin/wayback
 
 # The URL travels in the environment, unexpanded, so neither make nor the shell reads it as code.
 unexport URL
@@ -63,7 +65,7 @@ docs: .venv/installed
 	$(BIN)/python -m flowstone.cli.reference > docs/cli.md
 	$(BIN)/python -m flowstone.events.publish schemas/json
 
-tools: $(WEED) $(ENCODER)
+tools: $(WEED) $(ENCODER) $(PYWB)
 	@missing=; for tool in $(TOOLS); do \
 	  command -v "$${tool%:*}" >/dev/null || missing="$$missing $${tool#*:}"; done; \
 	[ -z "$$missing" ] || { $(apt_install); }
@@ -79,6 +81,10 @@ $(ENCODER): | .venv/installed-dev
 	@$(BIN)/python -c 'import sys, huggingface_hub as hub; [hub.hf_hub_download(sys.argv[1], name, local_dir=".tools/encoder") for name in sys.argv[2:]]' \
 	  Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx \
 	  || { echo "The tests need Xenova/all-MiniLM-L6-v2, which Hugging Face did not deliver." >&2; exit 1; }
+
+$(PYWB): | $(BIN)/pip
+	$(BIN)/python -m venv .tools/pywb
+	.tools/pywb/bin/python -m pip install --quiet --disable-pip-version-check 'pywb>=2.10,<3'
 
 # The peers are never dependencies, so they have an environment of their own.
 .tools/peers/installed: $(PEERS) | $(BIN)/pip

@@ -15,7 +15,6 @@ from flowstone.events.facts import Capture, Page
 from flowstone.exchange.formats import FORMATS, format_for
 from flowstone.exchange.importing import read_crawl
 from flowstone.exchange.names import disk_paths
-from flowstone.exchange.wacz import search_key
 
 
 @pytest.fixture
@@ -64,13 +63,18 @@ def test_the_wacz_is_valid_and_its_index_leads_to_each_record(crawl, tmp_path):
     path = export(crawl, tmp_path / "a.wacz")
     command = [Path(sys.executable).with_name("wacz"), "validate", "-f", path]
     assert "Validation succeeded" in subprocess.run(command, capture_output=True, text=True).stdout
-    with zipfile.ZipFile(path) as package, package.open("archive/data.warc.gz") as warc:
+    with zipfile.ZipFile(path) as package:
         lines = package.read("indexes/index.cdx").splitlines()
         assert len(lines) == 13
-        for fields in (json.loads(line.split(b" ", 2)[2]) for line in lines):
-            warc.seek(int(fields["offset"]))
-            assert next(ArchiveIterator(warc)).rec_headers["WARC-Target-URI"] == fields["url"]
-    assert search_key("https://www.Example.com:81/A?b=1&a=2") == "com,example:81)/a?a=2&b=1"
+        for _, stamp, rest in (line.decode().split(" ", 2) for line in lines):
+            fields = json.loads(rest)
+            with package.open(f"archive/{fields['filename']}") as warc:
+                warc.seek(int(fields["offset"]))
+                record = next(ArchiveIterator(warc))
+            # ReplayWeb.page takes only these kinds, and only if the record agrees with its line.
+            assert record.rec_type in ("response", "resource")
+            assert record.rec_headers["WARC-Target-URI"] == fields["url"]
+            assert re.sub(r"\D", "", record.rec_headers["WARC-Date"]) == stamp
 
 
 @pytest.mark.parametrize(

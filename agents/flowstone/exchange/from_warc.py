@@ -12,7 +12,7 @@ from warcio.statusandheaders import StatusAndHeadersParser
 
 from flowstone.events.work import Captured, Failed, Outcome, Redirected
 from flowstone.exchange.harvest import OPTIONS, Harvest, unix_time, web_url
-from flowstone.exchange.warc import RENDERED_FIELD, SEED_FIELD
+from flowstone.exchange.warc import PLAYBACK_FIELD, RENDERED_FIELD, SEED_FIELD
 from flowstone.exchange.warc_records import Damaged, Record, records
 from flowstone.fetch.decoding import Undecodable, codec_of, decoded
 from flowstone.fetch.headers import recorded
@@ -72,7 +72,7 @@ class WarcImport:
             seeds = re.findall(rf"(?m)^{SEED_FIELD}: (\S+)", block.read(CHUNK).decode(errors="replace"))
             self._harvest.seeds += filter(None, map(web_url, seeds))
         url = web_url(fields.get("warc-target-uri", "").strip("<>"))
-        if url is None:
+        if url is None or PLAYBACK_FIELD.lower() in fields:
             return
         if kind == "request" and block.read(4) not in (b"GET ", b""):
             self._not_get.update(filter(None, ids))

@@ -1,4 +1,4 @@
-"""Writes WACZ 1.1.1: a ZIP of the WARC, its index, the list of pages and a manifest."""
+"""Writes WACZ 1.1.1: a ZIP of the WARC, one for players, an index, the list of pages and a manifest."""
 
 import hashlib
 import json
@@ -7,13 +7,15 @@ import zipfile
 from pathlib import Path
 from typing import IO, cast
 
-from flowstone.events.facts import Page, Redirect
+from flowstone.events.facts import Page
+from flowstone.exchange.playback import Playback, address
 from flowstone.exchange.stored import StoredCrawl
-from flowstone.exchange.warc import Written, iso_time, write_records
+from flowstone.exchange.surt import search_key
+from flowstone.exchange.warc import Written, iso_time, write_playback, write_records
 from flowstone.storage.whole import whole_file
-from flowstone.urls.identity import split, without_fragment
 
 WARC_NAME = "data.warc.gz"
+PLAYBACK_NAME = "playback.warc.gz"
 
 
 class _Member:
@@ -36,16 +38,33 @@ class _Member:
 
 
 def write_wacz(crawl: StoredCrawl, target: Path) -> int:
+    responses = crawl.responses()
+    playback = Playback(crawl, responses)
     with whole_file(target) as out, zipfile.ZipFile(out, "w") as package:
         warc = _Member(package, f"archive/{WARC_NAME}")
         with warc.file:
-            written = list(write_records(crawl, cast(IO[bytes], warc), gzip=True))
-        pages = [each.response for each in written if isinstance(each.response, Page)]
+            written = list(write_records(crawl, responses, cast(IO[bytes], warc), gzip=True))
+        made = _Member(package, f"archive/{PLAYBACK_NAME}")
+        with made.file:
+            added = list(write_playback(crawl, playback, cast(IO[bytes], made)))
+        replaced = {each.id for each in added}
+        index = [_index_line(each, WARC_NAME) for each in written if each.id not in replaced]
+        index += [_index_line(each, PLAYBACK_NAME) for each in added]
         listed = [{"format": "json-pages-1.0", "id": "pages", "title": "All Pages"}]
-        listed += [{"id": p.id, "url": p.url, "ts": iso_time(p.at), "title": p.title} for p in pages]
+        listed += [
+            {
+                "id": page.id,
+                "url": url,
+                "ts": iso_time(second),
+                "title": (drawn and drawn.title) or page.title,
+            }
+            for page, url, second, drawn in playback.shown.values()
+            if isinstance(page, Page)
+        ]
         members = [
             warc,
-            _add(package, "indexes/index.cdx", sorted(map(_index_line, written))),
+            made,
+            _add(package, "indexes/index.cdx", sorted(index)),
             _add(package, "pages/pages.jsonl", [json.dumps(line) for line in listed]),
         ]
         manifest = {
@@ -53,8 +72,8 @@ def write_wacz(crawl: StoredCrawl, target: Path) -> int:
             "wacz_version": "1.1.1",
             "software": "Flowstone",
             "title": crawl.seeds[0],
-            "mainPageUrl": crawl.seeds[0],
-            "created": iso_time(written[-1].response.at),
+            "mainPageUrl": address(crawl.seeds[0]),
+            "created": iso_time(written[-1].at),
             "resources": [
                 {"name": Path(m.path).name, "path": m.path, "type": "file", "hash": m.hash, "bytes": m.size}
                 for m in members
@@ -66,15 +85,6 @@ def write_wacz(crawl: StoredCrawl, target: Path) -> int:
     return len(written)
 
 
-def search_key(url: str) -> str:
-    """The SURT form by which players look a URL up."""
-    parts = split(without_fragment(url).lower())
-    name, port = parts.hostname, parts.host.rpartition(parts.hostname)[2].removeprefix("]")
-    host = ",".join(reversed(re.sub(r"^www\d*\.", "", name).split(".")))
-    query = "&".join(sorted(parts.query.removeprefix("?").split("&")))
-    return f"{host}{port}){parts.path}{'?' if query else ''}{query}"
-
-
 def _add(package: zipfile.ZipFile, path: str, lines: list[str]) -> _Member:
     member = _Member(package, path)
     with member.file:
@@ -83,16 +93,15 @@ def _add(package: zipfile.ZipFile, path: str, lines: list[str]) -> _Member:
     return member
 
 
-def _index_line(written: Written) -> str:
-    response = written.response
+def _index_line(written: Written, filename: str) -> str:
     fields = {
-        "url": response.url,
-        "mime": "unk" if isinstance(response, Redirect) else response.media_type,
-        "status": str(response.status),
+        "status": str(written.status),  # first, so that a page sorts before a redirect with its key and time
+        "url": written.url,
+        "mime": written.media_type,
         "digest": written.digest,
         "length": str(written.length),
         "offset": str(written.offset),
-        "filename": WARC_NAME,
+        "filename": filename,
     }
-    stamp = re.sub(r"\D", "", iso_time(response.at))
-    return f"{search_key(response.url)} {stamp} {json.dumps(fields)}"
+    stamp = re.sub(r"\D", "", iso_time(written.at))
+    return f"{search_key(written.url)} {stamp} {json.dumps(fields)}"

@@ -14,21 +14,28 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from flowstone.events.facts import Asset, Page, Redirect
+from flowstone.exchange.playback import Playback
 from flowstone.exchange.stored import StoredCrawl
 from flowstone.storage.bodies import CHUNK
 from flowstone.storage.whole import whole_file
 
 SEED_FIELD = "flowstone-seed"
 RENDERED_FIELD = "Flowstone-Rendered"  # "drawn", or "static" where scripts changed nothing that matters
+PLAYBACK_FIELD = "Flowstone-Playback"  # marks a record that was made for players, and that no site sent
 
 # These describe the bytes on the wire, and the stored body is decompressed.
 _OF_THE_WIRE = re.compile(r"(?:content|transfer)-encoding|content-(?:length|md5)|(?:content-|repr-)?digest")
+_RESPONSE = "application/http; msgtype=response"
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
 class Written(NamedTuple):
-    response: Page | Asset | Redirect
+    id: str  # of the event
+    url: str
+    at: float
+    status: int
+    media_type: str
     digest: str
     offset: int
     length: int
@@ -50,11 +57,15 @@ class _Counter:
 
 def write_warc(crawl: StoredCrawl, target: Path) -> int:
     with whole_file(target) as out:
-        return sum(1 for _ in write_records(crawl, out, gzip=target.suffix.lower() == ".gz"))
+        return sum(
+            1 for _ in write_records(crawl, crawl.responses(), out, gzip=target.suffix.lower() == ".gz")
+        )
 
 
-def write_records(crawl: StoredCrawl, out: IO[bytes], gzip: bool) -> Iterator[Written]:
-    responses, counter = crawl.responses(), _Counter(out)
+def write_records(
+    crawl: StoredCrawl, responses: list[Page | Asset | Redirect], out: IO[bytes], gzip: bool
+) -> Iterator[Written]:
+    counter = _Counter(out)
     writer = WARCWriter(counter, gzip=gzip, warc_version="1.1")
     info = ["software: Flowstone", "format: WARC File Format 1.1", f"isPartOf: {crawl.reader.crawl_id}"]
     info += [f"{SEED_FIELD}: {seed}" for seed in crawl.seeds]
@@ -64,8 +75,10 @@ def write_records(crawl: StoredCrawl, out: IO[bytes], gzip: bool) -> Iterator[Wr
         start, address = counter.position, {"WARC-Target-URI": response.url}
         fields = _fields("response", response.id, response.at) | address
         body = () if isinstance(response, Redirect) else crawl.bodies.chunks(response.sha256)
-        digest = _write(writer, fields, "application/http; msgtype=response", body, _http(response))
-        yield Written(response, digest, start, counter.position - start)
+        digest = _write(writer, fields, _RESPONSE, body, _http(response))
+        media_type = "unk" if isinstance(response, Redirect) else response.media_type
+        place = start, counter.position - start
+        yield Written(response.id, response.url, response.at, response.status, media_type, digest, *place)
         if (
             isinstance(response, Page)
             and (dom := response.rendered_sha256)
@@ -77,6 +90,34 @@ def write_records(crawl: StoredCrawl, out: IO[bytes], gzip: bool) -> Iterator[Wr
             }
             fields = _fields("conversion", response.id, response.at) | address | more
             _write(writer, fields, "text/html; charset=utf-8", crawl.bodies.chunks(dom))
+
+
+def write_playback(crawl: StoredCrawl, playback: Playback, out: IO[bytes]) -> Iterator[Written]:
+    """Players skip `conversion` records, so a page's stand-in is a `resource`."""
+    counter = _Counter(out)
+    writer = WARCWriter(counter, gzip=True, warc_version="1.1")
+    info = _fields(
+        "warcinfo", f"{crawl.reader.crawl_id}:playback", min(s.second for s in playback.shown.values())
+    )
+    _write(writer, info, "application/warc-fields", [b"software: Flowstone\r\n"])
+    for shown in playback.shown.values():
+        if not shown.is_as_served:
+            capture, start = shown.capture, counter.position
+            fields = _fields("resource", capture.id, shown.second)
+            fields |= {"WARC-Target-URI": shown.url, PLAYBACK_FIELD: "stand-in"}
+            media_type, charset = (
+                ("text/html", "utf-8") if shown.drawn else (capture.media_type, capture.charset)
+            )
+            content_type = _CONTROL.sub(" ", f"{media_type}; charset={charset}" if charset else media_type)
+            digest = _write(writer, fields, content_type, playback.body(shown))
+            place = start, counter.position - start
+            yield Written(capture.id, shown.url, shown.second, 200, media_type, digest, *place)
+    for url, shown in playback.aliases():
+        start, name = counter.position, f"{crawl.reader.crawl_id}:{url}"
+        fields = _fields("response", name, shown.second) | {"WARC-Target-URI": url, PLAYBACK_FIELD: "alias"}
+        http = StatusAndHeaders("302 Found", [("location", shown.url), ("content-length", "0")], "HTTP/1.1")
+        digest = _write(writer, fields, _RESPONSE, (), http)
+        yield Written(name, url, shown.second, 302, "unk", digest, start, counter.position - start)
 
 
 def iso_time(at: float) -> str:

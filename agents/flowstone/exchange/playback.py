@@ -1,0 +1,103 @@
+"""What a player needs beyond the responses as served.
+
+A crawl keeps no scripts, so a page that they drew would replay empty. It fetches one spelling of each URL,
+so links to the others would lead nowhere. And a player tells URLs apart by neither fragment nor case.
+"""
+
+import html
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import NamedTuple
+from urllib.parse import quote
+
+import msgspec
+
+from flowstone.archive.contents import Catalog, Contents
+from flowstone.events.derived import Document
+from flowstone.events.facts import Asset, Page, Redirect
+from flowstone.exchange.stored import StoredCrawl
+from flowstone.exchange.surt import search_key
+from flowstone.sanitize.slots import Table
+from flowstone.urls.identity import route_of, without_fragment
+
+
+class Shown(NamedTuple):
+    """Where and when a player finds a capture."""
+
+    capture: Page | Asset
+    url: str
+    second: int
+    drawn: Document | None  # the script-free form, which stands in for what was served
+
+    @property
+    def is_as_served(self) -> bool:
+        return not self.drawn and (self.url, self.second) == (self.capture.url, int(self.capture.at))
+
+
+def address(url: str) -> str:
+    """A hash route moves into the query, as search engines once had it."""
+    base, route = without_fragment(url), route_of(url)
+    return f"{base}{'&' if '?' in base else '?'}_escaped_fragment_={quote(route[1:])}" if route else base
+
+
+class Playback:
+    def __init__(self, crawl: StoredCrawl, responses: list[Page | Asset | Redirect]) -> None:
+        self._crawl = crawl
+        captures = {each.id: each for each in responses if not isinstance(each, Redirect)}
+        self._redirects = {each.url: each.target for each in responses if isinstance(each, Redirect)}
+        self._documents = {
+            each.capture_id: each
+            for each in crawl.reader.events(Document, crawl.derivation)
+            if each.capture_id in captures
+            and each.sha256
+            and crawl.has(each.url, each.sha256, each.slots_sha256)
+        }
+        self._catalog = Catalog(Contents(crawl.seeds, 0, self._documents.values(), self._redirects))
+        self.shown = {each.capture.id: each for each in self._place(captures.values())}
+
+    def find(self, url: str) -> Shown | None:
+        item = self._catalog.find(url)
+        return self.shown[item.document.capture_id] if item else None
+
+    def body(self, shown: Shown) -> Iterable[bytes]:
+        bodies = self._crawl.bodies
+        if not (shown.drawn and shown.drawn.sha256):
+            return bodies.chunks(shown.capture.sha256)
+        return self._with_routes(bodies.get(shown.drawn.sha256), self._slots(shown.drawn))
+
+    def aliases(self) -> Iterator[tuple[str, Shown]]:
+        """The URLs that are linked or redirected to, and were captured under another spelling."""
+        named = {*self._crawl.seeds, *self._redirects.values()}
+        for document in self._documents.values():
+            named.update(target.url for target in self._slots(document).targets)
+        known = {*self._redirects, *(each.url for each in self.shown.values())}
+        for url in sorted(set(map(without_fragment, named)) - known):
+            if shown := self.find(url):
+                yield url, shown
+
+    def _place(self, captures: Iterable[Page | Asset]) -> Iterator[Shown]:
+        """Of two bodies under one key, such as /Page and /page, pywb can choose only by their time."""
+        latest: dict[str, tuple[int, str]] = {}
+        for capture in captures:
+            url, second = address(capture.url), int(capture.at)
+            is_drawn = isinstance(capture, Page) and capture.is_drawn
+            drawn = self._documents.get(capture.id) if is_drawn else None
+            key, content = search_key(url), (drawn and drawn.sha256) or capture.sha256
+            if key in latest:
+                second = max(second, latest[key][0] + (content != latest[key][1]))
+            latest[key] = second, content
+            yield Shown(capture, url, second, drawn)
+
+    def _slots(self, document: Document) -> Table:
+        if not document.slots_sha256:
+            return Table([], [], [])
+        return msgspec.msgpack.decode(self._crawl.bodies.get(document.slots_sha256), type=Table)
+
+    def _with_routes(self, body: bytes, slots: Table) -> Iterator[bytes]:
+        done, edges = 0, accumulate(slots.lengths)
+        for number, start, end in zip(slots.numbers, edges, edges, strict=True):
+            url = slots.targets[number].url
+            if route_of(url) and (shown := self.find(url)):
+                yield body[done:start] + html.escape(shown.url).encode()
+                done = end
+        yield body[done:]
