@@ -4,12 +4,13 @@ import html
 import http.client
 import json
 import re
+import signal
 import threading
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
-from tests.support.command import Flowstone
+from tests.support.command import Flowstone, eventually
 from tests.support.site import Site
 
 from flowstone.events.derived import Extraction, Record
@@ -53,14 +54,18 @@ def stored(tmp_path_factory, dashboard_of):
 
 def ask(url, path, body=None, **headers):
     connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)
-    connection.request("GET" if body is None else "POST", path, body, headers)
+    connection.request("GET" if body is None else "POST", urlsplit(url).path + path[1:], body, headers)
     with connection.getresponse() as response:
         return response.status, response.read().decode()
 
 
 def credentials(url):
-    token = re.search(r'name="token" content="(.+?)"', ask(url, "/")[1])[1]
-    return {"Origin": url.rstrip("/"), "X-Flowstone-Token": token}
+    return {"Origin": f"http://{urlsplit(url).netloc}"}
+
+
+def bare(url):
+    """What another user of the machine can find out: the port."""
+    return f"http://{urlsplit(url).netloc}/"
 
 
 def publish(page, url):
@@ -92,14 +97,18 @@ def test_seed_from_the_form_is_shown_live_and_its_archive_opens_on_another_origi
     expect(opened.value.locator("h1")).to_have_text("Home")
     assert urlsplit(opened.value.url).port != urlsplit(live).port
     assert opened.value.evaluate("window.opener") is None
+    opened.value.get_by_role("link", name="a", exact=True).click()
+    expect(opened.value.locator("p").first).to_have_text("At last")
+    for path in ("/", urlsplit(opened.value.url).path):
+        assert ask(bare(opened.value.url), path)[0] == 403
 
 
 def test_another_origin_can_neither_read_nor_drive_nor_frame_it(live, page):
-    attempts = """async ([url, token]) => {
+    attempts = """async (url) => {
         const post = {method: "POST", body: '{"url": "' + location.href + 'driven"}'};
         const tries = [
             fetch(url), fetch(url + "api/tables"), fetch(url + "api/seeds", {...post, mode: "no-cors"}),
-            fetch(url + "api/seeds", {...post, headers: {"X-Flowstone-Token": token}}),
+            fetch(url + "api/seeds", post),
         ];
         return (await Promise.allSettled(tries)).map((result) => result.status);
     }"""
@@ -107,7 +116,7 @@ def test_another_origin_can_neither_read_nor_drive_nor_frame_it(live, page):
     with Site({"/": f"<iframe src={live}></iframe>{form}"}) as other:
         page.goto(other.url())
         assert page.frames[1].locator("#seed").count() == 0
-        assert page.evaluate(attempts, [live, credentials(live)["X-Flowstone-Token"]]) == ["rejected"] * 4
+        assert page.evaluate(attempts, live) == ["rejected"] * 4
         with page.expect_response("**/api/seeds") as sent:
             page.click("button")
     assert sent.value.status == 403
@@ -137,13 +146,32 @@ def test_with_no_broker_it_says_so_and_shows_the_tables_as_text(stored, page):
         {"Origin": "null"},
         {"Origin": ""},
         {"Sec-Fetch-Site": "same-site"},
-        {"X-Flowstone-Token": ""},
-        {"X-Flowstone-Token": "é"},
     ],
 )
 def test_each_guard_refuses_a_write_by_itself(stored, change):
     assert ask(stored, "/api/seeds", "{}", **credentials(stored))[0] == 400
     assert ask(stored, "/api/seeds", "{}", **credentials(stored) | change)[0] == 403
+
+
+@pytest.mark.parametrize("prefix", ["", "0" * 32 + "/", "%C3%A9/"])
+def test_the_port_alone_lets_nobody_in(stored, prefix):
+    for path in ("/", "/main.js", "/api/tables", "/api/live", "/archives/c"):
+        assert ask(bare(stored) + prefix, path)[0] == 403
+    assert ask(bare(stored) + prefix, "/api/seeds", "{}", **credentials(stored))[0] == 403
+
+
+def test_the_browser_is_led_to_the_page_with_no_secret_on_its_command_line(tmp_path, page):
+    flowstone, told = Flowstone(tmp_path), tmp_path / "told"
+    flowstone.env["BROWSER"] = f"""sh -c 'echo "$0" > {told}' %s"""
+    with flowstone.start("dashboard") as process:
+        try:
+            url = process.stdout.readline().strip()
+            argument = eventually(lambda: told.exists() and told.read_text().strip())
+            assert urlsplit(url).path not in argument
+            page.goto(argument)
+            expect(page.locator("#broker")).to_have_text("Broker down")
+        finally:
+            process.send_signal(signal.SIGINT)
 
 
 @pytest.mark.parametrize("path", ["/", "/api/tables", "/archives/c"])

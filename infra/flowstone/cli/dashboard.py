@@ -21,8 +21,10 @@ def dashboard(
     import asyncio
     import contextlib
     import os
+    import tempfile
     import threading
     import webbrowser
+    from pathlib import Path
 
     from flowstone.cli.connect import services_for
     from flowstone.dashboard.server import serve
@@ -33,11 +35,14 @@ def dashboard(
         print(url, flush=True)
         say("Serving the dashboard. Press Ctrl-C to stop.")
         if not no_browser:
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            # Any user can read the browser's command line, so that names a private file which leads on.
+            launcher = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "dashboard.html")
+            launcher.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={url}">')
+            threading.Thread(target=webbrowser.open, args=[launcher.as_uri()], daemon=True).start()
 
     settings = Settings.load(broker, storage)
     store = files.Storage(settings.storage)
     if storage and store.is_local and not os.path.isdir(store.root):
         raise InputError(f"--storage {storage} is not a folder.")
-    with contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as cleanup:
         asyncio.run(serve(store, lambda: services_for(settings).running(), port, announce))

@@ -1,15 +1,40 @@
 """A viewer for each archive that was opened. Each has its own port, and so its own origin."""
 
+import secrets
 import threading
 from pathlib import Path
 
 from flowstone.archive.zim.reader import Reader
+from flowstone.dashboard.guard import matches
 from flowstone.dashboard.panels import archive_of
 from flowstone.events.errors import InputError
 from flowstone.storage.files import Storage
-from flowstone.viewer.server import Viewer
+from flowstone.viewer.replies import Reply, notice
+from flowstone.viewer.server import Viewer, _Handler
 
 MOST_OPEN = 8
+
+
+class _PrivateViewer(Viewer):
+    """An archive's links start at the root, so the address with its secret hands it on as a cookie."""
+
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(reader)
+        self.RequestHandlerClass = _PrivateHandler
+        self.secret = secrets.token_hex(16)
+
+
+class _PrivateHandler(_Handler):
+    server: _PrivateViewer
+
+    def _reply(self) -> Reply:
+        # Named by port, since all ports share their cookies.
+        cookie = f"flowstone-{self.server.server_address[1]}={self.server.secret}"
+        if matches(self.path, f"/{self.server.secret}"):
+            return Reply(302, {"Location": "/", "Set-Cookie": f"{cookie}; Path=/; HttpOnly; SameSite=Lax"})
+        if any(matches(given.strip(), cookie) for given in self.headers.get("Cookie", "").split(";")):
+            return super()._reply()
+        return notice(403, "Open this archive from the dashboard.")
 
 
 class Archives:
@@ -17,7 +42,7 @@ class Archives:
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        self._viewers: dict[str, Viewer] = {}  # the one asked for longest ago comes first
+        self._viewers: dict[str, _PrivateViewer] = {}  # the one asked for longest ago comes first
         self._lock = threading.Lock()
 
     def url_of(self, crawl_id: str) -> str:
@@ -33,7 +58,7 @@ class Archives:
             self._viewers[path] = viewer
             if len(self._viewers) > MOST_OPEN:
                 _stop(self._viewers.pop(next(iter(self._viewers))))
-            return viewer.url
+            return viewer.url + viewer.secret
 
     def close(self) -> None:
         with self._lock:
@@ -41,8 +66,8 @@ class Archives:
                 _stop(self._viewers.popitem()[1])
 
 
-def _start(path: Path) -> Viewer:
-    viewer = Viewer(Reader(path))
+def _start(path: Path) -> _PrivateViewer:
+    viewer = _PrivateViewer(Reader(path))
     viewer.start()
     return viewer
 

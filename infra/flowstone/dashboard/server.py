@@ -29,27 +29,29 @@ async def serve(
     storage: Storage, find_broker: live.FindBroker, port: int, on_ready: Callable[[str], None]
 ) -> None:
     """Runs until it is cancelled. Port 0 takes any free one."""
-    archives = Archives(storage)
-    runner = web.AppRunner(_application(storage, find_broker, archives), access_log=None, shutdown_timeout=1)
+    archives, secret = Archives(storage), secrets.token_hex(16)
+    runner = web.AppRunner(
+        _application(storage, find_broker, archives, secret), access_log=None, shutdown_timeout=1
+    )
     await runner.setup()
     try:
         with binding(port):
             await web.TCPSite(runner, ADDRESS, port).start()
-        on_ready(f"http://{ADDRESS}:{runner.addresses[0][1]}/")
+        on_ready(f"http://{ADDRESS}:{runner.addresses[0][1]}/{secret}/")
         await asyncio.Event().wait()
     finally:
         await runner.cleanup()
         archives.close()
 
 
-def _application(storage: Storage, find_broker: live.FindBroker, archives: Archives) -> web.Application:
-    token = secrets.token_urlsafe()
+def _application(
+    storage: Storage, find_broker: live.FindBroker, archives: Archives, secret: str
+) -> web.Application:
     page = {file.name: file.read_bytes() for file in files("flowstone.dashboard").joinpath("page").iterdir()}
-    page["index.html"] = page["index.html"].replace(b"{token}", token.encode())
 
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if reason := guard.refusal(request, token):
+        if reason := guard.refusal(request, secret):
             return web.Response(status=403, text=reason)
         try:
             return await handler(request)
@@ -72,16 +74,20 @@ def _application(storage: Storage, find_broker: live.FindBroker, archives: Archi
     async def archive(request: web.Request) -> web.Response:
         raise web.HTTPSeeOther(await asyncio.to_thread(archives.url_of, request.match_info["crawl"]))
 
+    async def add_slash(_: web.Request) -> web.Response:
+        raise web.HTTPFound(f"/{secret}/")
+
     app = web.Application(middlewares=[guarded], client_max_size=LARGEST_FORM)
     app.on_response_prepare.append(add_headers)
     app.add_routes(
         [
-            web.get("/", file),
-            web.get("/{name}", file),
-            web.get("/api/tables", _shared(lambda: asyncio.to_thread(read_panels, storage))),
-            web.get("/api/live", _shared(lambda: live.read_live(find_broker))),
-            web.post("/api/seeds", seed),
-            web.get("/archives/{crawl}", archive),
+            web.get(f"/{secret}", add_slash),
+            web.get(f"/{secret}/", file),
+            web.get(f"/{secret}/{{name}}", file),
+            web.get(f"/{secret}/api/tables", _shared(lambda: asyncio.to_thread(read_panels, storage))),
+            web.get(f"/{secret}/api/live", _shared(lambda: live.read_live(find_broker))),
+            web.post(f"/{secret}/api/seeds", seed),
+            web.get(f"/{secret}/archives/{{crawl}}", archive),
         ]
     )
     return app

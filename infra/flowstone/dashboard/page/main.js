@@ -41,7 +41,7 @@ function draw() {
 // The two are asked for apart, so that a silent broker does not hold up the tables.
 async function poll(name) {
   try {
-    if (!document.hidden || !state[name]) state[name] = await ask(`/api/${name}`);
+    if (!document.hidden || !state[name]) state[name] = await ask(`api/${name}`);
     errors[name] = null;
   } catch (error) {
     errors[name] = error.message;
@@ -56,9 +56,8 @@ document.getElementById("seed").addEventListener("submit", async (event) => {
   const button = form.querySelector("button");
   button.disabled = true;
   try {
-    const { crawl_id } = await ask("/api/seeds", {
+    const { crawl_id } = await ask("api/seeds", {
       method: "POST",
-      headers: { "X-Flowstone-Token": document.querySelector("meta[name=token]").content },
       body: JSON.stringify(Object.fromEntries(new FormData(form))),
     });
     say("answer", "good", `Published crawl ${crawl_id}. It is listed once a worker takes it.`);

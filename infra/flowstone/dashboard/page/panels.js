@@ -18,7 +18,7 @@ export function crawls(rows, progress) {
 
 function crawl(row) {
   const rate = row.finished > row.started && row.started ? row.pages / (row.finished - row.started) : row.rate;
-  const link = { href: `/archives/${encodeURIComponent(row.crawl_id)}`, target: "_blank", rel: "noopener" };
+  const link = { href: `archives/${encodeURIComponent(row.crawl_id)}`, target: "_blank", rel: "noopener" };
   return [
     el("div", "", clip(row.title || row.url, "b"), clip(row.reason || `${row.url} · ${row.crawl_id}`, "small")),
     el("span", `pill ${row.state}`, row.state),
