@@ -102,7 +102,11 @@ def test_links_made_after_push_state_resolve_as_in_the_browser(worker, site):
 
 def test_cookies_pass_both_ways_within_one_crawl(worker, site):
     script = "<script>fetch('/api').then(() => document.cookie = 'made=2')</script>text"
-    site.routes |= {"/": Reply(script, headers={"Set-Cookie": "served=1; HttpOnly"}), "/after": MADE}
+    site.routes |= {
+        "/": Reply(script, headers={"Set-Cookie": "served=1; HttpOnly"}),
+        "/api": "",
+        "/after": MADE,
+    }
     url = f"http://cookies.test:{site.port}"
     worker.render(f"{url}/")
     worker.run(worker.fetcher.fetch(lease(f"{url}/after")))
@@ -145,7 +149,7 @@ def test_a_page_that_hangs_costs_only_its_own_tab(worker, site, monkeypatch):
 
 @pytest.mark.parametrize("program", ["no-such-browser", "false"])
 def test_without_chromium_auto_keeps_the_served_page_and_always_fails(site, tmp_path, caplog, program):
-    site.routes["/"] = MADE
+    site.routes["/"] = f"<p>Served</p>{MADE}"
     with contextlib.closing(Worker(tmp_path, chromium=program)) as worker:
         assert worker.render(site.url(), render="auto").rendered_sha256 is None
         assert "FLOWSTONE_CHROMIUM" in worker.render(site.url()).reason

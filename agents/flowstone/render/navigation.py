@@ -1,8 +1,7 @@
 """Decides what a tab's top frame may load while it shows one page. Pure: the tab does the I/O."""
 
-from urllib.parse import urlsplit
-
 from flowstone.events.work import Redirected
+from flowstone.fetch.walls import wall_of
 from flowstone.render.results import Received, Unreadable
 from flowstone.urls.identity import LONGEST_URL, resolve, without_fragment
 
@@ -33,9 +32,10 @@ class Navigation:
             if is_own:
                 self._detour = None
                 return self.loads < MOST_LOADS
-            # A challenge may hand its answer to another URL, which redirects back.
-            is_refusal = self.document is not None and self.document.status >= 400
-            if is_refusal or urlsplit(url).netloc == urlsplit(self.url).netloc:
+            # A challenge may hand its answer to another URL, which redirects back. Where any other page
+            # leads is the frontier's to fetch, once robots.txt and the scope have allowed it.
+            page = self.document
+            if page and (page.status >= 400 or wall_of(page.status, page.headers, page.body)):
                 self._detour = self._detour or target
                 return True
         if target and not is_own and method == "GET":

@@ -6,17 +6,20 @@ import time
 from msgspec.structs import replace
 
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Render
+from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Ref, Render
 from flowstone.fetch.capture import capture
 from flowstone.fetch.headers import retry_after
-from flowstone.fetch.login import Answer, demand_of
 from flowstone.fetch.sitemap import read_sitemap
 from flowstone.fetch.walls import wall_of
+from flowstone.render.blank import blankness
 from flowstone.render.compare import scripts_matter
 from flowstone.render.results import Received, Rendered
+from flowstone.render.shell import is_shell
 from flowstone.sanitize.parse import parse_page
-from flowstone.sanitize.survey import Survey, survey_page
+from flowstone.sanitize.survey import Survey, as_rendered, survey_page
 from flowstone.storage.bodies import BodyStore
+
+BLANK = "blank page: "  # opens the reason for such a failure
 
 _HTML = [("content-type", "text/html; charset=utf-8")]
 
@@ -34,30 +37,54 @@ def outcome_of(job: Render, result: Rendered | Received, bodies: BodyStore) -> O
         return wall
     url = job.fetch.url
     document = parse_page(result.html, "utf-8", served.media_type)
-    found = survey_page(document, url, rendered=True)
+    blank, trouble = blankness(document, rendered=True), result.trouble
+    flaw = trouble.reason if trouble and (blank or trouble.is_grave or is_shell(document)) else None
+    if blank == "stuck":
+        flaw = flaw or "its scripts never replaced the notice that it starts with"
+    found = survey_page(document, url, rendered=True, headers=served.headers, options=job.fetch.options)
     drawn = replace(
         served, rendered_sha256=bodies.put(result.html), loaded=_files(job, result, found, bodies)
     )
-    shown = replace(drawn, title=found.title, refs=found.refs, template=served.template if job.served else "")
+    shown = replace(
+        as_rendered(drawn, found),
+        unrendered=flaw,
+        template=served.template if job.served else "",
+    )
     if job.fetch.options.rulebook and job.fetch.purpose == "page":
         from flowstone.extract.guide import guided
 
         shown = guided(shown, job.fetch, bodies, document)
+    if blank and flaw and job.fetch.purpose == "page":
+        return Failed(reason=BLANK + flaw, retry=False, curable=True, refs=_links(shown))
     if job.served and served.template and not result.mended:
         original = parse_page(bodies.get(served.sha256), served.charset, served.media_type)
         if not scripts_matter(original, survey_page(original, url), document, found):
-            return replace(drawn, static=True)
+            # Scripts that did not finish say nothing of what they do to the template's other pages.
+            return replace(served, unrendered=flaw) if flaw else replace(drawn, static=True)
     return shown
+
+
+def as_served(job: Render, failed: Failed, bodies: BodyStore) -> Outcome:
+    """For a served page that the browser did not render."""
+    served = job.served
+    assert served
+    reason = failed.reason.removeprefix(BLANK)
+    is_page = job.fetch.purpose == "page"  # A blank frame does not make a crawl incomplete.
+    if is_page and blankness(parse_page(bodies.get(served.sha256), served.charset, served.media_type)):
+        return Failed(reason=BLANK + reason, retry=False, curable=True, refs=failed.refs or _links(served))
+    if job.fetch.options.render == "auto":
+        return replace(served, unrendered=reason)
+    return replace(failed, curable=True)
+
+
+def _links(page: Captured) -> tuple[Ref, ...]:
+    return tuple(ref for ref in page.refs if ref.use == "page")
 
 
 def _as_fetched(fetch: Fetch, received: Received, bodies: BodyStore) -> Outcome:
     status, headers, body = received.status, received.headers, received.body
     if wall := wall_of(status, headers, body):
         return wall
-    if fetch.options.session and fetch.purpose == "page" and demand_of(Answer(fetch.url, status, None, body)):
-        return Failed(
-            reason=f"the session {fetch.options.session!r} does not open it", retry=True, status=status
-        )
     if status in (408, 425, 429) or status >= 500:
         named = dict(headers)
         wait = retry_after(named.get("retry-after", ""), named.get("date", ""), time.time())

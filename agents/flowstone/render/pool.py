@@ -13,7 +13,7 @@ from flowstone.events.work import Fetch
 from flowstone.fetch.cookies import Cookies
 from flowstone.fetch.guard import Guard
 from flowstone.render.chromium import find_chromium, hint
-from flowstone.render.results import Unreadable
+from flowstone.render.results import TooSlow
 from flowstone.settings import Settings
 from flowstone.storage.sessions import Session
 
@@ -47,6 +47,7 @@ class Pool:
         self._cookies = cookies
         self._tabs = tabs
         self._slots = asyncio.Semaphore(tabs)
+        self._holder: asyncio.Task[object] | None = None  # of every slot
         self._waiting: Counter[str] = Counter()  # pages without a tab, by crawl
         self._current: dict[_Kind, Browser] = {}
         self._open: set[Browser] = set()  # the current ones, and spent ones that are finishing their pages
@@ -60,7 +61,7 @@ class Pool:
 
     @contextlib.asynccontextmanager
     async def tab(self, fetch: Fetch, session: Session | None, seconds: float) -> AsyncIterator["Tab"]:
-        """The block has `seconds` and GRACE, then Unreadable. Any error but Unavailable is a crash."""
+        """The block has `seconds` and GRACE, then TooSlow. Any error but Unavailable is a crash."""
         async with self._slot(fetch.crawl_id), self._browser(fetch, session) as browser:
             jar = self._cookies.jar(fetch.crawl_id, session)
             loan = await browser.take(fetch, session)
@@ -90,7 +91,23 @@ class Pool:
                 await browser.give_back(loan, reusable, fetch.crawl_id in self._waiting)
             if has_died or browser.has_failed:
                 raise Crashed("the tab or its browser died")
-            raise Unreadable("the page's scripts never let the browser answer")
+            raise TooSlow(f"the page's scripts never let the browser answer in {seconds + GRACE:g} s")
+
+    @contextlib.asynccontextmanager
+    async def alone(self) -> AsyncIterator[None]:
+        """Lets the pages that came earlier finish. Until the block ends, only this task is lent a tab."""
+        # All at once, so that they stand together in the queue and two such tasks cannot share them.
+        claims = [asyncio.ensure_future(self._slots.acquire()) for _ in range(self._tabs)]
+        try:
+            await asyncio.wait(claims)
+            self._holder = asyncio.current_task()
+            yield
+        finally:
+            if self._holder is asyncio.current_task():
+                self._holder = None
+            for claim in claims:
+                if not claim.cancel():
+                    self._slots.release()
 
     async def close(self) -> None:
         for browser in list(self._open):
@@ -99,6 +116,9 @@ class Pool:
 
     @contextlib.asynccontextmanager
     async def _slot(self, crawl_id: str) -> AsyncIterator[None]:
+        if self._holder is asyncio.current_task():
+            yield
+            return
         self._waiting[crawl_id] += 1
         try:
             await self._slots.acquire()

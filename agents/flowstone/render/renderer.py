@@ -1,25 +1,37 @@
 """Turns a URL that needs a browser into an outcome.
 
-A served page that cannot be rendered is kept as served under "auto", and fails under "always".
+A page that does not come out whole gets a second try, alone and with more time. After that a blank
+page fails. Under "auto" any other is kept with the reason, as drawn or as served.
 """
 
 import asyncio
+import functools
 import logging
+import time
+
+from msgspec.structs import replace
 
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.work import Captured, Failed, Outcome, Redirected, Render
+from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected, Render
 from flowstone.fetch.fetcher import Fetcher
 from flowstone.fetch.guard import Guard
+from flowstone.fetch.login import Answer, Logins
 from flowstone.render import outcomes
-from flowstone.render.pool import Pool, Unavailable
-from flowstone.render.results import Received, Rendered, Unreadable
+from flowstone.render.pool import Crashed, Pool, Unavailable
+from flowstone.render.results import Received, Rendered, TooSlow, Unreadable
+from flowstone.render.retries import Retries
 from flowstone.sanitize.parse import parse_page
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyError, BodyStore
+from flowstone.storage.sessions import Session
+from flowstone.urls.identity import site_of
 
 LONGEST_WAIT = 15.0  # for a page to settle; a shorter `timeout` option lowers it
+RETRY_FACTOR = 4  # the second try has this many times as long, or `timeout` if that is longer
 
 log = logging.getLogger(__name__)
+
+_Result = Rendered | Received | Redirected
 
 
 class Renderer:
@@ -30,36 +42,27 @@ class Renderer:
     ) -> None:
         self.pool = Pool(settings, guard, fetcher.cookies, tabs)
         self._bodies = bodies
+        self._cookies = fetcher.cookies
         self._sessions = fetcher.sessions
+        self._logins = Logins()
+        self._retries = Retries()
+        self._retry_turn = asyncio.Lock()
         self._hints: set[str] = set()
 
     async def render(self, job: Render) -> Outcome:
         """Raises only OutageError."""
-        fallback = job.served if job.fetch.options.render == "auto" else None
         try:
-            result = await self._in_browser(job)
-            if isinstance(result, Rendered | Received):
-                result = await asyncio.to_thread(outcomes.outcome_of, job, result, self._bodies)
+            outcome = await self._persist(job)
+            if isinstance(outcome, Failed) and job.served and not (outcome.wall or outcome.status):
+                outcome = await asyncio.to_thread(outcomes.as_served, job, outcome, self._bodies)
         except BodyError as error:
             return Failed(reason=str(error), retry=True)
-        except Unavailable as error:
-            if str(error) not in self._hints:
-                self._hints.add(str(error))
-                log.warning("%s", error)
-            return fallback or Failed(reason=str(error), retry=False)
-        except OutageError:
-            raise
-        except (Unreadable, FlowstoneError) as error:
-            result = Failed(reason=str(error), retry=False)
-        if isinstance(result, Failed) and fallback and not result.wall:
-            log.warning("%r is kept as served: %s.", job.fetch.url, result.reason)
-            return fallback
-        return result
+        return outcome
 
     async def close(self) -> None:
         await self.pool.close()
 
-    async def _in_browser(self, job: Render) -> Rendered | Received | Outcome:
+    async def _persist(self, job: Render) -> Outcome:
         fetch = job.fetch
         try:
             session = self._sessions.for_fetch(fetch)
@@ -67,18 +70,80 @@ class Renderer:
             raise
         except FlowstoneError as error:
             return Failed(reason=str(error), retry=False, wall="session")
-        stored = await asyncio.to_thread(self._stored, job.served) if job.served else None
-        seconds = min(fetch.options.timeout, LONGEST_WAIT)
+        first = await self._try(job, session, _seconds(fetch))
+        if not _is_flawed(first) or _is_foreign_frame(fetch):
+            return first
+        async with self._retry_turn:
+            if not self._retries.allows(fetch.crawl_id, time.monotonic()):
+                return first
+            async with self.pool.alone():
+                began = time.monotonic()
+                seconds = max(RETRY_FACTOR * _seconds(fetch), fetch.options.timeout)
+                second = await self._try(job, session, seconds)
+            if _is_flawed(second):
+                self._retries.wasted(fetch.crawl_id, time.monotonic() - began)
+        return first if isinstance(first, Captured) and isinstance(second, Failed) else second
+
+    async def _try(self, job: Render, session: Session | None, seconds: float) -> Outcome:
+        """A failure is `curable` where the browser may do better alone."""
+        fetch = job.fetch
+        try:
+            stored = await asyncio.to_thread(self._stored, job.served) if job.served else None
+            result = await self._in_browser(fetch, session, stored, seconds)
+            outcome: Outcome
+            if isinstance(result, Redirected):
+                outcome = result
+            else:
+                outcome = await asyncio.to_thread(outcomes.outcome_of, job, result, self._bodies)
+            if session and session.has_login and fetch.purpose in ("page", "frame"):
+                return await self._login_wall(fetch, session, result, outcome) or outcome
+            return outcome
+        except Unavailable as error:
+            if str(error) not in self._hints:
+                self._hints.add(str(error))
+                log.warning("%s", error)
+            return Failed(reason=str(error), retry=False)
+        except Crashed as error:
+            # Where the tab fetches the page, the network may be the cause, and the frontier tries again.
+            return Failed(reason=str(error), retry=not job.served, curable=bool(job.served))
+        except (OutageError, BodyError):
+            raise
+        except (Unreadable, FlowstoneError) as error:
+            return Failed(reason=str(error), retry=False, curable=isinstance(error, TooSlow))
+
+    async def _in_browser(
+        self, fetch: Fetch, session: Session | None, stored: tuple[bytes, str] | None, seconds: float
+    ) -> _Result:
         for _ in range(2):  # the crash may have been another page's doing
             try:
                 async with self.pool.tab(fetch, session, seconds) as tab:
-                    result: Rendered | Received | Redirected = await tab.render(fetch.url, stored, seconds)
-                return result
+                    return await tab.render(fetch.url, stored, seconds, _is_foreign_frame(fetch))
             except (Unavailable, Unreadable):
                 raise
             except Exception:  # Playwright raises a bare Exception when its driver dies
                 log.debug("The browser failed on %r.", fetch.url, exc_info=True)
-        return Failed(reason="the browser failed on this page", retry=True)
+        raise Crashed("the browser failed on this page")
+
+    async def _login_wall(
+        self, fetch: Fetch, session: Session, result: _Result, outcome: Outcome
+    ) -> Failed | None:
+        if isinstance(outcome, Failed) and outcome.wall == "challenge" and outcome.status != 401:
+            return None
+        ask = functools.partial(self._ask_again, fetch, session)
+        wall = await self._logins.judge(fetch, session, _answer(fetch.url, result), ask)
+        if wall and wall.wall == "session":
+            self._cookies.forget(fetch.crawl_id)  # a resumed crawl starts from the stored ones
+        elif not wall and isinstance(outcome, Captured) and outcome.is_page:
+            self._logins.captured(fetch, fetch.url)
+        return wall
+
+    async def _ask_again(self, fetch: Fetch, session: Session, url: str) -> Answer:
+        await asyncio.sleep(fetch.options.delay or 0)
+        again = replace(fetch, url=url, purpose="page")
+        try:
+            return _answer(url, await self._in_browser(again, session, None, _seconds(fetch)))
+        except (Unreadable, Crashed):
+            return Answer(url, 0)
 
     def _stored(self, served: Captured) -> tuple[bytes, str]:
         body = self._bodies.get(served.sha256)
@@ -86,3 +151,28 @@ class Renderer:
         if served.media_type == "text/html":  # the browser must read the same text as the parser
             charset = parse_page(body, charset).encoding
         return body, served.media_type + (f"; charset={charset}" if charset else "")
+
+
+def _seconds(fetch: Fetch) -> float:
+    return min(fetch.options.timeout, LONGEST_WAIT)
+
+
+def _is_flawed(outcome: Outcome) -> bool:
+    if isinstance(outcome, Captured):
+        return outcome.unrendered is not None
+    return isinstance(outcome, Failed) and outcome.curable
+
+
+def _is_foreign_frame(fetch: Fetch) -> bool:
+    """Many are blank by design, and poll for ever."""
+    return fetch.purpose == "frame" and site_of(fetch.referrer or fetch.url) != site_of(fetch.url)
+
+
+def _answer(url: str, result: _Result) -> Answer:
+    match result:
+        case Redirected():
+            return Answer(url, result.status, result.target)
+        case Received():
+            return Answer(url, result.status)
+        case Rendered():
+            return Answer(url, result.document.status if result.document else 200, None, result.html)

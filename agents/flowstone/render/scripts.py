@@ -38,6 +38,6 @@ def tools() -> str:
         "shown": reveal.SHOWN,
     }
     body = "\n".join(map(_read, ("page", "look", "reveal", "freeze")))
-    exports = "return {look, scrollOn, freeze, placeOf};"
+    exports = "return {look, sparseMarkup, scrollOn, freeze, placeOf};"
     arguments = json.dumps([KEY, names])
     return f"globalThis.{KEY} ??= ((key, names) => {{{body}\n{exports}}})(...{arguments});"

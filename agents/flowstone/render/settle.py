@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from typing import Literal
+from typing import Any, Literal
 
 # What the page's scripts still have to do: short timers, work that we cannot watch end, or nothing.
 Work = Literal["timers", "unseen", "none"]
@@ -26,6 +26,10 @@ class Settling:
         """For an answer."""
         return bool(self._open)
 
+    @property
+    def awaited(self) -> list[Any]:
+        return list(self._open)
+
     def began(self, request: Hashable, url: str, kind: str, now: float) -> None:
         path = url.partition("?")[0] if kind in ("fetch", "xhr") else None
         if kind not in _ENDLESS and (path is None or self._answers[path] < POLLS):
@@ -38,7 +42,7 @@ class Settling:
             self._requested_at = now
 
     def stirred(self, now: float) -> None:
-        """The page was scrolled, and has all its patience again."""
+        """The page was scrolled or kept from its timers, and has all its patience again."""
         self._requested_at = now
 
     def is_settled(

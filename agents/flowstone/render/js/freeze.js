@@ -7,6 +7,7 @@ const CANVAS_STYLES = `display position top right bottom left z-index float vert
 
 const sheets = new Map(); // the text of each shared sheet, to its number
 const tainted = [];
+let lost = 0; // pictures that a reader could see, and we cannot keep
 
 // The prefix goes on serializing. Until then the attribute loads nothing and wakes no script.
 function setLater(element, name, value) {
@@ -123,7 +124,7 @@ function pictureOf(source, width, height) {
 function freezeBlobs(roots) {
   for (const image of within(roots, "img")) {
     if (!image.currentSrc.startsWith("blob:") || !image.naturalWidth) continue;
-    try { setLater(image, "src", pictureOf(image, image.naturalWidth, image.naturalHeight)); } catch { continue; }
+    try { setLater(image, "src", pictureOf(image, image.naturalWidth, image.naturalHeight)); } catch { lost += image.checkVisibility(); continue; }
     image.removeAttribute("srcset");
     mended++;
   }
@@ -139,7 +140,8 @@ function freezeCanvases(roots) {
       picture = canvas.toDataURL();
       if (picture === pictureOf(null, canvas.width, canvas.height)) continue;
     } catch {
-      if (tainted.length >= MOST_SCREENSHOTS || !canvas.checkVisibility()) continue;
+      if (!canvas.checkVisibility()) continue;
+      if (tainted.length >= MOST_SCREENSHOTS) { lost++; continue; }
       picture = `${key}-shot-${tainted.push(canvas) - 1}-`;
     }
     const image = canvas.ownerDocument.createElement("img"), style = styleOf(canvas);
@@ -202,7 +204,7 @@ async function freeze(url, largest) {
   // After pushState into another folder, the links that scripts made are relative to the new address.
   if (new URL(".", url).href !== new URL(".", location).href && !document.querySelector("base[href]")) setBase(document);
   const html = serialize(document, 0);
-  return html.length > largest ? null : { html, mended, sheets: [...sheets.keys()], shots: tainted.length };
+  return html.length > largest ? null : { html, mended, lost, sheets: [...sheets.keys()], shots: tainted.length };
 }
 
 // Brings a tainted canvas into view, and gives its place in the top document.

@@ -1,10 +1,11 @@
 // Runs in the page's own world before its scripts, and notes what the DOM does not show.
 // It adds no global. Our own world asks through events on `performance`, which document.open() leaves alone.
 (key) => {
-  const LONGEST_TIMER = 2500;
+  const LONGEST_TIMER = 2500, LONGEST_PLAN = 60000;
   const { apply, construct } = Reflect;
   const timers = new Set(), polls = new Set(), fired = new WeakSet(), closedRoots = [], editedSheets = new Set();
-  let hasUnseenWork = false, watchesScrolling = false;
+  let hasUnseenWork = false, watchesScrolling = false, hasYielded = false;
+  const plans = new Set(); // longer timers, which only a blank page waits for
 
   const wrap = (owner, name, trap) => {
     if (owner?.[name]) owner[name] = new Proxy(owner[name], trap);
@@ -16,9 +17,17 @@
 
   // A timer is awaited once: a callback that has run before, or the tail of a long chain, is a poll.
   let depth = 0;
+  const later = setTimeout;
   for (const name of ["setTimeout", "setInterval"]) wrap(window, name, {
     apply(target, self, [callback, delay, ...rest]) {
-      if (delay > LONGEST_TIMER) return apply(target, self, [callback, delay, ...rest]);
+      if (delay > LONGEST_TIMER) {
+        const id = apply(target, self, [callback, delay, ...rest]);
+        if (delay <= LONGEST_PLAN) {
+          plans.add(id);
+          apply(later, window, [() => plans.delete(id), delay]);
+        }
+        return id;
+      }
       if (typeof callback !== "function") {
         setTimeout(() => {}, delay);
         return apply(target, self, [callback, delay]);
@@ -40,7 +49,12 @@
   for (const name of ["clearTimeout", "clearInterval"]) before(window, name, (_, [id]) => {
     timers.delete(id);
     polls.delete(id);
+    plans.delete(id);
   });
+  // Schedulers, such as React's, cut long work into slices with these.
+  for (const [owner, name] of [
+    [window, "requestAnimationFrame"], [MessagePort.prototype, "postMessage"], [window.Scheduler?.prototype, "postTask"],
+  ]) before(owner, name, () => { hasYielded = true; });
   for (const [owner, name] of [
     [window, "Worker"], [window, "WebSocket"], [window, "EventSource"], [window, "requestIdleCallback"],
     [IDBFactory.prototype, "open"], [WebAssembly, "instantiate"], [WebAssembly, "instantiateStreaming"],
@@ -82,6 +96,11 @@
   answer("script", () => hadScript);
   answer("timers", () => timers.size);
   answer("unseen", () => hasUnseenWork || polls.size);
+  answer("plans", () => {
+    const isSo = plans.size || hasYielded;
+    hasYielded = false;
+    return isSo;
+  });
   answer("scrolling", () => watchesScrolling);
   // Worlds share nodes but no objects, so the asker's probe visits each closed root.
   answer("roots", ({ relatedTarget: probe }) => {

@@ -2,6 +2,7 @@
 
 const LONGEST_LOOK = 100;
 const MOST_STEPS = 200;
+const MAX_SPARSE_TEXT = 5000, MAX_SPARSE_MARKUP = 1e6; // characters
 
 let changes = 0, steps = 0;
 new MutationObserver(() => changes++).observe(document, { subtree: true, childList: true, characterData: true });
@@ -33,8 +34,16 @@ async function look() {
     isParsed: document.readyState !== "loading" || performance.timing.domInteractive > 0, // even if opened again
     isReady: document.readyState !== "loading" && (!hasScripts || showsSomething()),
     work: any("timers") ? "timers" : isUnsure ? "unseen" : "none",
+    plans: ask(document, "plans"),
     scrolls: ask(document, "scrolling") || !!document.querySelector("[onscroll]"),
   };
+}
+
+// The page as it stands, unless it has too much on it to be blank.
+function sparseMarkup() {
+  if (!document.documentElement || document.body?.innerText.length > MAX_SPARSE_TEXT) return null;
+  const markup = document.documentElement.getHTML({ shadowRoots: rootsOf(document).slice(1) });
+  return markup.length > MAX_SPARSE_MARKUP ? null : markup;
 }
 
 // The window, and the largest boxes that scroll by themselves.
