@@ -129,3 +129,13 @@ def test_a_pruned_body_is_a_gap_and_none_at_all_is_an_error(crawl, tmp_path, nam
     with pytest.raises(FlowstoneError, match="pruned"):
         export(crawl, tmp_path / "none", name)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["some", "storage"]
+
+
+def test_the_waczs_files_start_where_replayweb_page_expects(crawl, tmp_path):
+    """It reads a file's own header only if the directory shows an extra field."""
+    data = export(crawl, tmp_path / "a.wacz").read_bytes()
+    with zipfile.ZipFile(tmp_path / "a.wacz") as package:
+        for info in package.infolist():
+            extra = int.from_bytes(data[info.header_offset + 28 :][:2], "little") if info.extra else 0
+            start = info.header_offset + 30 + len(info.filename) + extra
+            assert data[start : start + info.file_size] == package.read(info)

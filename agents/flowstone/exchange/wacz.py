@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import struct
 import zipfile
 from pathlib import Path
 from typing import IO, cast
@@ -17,6 +18,10 @@ from flowstone.storage.whole import whole_file
 WARC_NAME = "data.warc.gz"
 PLAYBACK_NAME = "playback.warc.gz"
 
+# Where a file has no extra field in the directory, ReplayWeb.page assumes none in its own header either, and
+# takes ZIP64's for the file's first bytes. This one repeats the default time, 1980-01-01.
+_TIMESTAMP_FIELD = struct.pack("<HHBI", 0x5455, 5, 1, 315532800)
+
 
 class _Member:
     """A file of the ZIP, hashed as it is written. It is stored, so that a player can seek in it."""
@@ -25,6 +30,7 @@ class _Member:
         self.path, self.size, self._digest = path, 0, hashlib.sha256()
         info = zipfile.ZipInfo(path)
         info.create_system, info.external_attr = 3, 0o644 << 16
+        info.extra = _TIMESTAMP_FIELD
         self.file = package.open(info, "w", force_zip64=True)
 
     def write(self, data: bytes) -> None:
