@@ -179,3 +179,11 @@ def test_an_abandoned_work_folder_goes_and_one_in_use_stays(tmp_path):
 )
 def test_a_page_is_indexed_by_the_words_that_a_reader_sees(markup, words):
     assert page_words(markup.encode(), "text/html;charset=utf-8").text.split() == words.split()
+
+
+def test_pages_that_name_no_language_are_found(tmp_path):
+    captures = Captures(tmp_path)
+    captures.add(SITE, "<title>Birds</title><p>A heron wades.")
+    captures.pack(SITE)
+    found = Searcher(Archive(captures.path)).search(Query().set_query("wades")).getResults(0, 9)
+    assert list(found) == ["example.org/index.html"]

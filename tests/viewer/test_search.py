@@ -201,3 +201,11 @@ def test_in_a_browser_the_box_works_and_the_archive_stays_inert(port):
         page.fill("[name=q]", "img")
         page.get_by_role("link", name=HOSTILE).click()
         assert page.locator("p").inner_text() == "A heron, and a heron."
+
+
+def test_an_index_of_no_language_which_finds_nothing_is_replaced_by_reading(tmp_path):
+    with Creator(tmp_path / "a.zim").config_indexing(True, "und") as creator:
+        creator.add_item(Page("loop", *PAGES["loop"]))
+        creator.add_metadata("Language", "und")
+    with Reader(tmp_path / "a.zim") as reader:
+        assert fulltext.FullText(reader, titles.Titles(reader)).find("heron", 0, 9).total == 1

@@ -50,7 +50,8 @@ class Index:
             self.problem = NOT_INSTALLED
         elif wanted:
             try:
-                self._start(language)
+                # For "und", libzim writes an index in which nothing is found. Neither code has a stemmer.
+                self._start("mul" if language == "und" else language)
             except OSError as error:
                 self._give_up(f"the indexer could not start: {error.strerror or error}")
 

@@ -55,7 +55,10 @@ class FullText:
         notes = []
         if self._can_use_index():
             try:
-                return self._ask_index(query, start, count)
+                hits = self._ask_index(query, start, count)
+                # An index that libzim built for the language "und" finds nothing at all.
+                if hits.total or self._reader.metadata("Language") != b"und":
+                    return hits
             except (OSError, ValueError, subprocess.SubprocessError):
                 notes.append("The archive's index could not be read, so its pages were searched instead.")
         entries, shortfalls = self._scan.find(words_of(query))
