@@ -12,7 +12,7 @@ REASONS = {
     "/large.css": "larger than the limit of 33,554,432 bytes",
     "/large.bin": "larger than the limit of 40,000,000 bytes",
     "/many-links": "more than 250,000 URLs",
-    "/long-links": "more than 64 MiB of URLs",
+    "/long-links": "repeats a very long address",
     "/deep.svg": "more than 5000 deep",
     "/deep.css": "more than 100 deep",
     "/srcdoc": "more than 4 deep",

@@ -23,9 +23,9 @@ def redirects(run):
     return {short(event.url): short(event.target) for event in run.of(Redirect)}
 
 
-def test_twins_are_fetched_once():
-    twins = ["/a/", "/a", "/a/index.html", "http://site.test/a/", "/a/#top", "/a/?utm_source=x", "/%61/"]
-    run = crawl({"/": page(*twins, "/index.html"), "/a/": page("/", *twins)})
+def test_spellings_of_one_url_are_fetched_once():
+    twins = ["/a/", "/a//", "http://site.test/a/", "/a/#top", "/a/?utm_source=x", "/%61/"]
+    run = crawl({"/": page(*twins), "/a/": page("/", *twins)})
     assert (run.asked, run.failures) == (["/", "/a/"], {})
 
 

@@ -43,7 +43,7 @@ def test_first_of_two_answers_is_the_only_winner(second_takes, winner):
 
 def test_url_that_kills_every_worker_is_given_up():
     run = crawl({"/": page("/a"), "/a": Slow(4, LOST)})
-    assert run.failures == {"/a": "no worker finished it in 10 tries"}
+    assert run.failures == {"/a": "no worker finished it in 6 tries"}
 
 
 def test_crawl_waits_for_workers_however_long_they_are_away():

@@ -45,5 +45,5 @@ def test_urls_are_cleaned_up_to_their_limit_and_refused_past_it():
 
 def test_a_long_base_cannot_blow_a_small_page_up():
     body = b"<base href=/" + b"x" * 7000 + b"/>" + b"<a href=a></a>" * 10_000
-    with pytest.raises(FlowstoneError, match="more than 64 MiB of URLs"):
+    with pytest.raises(FlowstoneError, match="repeats a very long address"):
         clean(body, URL, "text/html", None)

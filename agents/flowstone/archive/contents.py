@@ -10,11 +10,12 @@ from typing import NamedTuple
 from flowstone.events.derived import Document
 from flowstone.events.facts import Failure
 from flowstone.events.seed import Options
-from flowstone.urls.identity import route_of, url_key
+from flowstone.urls.identity import ending, route_of, url_key
 from flowstone.urls.paths import archive_path, twin_paths
 
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
 FOLDER_HOST = "folder.invalid"  # of a folder that was given no address; the name never resolves
+MAX_HOPS = 32
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}(?:; ?charset=[\w.:-]{1,40})?", re.ASCII)
 _PAGE_TYPES = ("text/html", "application/xhtml+xml")
@@ -62,10 +63,13 @@ class Catalog:
     def __init__(self, contents: Contents) -> None:
         documents = list(contents.documents)
         self._serve = contents.serve
-        self._by_key = _captures(documents)
+        self._twins = _captures(documents)
+        self._by_key = {key: next(iter(twins.values())) for key, twins in self._twins.items()}
         self.empty = [document.url for document in documents if document.sha256 == EMPTY_SHA256]
-        self.items = sorted(self._by_key.values(), key=lambda item: item.path.rpartition("/"))
+        items = {item.path: item for twins in self._twins.values() for item in twins.values()}
+        self.items = sorted(items.values(), key=lambda item: item.path.rpartition("/"))
         hops = sorted((source, target) for source, target in contents.redirects.items() if _key(source))
+        self._hops = {(_key(source), ending(source)): target for source, target in hops}
         self._fragments = {
             _key(s): f"#{t.partition('#')[2]}" for s, t in hops if "#" in t and not route_of(t)
         }
@@ -75,21 +79,43 @@ class Catalog:
 
     def find(self, url: str) -> Item | None:
         """The entry that a browser would end at."""
-        return self._by_key.get(_key(self._serve(url) if self._serve else url))
+        url = self._serve(url) if self._serve else url
+        item = self._by_key.get(_key(url))
+        return item and (self._find_exactly(url) or item)
 
     def fragment(self, url: str) -> str:
         """The one that the URL's redirect adds."""
-        return self._fragments.get(_key(url), "") if self._fragments else ""
+        if not self._fragments or (key := _key(url)) not in self._fragments:
+            return ""
+        return "" if key in self._twins and (key, ending(url)) not in self._hops else self._fragments[key]
 
     def aliases(self) -> dict[str, str]:
         """The paths of redirect sources and of twins, each with the path of the entry that it opens."""
-        aliases = {}
+        aliases, taken = {}, {item.path for item in self.items}
         for url in [*(item.document.url for item in self.items), *self._sources]:
             if item := self.find(url):
-                for path in [archive_path(url), *(twin_paths(url) if item.is_page else ())]:
-                    if path != item.path:
-                        aliases[path] = item.path
-        return aliases
+                aliases[archive_path(url)] = self._by_key.get(_key(url), item).path
+                for path in twin_paths(url) if item.is_page else ():
+                    aliases[path] = (self._nearest(_key(url), ending(f"http://{path}")) or item).path
+        return {alias: path for alias, path in aliases.items() if alias not in taken}
+
+    def _find_exactly(self, url: str) -> Item | None:
+        """Minds the end of each path, since "/a" and "/a/" may be two pages, or one of them a redirect."""
+        for _ in range(MAX_HOPS):
+            if not (key := _key(url)):
+                break
+            end = ending(url)
+            if end in self._twins.get(key, ()) or (key, end) not in self._hops:
+                return self._nearest(key, end) or self._by_key.get(key)
+            url = self._hops[key, end]
+        return None
+
+    def _nearest(self, key: str, end: str) -> Item | None:
+        """The capture that is spelled most alike: "/a/index.html" is nearer "/a/" than "/a"."""
+        twins = self._twins.get(key)
+        if not twins:
+            return None
+        return twins.get(end) or twins[min(twins, key=lambda each: bool(each) != bool(end))]
 
     def _follow(self, hops: list[tuple[str, str]]) -> None:
         """Walks backwards from the captures, so a loop is never entered and a capture always wins."""
@@ -105,8 +131,9 @@ class Catalog:
                     reached.append(source)
 
 
-def _captures(documents: Iterable[Document]) -> dict[str, Item]:
-    captures: dict[str, Item] = {}
+def _captures(documents: Iterable[Document]) -> dict[str, dict[str, Item]]:
+    """By key, then by ending. The shortest ending comes first, and has the key's own path."""
+    captures: dict[str, dict[str, Item]] = defaultdict(dict)
     for document in documents:
         media_type = document.media_type.lower()
         if not _MEDIA_TYPE.fullmatch(media_type):
@@ -116,13 +143,23 @@ def _captures(documents: Iterable[Document]) -> dict[str, Item]:
         if document.sha256 is None or (document.sha256 == EMPTY_SHA256 and not paddable):
             continue
         item = Item(archive_path(document.url, media_type), media_type, document.sha256, document)
-        key = url_key(document.url)
-        captures[key] = max(captures[key], item, key=_merit) if key in captures else item
-    return captures
+        twins, end = captures[url_key(document.url)], ending(document.url)
+        twins[end] = max(twins.get(end, item), item, key=_merit)
+    return {key: twins if len(twins) == 1 else _apart(twins) for key, twins in captures.items()}
+
+
+def _apart(twins: dict[str, Item]) -> dict[str, Item]:
+    """Twins with one body share an entry. Each other body gets a path of its own."""
+    by_body: dict[str, Item] = {}
+    for _, item in sorted(twins.items()):
+        if item.sha256 not in by_body:
+            path = archive_path(item.document.url, item.media_type, as_twin=bool(by_body))
+            by_body[item.sha256] = item._replace(path=path)
+    return {end: by_body[item.sha256] for end, item in sorted(twins.items())}
 
 
 def _merit(item: Item) -> tuple[bool, int, str, str, str]:
-    """Of twins that were both captured, the fuller page wins. The rest only breaks ties."""
+    """Of two captures with one key and one ending, the fuller page wins. The rest only breaks ties."""
     return item.is_page, item.document.bytes, item.document.url, item.sha256, item.document.id
 
 

@@ -1,11 +1,11 @@
-"""Decides which of the URLs that were found join the crawl: scope, depth, twins and traps."""
+"""Decides which of the URLs that were found join the crawl: scope, depth, nofollow, twins and traps."""
 
 import mimetypes
 from collections.abc import Sequence
 
 from flowstone.events.work import Purpose, Ref
-from flowstone.frontier import traps
-from flowstone.frontier.crawl import Crawl
+from flowstone.frontier import duplicates, sitemaps, traps
+from flowstone.frontier.crawl import NOFOLLOW, Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import LONGEST_URL, is_logout, resolve, split, url_key
 from flowstone.urls.scope import is_excluded
@@ -51,7 +51,9 @@ def owner(crawl: Crawl, source: Entry, url: str, purpose: Purpose, followed: boo
 def admit(crawl: Crawl, new: Entry, at: float) -> None:
     if known := crawl.entries.get(new.key):
         _meet_again(crawl, known, new.url, new.purpose, new.depth)
-        return
+        if not duplicates.is_new_twin(crawl, known, new.url, new.purpose):
+            return
+        new.key, new.twin_of = duplicates.twin_key(new.url), known.key
     if len(new.url) > LONGEST_URL:
         new.url, new.key = new.url[:LONGEST_URL], new.key[:LONGEST_URL]
         _refuse(crawl, new, f"the URL is longer than {LONGEST_URL} characters", at)
@@ -63,40 +65,60 @@ def admit(crawl: Crawl, new: Entry, at: float) -> None:
         crawl.add(new)
 
 
-def follow(crawl: Crawl, source: Entry, refs: Sequence[Ref], at: float) -> None:
-    """Admits what a capture or a sitemap refers to."""
+def follow(crawl: Crawl, source: Entry, refs: Sequence[Ref], at: float, scripted: bool = False) -> int:
+    """Admits what a capture or a sitemap refers to. Returns how many of a sitemap's URLs found no room.
+
+    `scripted` says that the links in the page as served have been followed already.
+    """
     deepest = crawl.options.max_depth
     shape: tuple[str, int] | None = None
+    unread = 0
     for ref in refs:
         is_link = ref.use == "page"
         depth = source.depth + is_link
         key = key_for(ref.url, ref.use)
         known = crawl.entries.get(key)
-        if known and (known.state in ("page", "asset") or _says_nothing_new(known, ref, depth)):
+        if known and source.chain > 1 and not source.cross_links and "?" in key:
+            source.cross_links = traps.is_cross_link(source, known)
+        is_left = _is_nofollow(crawl, source, ref)
+        if known and (is_left or _says_nothing_new(crawl, known, ref, depth)):
             continue
         is_near = deepest is None or depth <= deepest
         seed = owner(crawl, source, ref.url, ref.use, ref.followed) if is_near else None
         if seed is None:
             continue
+        if is_left:
+            if NOFOLLOW + key not in crawl.entries:
+                crawl.add(Entry(key=NOFOLLOW + key, url=ref.url, seed=seed, state="done"))
+            continue
         new = Entry(key=key, url=ref.url, purpose=ref.use, seed=seed, depth=depth, referrer=source.url)
         new.nesting, new.followed = 0 if is_link else source.nesting + 1, ref.followed
-        if is_link and not (known or ref.followed) and source.purpose != "sitemap":
-            shape = shape or traps.lineage(
-                source.url, (r.url for r in refs if r.use == "page"), source.lineage
-            )
-            if _is_trap(crawl, source, new, shape, at):
-                continue
-        admit(crawl, new, at)
+        new.scripted = scripted and is_link
+        trap = None
+        if source.purpose == "sitemap" and not known and sitemaps.is_surplus(crawl, new):
+            unread += 1
+            continue
+        if not (known or is_link):
+            trap = traps.of_nested(crawl, new)
+        elif not known and source.purpose != "sitemap":
+            links = (each.url for each in refs if each.use == "page")
+            shape = shape or traps.lineage(source.url, links, source.lineage)
+            trap = traps.of_link(crawl, source, new, shape)
+        if trap:
+            _cut(crawl, new, *trap, at)
+        else:
+            admit(crawl, new, at)
+    return unread
 
 
-def explore(crawl: Crawl, seed: Entry, at: float, sitemaps: bool) -> None:
+def explore(crawl: Crawl, seed: Entry, at: float, with_sitemaps: bool) -> None:
     """Looks for what a site has without linking to it. The seed's redirects have settled the scope."""
     origin, options = split(seed.url).origin, crawl.options
     guesses: list[tuple[str, Purpose, bool]] = []
     if not options.no_archive:
         guesses.append((f"{origin}/favicon.ico", "asset", True))
     # A sitemap says nothing of depth, so it would defeat a depth limit.
-    if sitemaps and not options.no_sitemaps and options.max_depth is None:
+    if with_sitemaps and not options.no_sitemaps and options.max_depth is None:
         robots = crawl.entries.get(robots_key(seed.url))
         named = crawl.robots(robots).sitemaps if robots and robots.state == "done" else ()
         urls = [url for name in named if (url := resolve(name, origin))]
@@ -130,7 +152,16 @@ def switch(entry: Entry, url: str, purpose: Purpose) -> None:
     entry.errors, entry.not_before, entry.deadline, entry.curable = 0, 0, 0, False
 
 
-def _says_nothing_new(known: Entry, ref: Ref, depth: int) -> bool:
+def _is_nofollow(crawl: Crawl, source: Entry, ref: Ref) -> bool:
+    """A seed was asked for by name, so only what a link says of itself counts there."""
+    if not ref.nofollow or crawl.options.no_robots_tags:
+        return False
+    return ref.nofollow == "link" or not source.is_seed
+
+
+def _says_nothing_new(crawl: Crawl, known: Entry, ref: Ref, depth: int) -> bool:
+    if known.state in ("page", "asset"):
+        return not duplicates.is_new_twin(crawl, known, ref.url, ref.use)
     return known.url == ref.url and known.purpose == ref.use and known.depth <= depth
 
 
@@ -163,20 +194,11 @@ def _would_wait_in_vain(crawl: Crawl, known: Entry, purpose: Purpose) -> bool:
     return waits and purpose != "page" and crawl.options.max_pages is not None and not known.tried
 
 
-def _is_trap(crawl: Crawl, source: Entry, new: Entry, shape: tuple[str, int], at: float) -> bool:
-    place = traps.place(new.url)
-    new.is_variant = place == traps.place(source.url)
-    new.run = source.run + 1 if traps.is_sequel(source.url, new.url) else 0
-    if traps.descends(source.url, new.url):
-        new.lineage = shape
-    variants = crawl.variants[place] + 1 if new.is_variant else 0
-    reason = traps.reason(new.url, new.lineage[1], new.run, variants, crawl.options.max_variants)
-    if reason:
-        # One report for a trap, not one for each of its URLs.
-        new.key, new.url = f"trap {new.lineage[0] or place}"[:LONGEST_URL], new.url[:LONGEST_URL]
-        new.is_variant = False
-        _refuse(crawl, new, reason, at)
-    return reason is not None
+def _cut(crawl: Crawl, new: Entry, trap: str, reason: str, at: float) -> None:
+    """One report for a trap, not one for each of its URLs."""
+    key, url = f"trap {trap}"[:LONGEST_URL], new.url[:LONGEST_URL]
+    entry = Entry(key=key, url=url, purpose=new.purpose, seed=new.seed, referrer=new.referrer)
+    _refuse(crawl, entry, f"crawler trap: {reason}", at)
 
 
 def _refuse(crawl: Crawl, entry: Entry, reason: str, at: float) -> None:

@@ -15,17 +15,28 @@ class Budget:
     held: int = 0
     open: int = 0
     open_files: int = 0
+    open_pages: int = 0
+    sitemaps: int = 0
+    open_sitemaps: int = 0
+    leased_sitemaps: int = 0
+    deeply_nested: int = 0
     open_depths: Counter[int] = field(default_factory=Counter)  # of the open entries that may hold links
 
     def count(self, entry: Entry, sign: int) -> None:
         """Adds an entry to the totals, or with -1 takes it out."""
         self.bytes += sign * entry.bytes
         self.pages += sign * (entry.state == "page" and entry.purpose == "page")
+        self.sitemaps += sign * (entry.purpose == "sitemap")
+        self.deeply_nested += sign * entry.is_deeply_nested
         if entry.state != "open":
             return
         self.open += sign
         self.open_files += sign * (entry.purpose not in ("page", "sitemap"))
         self.leased_pages += sign * bool((entry.deadline or entry.served) and entry.purpose == "page")
+        self.open_pages += sign * (entry.purpose == "page")
+        if entry.purpose == "sitemap":
+            self.open_sitemaps += sign
+            self.leased_sitemaps += sign * bool(entry.deadline)
         self.held += sign * bool(entry.served)
         if entry.purpose in ("page", "sitemap", "frame"):
             self.open_depths[entry.depth] += sign

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.facts import Asset, Page
 from flowstone.events.work import Captured, Hint, Visit
-from flowstone.frontier import admission, advice, sampling
+from flowstone.frontier import admission, advice, duplicates, sampling, traps
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
+from flowstone.sanitize.page import MAX_TITLE
 from flowstone.urls.identity import site_name
 
 MOST_TAGGED = 200  # sites
-_OF_PAGES = ("title", "rendered_sha256", "static", "unrendered")
+_OF_PAGES = ("rendered_sha256", "static", "unrendered")
 
 
 def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> None:
@@ -26,14 +27,18 @@ def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Non
             entry.answer(visit.attempt)
             entry.state = "done" if unwanted else "open"
         return
-    admission.follow(crawl, entry, captured.refs, visit.at)
-    _hold_files(crawl, captured.loaded, visit.at)
+    traps.read(crawl, entry, captured)
+    original = duplicates.original(crawl, entry, captured, is_final=False)
+    # Read from "/a", the relative links of the page at "/a/" lead nowhere.
+    if not (original and entry.twin_of) or entry.is_seed:
+        admission.follow(crawl, entry, captured.refs, visit.at, scripted=entry.served is not None)
+        _hold_files(crawl, captured.loaded, visit.at)
     if entry.is_seed and captured.is_page:
-        admission.explore(crawl, entry, visit.at, sitemaps=not captured.guided)
+        admission.explore(crawl, entry, visit.at, with_sitemaps=not captured.guided)
     if captured.tags:
         _recognize(crawl, site_name(entry.url), captured.tags, visit.kin)
     choice = sampling.Choice("accept")
-    if visit.stage == "fetch" and captured.template:
+    if visit.stage == "fetch" and captured.template and not original:
         choice = sampling.choose(crawl, entry, captured.template, captured.bytes)
     with crawl.changing(entry):
         entry.answer(visit.attempt)
@@ -76,7 +81,7 @@ def _recognize(crawl: Crawl, site: str, tags: tuple[str, ...], kin: Hint | None)
 
 
 def _hold(entry: Entry, captured: Captured, at: float) -> None:
-    entry.served, entry.served_at = replace(captured, refs=(), loaded={}), at
+    entry.served, entry.served_at = replace(captured, refs=(), loaded={}, passages=()), at
     entry.bytes = captured.bytes
 
 
@@ -101,6 +106,9 @@ def _awaiting(crawl: Crawl, url: str) -> Entry | None:
 def _publish(crawl: Crawl, entry: Entry) -> None:
     captured = entry.served
     assert captured
+    if original := duplicates.original(crawl, entry, captured, is_final=True):
+        duplicates.merge(crawl, entry, original, entry.served_at)
+        return
     names = ("status", "headers", "media_type", "charset", "sha256", "bytes")
     fields = {name: getattr(captured, name) for name in names}
     fields |= {"id": event_id(crawl.id, "capture", entry.key), "crawl_id": crawl.id, "at": entry.served_at}
@@ -108,7 +116,8 @@ def _publish(crawl: Crawl, entry: Entry) -> None:
     fields |= {"rulebook": crawl.options.rulebook, "no_digests": crawl.options.no_digests}
     fields |= {"lessons": entry.lessons, "round": 0 if crawl.is_reused(entry) else crawl.record.round}
     if captured.is_page:
-        drawn = {name: getattr(captured, name) for name in _OF_PAGES}
+        duplicates.tell_apart(crawl, entry)
+        drawn = {name: getattr(captured, name) for name in _OF_PAGES} | {"title": captured.title[:MAX_TITLE]}
         crawl.journal.events.append(Page(**fields, **drawn))
     else:
         use = "asset" if entry.purpose in ("robots", "sitemap") else entry.purpose

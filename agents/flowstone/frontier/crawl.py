@@ -6,17 +6,20 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from flowstone.events.base import Event, event_id
-from flowstone.events.facts import CrawlFetched, Failure
+from flowstone.events.facts import CrawlFetched, Failure, Redirect
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Progress
-from flowstone.frontier import records, tiers, traps
+from flowstone.frontier import records, tiers
 from flowstone.frontier.budget import Budget
+from flowstone.frontier.originals import Originals
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.robots import Robots
-from flowstone.urls.identity import plain_escapes, split
+from flowstone.urls.identity import plain_escapes, site_name, split
 from flowstone.urls.scope import Scope
+from flowstone.urls.series import place
 
 MOST_NOTES = 20
+NOFOLLOW = "nofollow "  # opens the key of an entry that only notes a link which was left
 
 Earlier = Callable[[str], Mapping[str, Captured]]  # gives the captures of a snapshot, by URL
 
@@ -42,14 +45,23 @@ class Crawl:
         self.entries: dict[str, Entry] = {}
         self.budgets: dict[int, Budget] = defaultdict(Budget)
         self.totals: Counter[str] = Counter()
+        # See traps.py. The first three are by place.
         self.variants: Counter[str] = Counter()
+        self.series: Counter[str] = Counter()
+        self.cross_links: Counter[str] = Counter()
+        self.copies: Counter[str] = Counter()  # by content
+        self.contents: set[str] = set()
+        self.passages: set[int] = set()
+        self.originals = Originals()
         self.templates: dict[str, Counter[str]] = defaultdict(Counter)
         self.samples: dict[str, Counter[str]] = defaultdict(Counter)  # by host
         self.hint_keys = {hint.lesson: key for key, hint in record.hints.items()}
         self.walls: dict[str, Counter[str]] = defaultdict(Counter)  # by host
         self.waiting: list[Entry] = []  # opened, and not yet in a host's queue
+        self.behind: dict[str, list[Entry]] = defaultdict(list)  # by the key of the entry that they wait for
         self.notes: dict[str, None] = {}
         self._private = frozenset(record.private)
+        self._seeds_on = Counter(site_name(url) for url in record.urls)
         self.set_options(record.options)
 
     @property
@@ -85,6 +97,9 @@ class Crawl:
     def is_reused(self, entry: Entry) -> bool:
         return self.options.previous == self.id and entry.url in self.earlier
 
+    def shares_host(self, seed: int) -> bool:
+        return self._seeds_on[site_name(self.record.urls[seed])] > 1
+
     def is_private(self, seed: int) -> bool:
         return self.record.urls[seed] in self._private and not self.options.public_only
 
@@ -95,7 +110,11 @@ class Crawl:
         self.entries[entry.key] = entry
         self._count(entry, 1)
         if entry.is_variant:
-            self.variants[traps.place(entry.url)] += 1
+            self.variants[place(entry.url)] += 1
+        if entry.chain > 1 and ("?" in entry.url or "#" in entry.url):
+            self.series[place(entry.url)] += 1
+        if entry.copy_of:
+            self.copies[entry.copy_of] += 1
         if entry.state == "open" and not entry.deadline:
             self.waiting.append(entry)
 
@@ -112,6 +131,17 @@ class Crawl:
         self._write(entry)
         if entry.state == "open" and not entry.deadline:
             self.waiting.append(entry)
+        elif entry.state != "open":
+            self.waiting += self.behind.pop(entry.key, ())
+
+    def redirect(self, entry: Entry, status: int, target: str, at: float) -> None:
+        """Publishes where the entry's URL leads, once. Call it inside `changing`."""
+        if entry.url not in entry.redirected:
+            entry.redirected += (entry.url,)
+            name = event_id(self.id, "redirect", entry.url)
+            self.journal.events.append(
+                Redirect(id=name, crawl_id=self.id, at=at, url=entry.url, status=status, target=target)
+            )
 
     def report(
         self, entry: Entry, reason: str, at: float, stage: str = "fetch", status: int | None = None
@@ -120,6 +150,8 @@ class Crawl:
         entry.state, entry.text, entry.deadline, entry.served = "failed", reason, 0, None
         if entry.guessed or entry.reported or entry.purpose == "robots":
             return
+        if entry.twin_of and not (entry.is_seed or entry.curable) and 400 <= (status or 0) < 500:
+            return  # A link with a slash too many or too few, which leads to its twin in the archive.
         entry.reported = True
         self.journal.events.append(
             Failure(
@@ -165,7 +197,7 @@ class Crawl:
         )
 
     def summary(self, now: float, abandoned: bool, observations: int) -> CrawlFetched:
-        unfetched = [e for e in self.entries.values() if e.state == "open" and not e.guessed]
+        left = (key.removeprefix(NOFOLLOW) for key in self.entries if key.startswith(NOFOLLOW))
         return CrawlFetched(
             id=event_id(self.id, "fetched", self.record.round),
             crawl_id=self.id,
@@ -176,7 +208,8 @@ class Crawl:
             assets=self.totals["asset"],
             redirects=self.totals["redirects"],
             failures=self.totals["reported"],
-            skipped=sum(entry.purpose not in ("robots", "sitemap") for entry in unfetched),
+            skipped=sum(map(_skipped, self.entries.values())),
+            nofollow=sum(key not in self.entries for key in left),
             abandoned=abandoned,
             observations=observations,
             round=self.record.round,
@@ -185,10 +218,22 @@ class Crawl:
     def _write(self, entry: Entry) -> None:
         self.journal.rows.append((records.row_key(self.id, entry.key), records.encode(entry)))
 
+    def _index(self, entry: Entry) -> None:
+        self.passages.update(entry.passages)
+        if entry.state in ("page", "redirect"):
+            self.originals.add(entry)
+        if entry.state == "page":
+            self.contents.add(entry.content)
+            if entry.cross_links:
+                self.cross_links[place(entry.url)] += 1
+
     def _count(self, entry: Entry, sign: int) -> None:
         self.budgets[entry.seed].count(entry, sign)
+        if sign > 0 and entry.fingerprint:
+            self._index(entry)
         self.totals[entry.state] += sign
         self.totals["leased"] += sign * bool(entry.deadline)
+        self.totals["suspects"] += sign * bool(entry.deadline and entry.is_suspect)
         self.totals["reported"] += sign * entry.reported
         self.totals["redirects"] += sign * len(entry.redirected)
         self.totals["bytes"] += sign * entry.bytes
@@ -201,3 +246,8 @@ class Crawl:
             self.templates[entry.template]["served"] += sign
         if entry.wall:
             tiers.count(self.walls[split(entry.url).host], entry, sign)
+
+
+def _skipped(entry: Entry) -> int:
+    """The URLs that an entry leaves unfetched. A sitemap that was never read stands for one."""
+    return entry.unread or int(entry.state == "open" and not entry.guessed and entry.purpose != "robots")

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.facts import CrawlPaused, CrawlStarted
 from flowstone.events.work import LEASE, RENEW_EVERY, Failed, Renewal, Start, Stop, Tick, Visit
-from flowstone.frontier import admission, advice, captures, lessons, records, visits
+from flowstone.frontier import admission, advice, captures, duplicates, lessons, records, visits
 from flowstone.frontier.crawl import Crawl, Earlier, Journal
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.schedule import Lease, Schedule
@@ -16,7 +16,7 @@ from flowstone.urls.identity import split, url_key
 Message = Start | Stop | Tick | Visit | Renewal
 
 HEARTBEAT = 0.5
-MOST_LOST_LEASES = 10
+MAX_BLAME = 10  # for lost leases: 1 for each, or 2 where a worker had started it with no other suspect
 CALM = 10  # seconds without a refusal, after which a remembered pace counts as working again
 
 
@@ -52,13 +52,16 @@ class Frontier:
             case Stop() if crawl:
                 self._pause(crawl, message)
             case Visit() if crawl:
-                self._visit(crawl, message, now)
+                self._visit(crawl, visits.bounded(message), now)
             case Renewal():
                 lease = self._schedule.leases.get((message.crawl_id, message.key))
                 if lease and lease.entry.attempt == message.attempt:
                     lease.deadline, lease.renewed = max(lease.deadline, message.at + LEASE), True
                     if message.handed_back:
                         self._take_back(lease, now, blame=False)
+                    elif lease.entry.is_watched and lease.entry.taken != message.attempt:
+                        with lease.crawl.changing(lease.entry):  # The URL may kill this process too.
+                            lease.entry.taken = message.attempt
 
     def settle(self, now: float) -> Journal:
         """Releases what may go, ends the crawls that are done, and hands over the journal."""
@@ -114,6 +117,8 @@ class Frontier:
         self._announce(crawl, start)
         for number, url in enumerate(start.urls):
             entry = Entry(key=url_key(url), url=url, seed=number, is_seed=True)
+            if (known := crawl.entries.get(entry.key)) and duplicates.is_new_twin(crawl, known, url, "page"):
+                entry.key, entry.twin_of = duplicates.twin_key(url), known.key
             if entry.key not in crawl.entries:
                 if url in start.refused:
                     crawl.report(entry, start.refused[url], start.at)
@@ -218,10 +223,11 @@ class Frontier:
         self._schedule.end(crawl, entry.key)
         lease.host.lanes.doubt()
         with crawl.changing(entry):
-            entry.deadline, entry.lost = 0, entry.lost + blame
-            if entry.lost >= MOST_LOST_LEASES:
+            entry.deadline = 0
+            entry.lost += blame * (2 if entry.is_suspect and lease.renewed else 1)
+            if entry.lost >= MAX_BLAME:
                 entry.curable = True
-                crawl.report(entry, f"no worker finished it in {MOST_LOST_LEASES} tries", now)
+                crawl.report(entry, f"no worker finished it in {entry.attempt - entry.answered} tries", now)
         self._unblock(crawl, entry)
 
     def _finish(self, crawl: Crawl, now: float, abandoned: bool = False) -> None:

@@ -42,14 +42,28 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     # See traps.py.
     lineage: tuple[str, int] = ("", 0)
-    run: int = 0
-    is_variant: bool = False
+    run: int = 0  # pages with nothing new in the numbered chain that led here
+    chain: int = 0  # links in a row within its series
+    is_variant: bool = False  # another query of its path led here, and had nothing new
+    copy_of: str = ""  # the content of the page that led here, if the crawl had that already
+    passages: tuple[int, ...] = ()  # those that it was the first to bring
+    cross_links: bool = False
+
+    # See duplicates.py.
+    twin_of: str = ""  # the key that it shares with an entry of another spelling
+    scripted: bool = False  # only a script links to it
+    fingerprint: str = ""
+    rendered_fingerprint: str = ""
+    compared: tuple[str, ...] = ()  # the parameters that set it apart from a page that it was compared with
+
+    unread: int = 0  # URLs in a sitemap that a page budget had no room for
 
     state: Literal["open", "page", "asset", "redirect", "failed", "done"] = "open"
     attempt: int = 0  # the last one released
     answered: int = 0  # the last one answered
     errors: int = 0
-    lost: int = 0
+    lost: int = 0  # the blame for leases that went unanswered
+    taken: int = 0  # the last watched attempt that a worker is known to have started
     not_before: float = 0
     deadline: float = 0  # of its lease, if it has one
 
@@ -83,6 +97,26 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def answer(self, attempt: int) -> None:
         self.answered, self.attempt, self.deadline = attempt, max(self.attempt, attempt), 0
+        self.lost = 0
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether the lease before its current one went unanswered."""
+        return self.attempt > self.answered + 1
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether it may be what kills workers, or only have been beside such a URL."""
+        return self.lost >= 2
+
+    @property
+    def content(self) -> str:
+        return self.rendered_fingerprint or self.fingerprint
+
+    @property
+    def is_deeply_nested(self) -> bool:
+        """Deeper than a sitemap index's sitemaps, or than the sheets of a page's frames."""
+        return self.purpose != "asset" and self.nesting >= (2 if self.purpose == "sitemap" else 3)
 
 
 encode = msgspec.msgpack.Encoder().encode

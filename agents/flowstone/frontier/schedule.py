@@ -12,7 +12,7 @@ from typing import NamedTuple
 from flowstone.events.base import event_id
 from flowstone.events.facts import Tier
 from flowstone.events.work import LEASE, Fetch, Render
-from flowstone.frontier import advice, captures, sampling, tiers
+from flowstone.frontier import advice, captures, duplicates, sampling, sitemaps, tiers
 from flowstone.frontier.admission import robots_key, switch
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.lanes import Lanes
@@ -89,18 +89,27 @@ class Schedule:
                     break
                 room -= 1
             self._enqueue(heapq.heappop(parked))
+        unread = self._parked[crawl.id].get(("sitemaps", seed), [])
+        while unread and not self._is_valid(unread[0]):
+            heapq.heappop(unread)
+        if unread and self._has_room(crawl, unread[0].entry):
+            self._enqueue(heapq.heappop(unread))
 
     def hold(self, crawl: Crawl, entry: Entry, now: float, deadline: float, lane: str | None = None) -> None:
         host, lane = self.hosts[split(entry.url).host], lane or _lease_id(crawl, entry)
         host.lanes.join(lane, now)
         if not crawl.is_free(entry):
             host.pace.requested(now)
-        self.leases[crawl.id, entry.key] = Lease(crawl, entry, host, now, deadline, lane)
+        self.leases[crawl.id, entry.key] = Lease(
+            crawl, entry, host, now, deadline, lane, renewed=entry.taken == entry.attempt
+        )
 
     def end(self, crawl: Crawl, key: str) -> Lease | None:
         lease = self.leases.pop((crawl.id, key), None)
         if lease:
             lease.host.lanes.leave(lease.lane, lease.released_at)
+            if lease.entry.is_suspect:
+                self.unpark(crawl, "suspects")
         return lease
 
     def drop(self, crawl: Crawl, now: float) -> None:
@@ -175,13 +184,25 @@ class Schedule:
         options = crawl.options
         if crawl.record.state == "paused":
             self._park(ticket, "pause")
-        elif not crawl.budgets[entry.seed].has_room(entry, options):
-            self._park(ticket, entry.seed)
+        elif first := duplicates.leader(crawl, entry):
+            crawl.behind[first.key].append(entry)
+        elif duplicates.spare_request(crawl, entry, now):
+            pass
+        elif not self._has_room(crawl, entry):
+            self._park(ticket, ("sitemaps", entry.seed) if entry.purpose == "sitemap" else entry.seed)
+        elif entry.is_suspect and crawl.totals["suspects"]:
+            # One at a time, or a URL that kills its worker would take the same others with it at every try.
+            self._park(ticket, "suspects")
         elif options.no_robots or entry.purpose == "robots":
             return options.delay or 0
         else:
             return self._ask_robots(ticket, now)
         return None
+
+    def _has_room(self, crawl: Crawl, entry: Entry) -> bool:
+        if entry.purpose == "sitemap" and not sitemaps.is_needed(crawl, entry):
+            return False
+        return crawl.budgets[entry.seed].has_room(entry, crawl.options)
 
     def _ask_robots(self, ticket: Ticket, now: float) -> float | None:
         _, crawl, entry = ticket
@@ -240,6 +261,7 @@ class Schedule:
             tier=tier,
             earlier=None if entry.served else crawl.earlier.get(entry.url),
             lane=lane,
+            watched=entry.is_watched,
         )
         if entry.served or (tier != "http" and not fetch.is_reuse):
             render = Render(id=fetch.id, crawl_id=crawl.id, at=now, fetch=fetch, served=entry.served)

@@ -6,18 +6,17 @@ that is read again after a crash has the same effect. The visited entry is writt
 
 from msgspec.structs import replace
 
-from flowstone.events.base import event_id
-from flowstone.events.facts import Redirect
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Listed, Redirected, Visit
-from flowstone.frontier import admission, advice, captures, tiers
+from flowstone.frontier import admission, advice, captures, duplicates, sitemaps, tiers
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.pace import retry_delay
 from flowstone.frontier.records import Entry
-from flowstone.urls.identity import split
+from flowstone.urls.identity import LONGEST_URL, split
 from flowstone.urls.scope import Scope
 
 MOST_REDIRECTS = 20
+MAX_REASON = 1000
 EXTRA_TRIES_WHEN_THROTTLED = 5
 MOST_TRIES = 12  # that a lesson can ask for
 
@@ -27,6 +26,28 @@ def is_refusal(outcome: object) -> bool:
     return isinstance(outcome, Failed) and (outcome.status == 429 or outcome.retry_after is not None)
 
 
+def bounded(visit: Visit) -> Visit:
+    """With every text that a site can choose cut to a size that fits any event."""
+    outcome = visit.outcome
+    match outcome:
+        case Failed() if len(outcome.reason) > MAX_REASON:
+            outcome = replace(outcome, reason=_shorten(outcome.reason))
+        case Captured(unrendered=str(why)) if len(why) > MAX_REASON:
+            outcome = replace(outcome, unrendered=_shorten(why))
+        case Redirected() if len(outcome.target) > LONGEST_URL:
+            outcome = Failed(reason="redirects to a URL that is too long", retry=False, status=outcome.status)
+        case Redirected() if len(outcome.fragment) > LONGEST_URL:
+            outcome = replace(outcome, fragment="")
+        case _:
+            return visit
+    return replace(visit, outcome=outcome)
+
+
+def _shorten(reason: str) -> str:
+    """The cause may stand after a long URL."""
+    return f"{reason[: MAX_REASON // 2 - 1]}…{reason[-MAX_REASON // 2 :]}"
+
+
 def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
     if _judge_tier(crawl, entry, visit):
         return
@@ -34,10 +55,11 @@ def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
         case Captured() as captured:
             captures.receive(crawl, entry, visit, captured)
         case Listed() as listed:
-            admission.follow(crawl, entry, listed.refs, visit.at)
+            unread = admission.follow(crawl, entry, listed.refs, visit.at)
             with crawl.changing(entry):
                 _answer(entry, visit)
-                entry.state, entry.text = "done", listed.text
+                entry.text, entry.unread = listed.text, unread
+                entry.state = "open" if sitemaps.is_worth_rereading(crawl, entry) else "done"
         case Redirected() as redirected:
             _redirect(crawl, entry, visit, redirected)
         case Failed(wall="session"):  # The crawl pauses, and the URL waits for it.
@@ -144,6 +166,8 @@ def _answer(entry: Entry, visit: Visit) -> None:
 def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) -> None:
     target = redirected.target
     key = admission.key_for(target, entry.purpose)
+    if entry.twin_of and duplicates.twin_key(target) == entry.key:
+        key = entry.key
     problem = _loop(crawl, entry, key, target)
     if problem:
         _fail(crawl, entry, visit, Failed(reason=problem, retry=False, status=redirected.status))
@@ -157,18 +181,8 @@ def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) 
         _admit_target(crawl, entry, key, target, seed, visit.at)
     with crawl.changing(entry):
         _answer(entry, visit)
-        if entry.purpose != "sitemap" and entry.url not in (target, *entry.redirected):
-            entry.redirected += (entry.url,)
-            crawl.journal.events.append(
-                Redirect(
-                    id=event_id(crawl.id, "redirect", entry.url),
-                    crawl_id=crawl.id,
-                    at=visit.at,
-                    url=entry.url,
-                    status=redirected.status,
-                    target=target + redirected.fragment,
-                )
-            )
+        if entry.purpose != "sitemap" and entry.url != target:
+            crawl.redirect(entry, redirected.status, target + redirected.fragment, visit.at)
         if key == entry.key:
             entry.hops += 1
             admission.switch(entry, target, entry.purpose)
@@ -209,6 +223,7 @@ def _admit_target(crawl: Crawl, entry: Entry, key: str, target: str, seed: int, 
         "nesting",
         "lineage",
         "run",
+        "chain",
     )
     fields = {name: getattr(entry, name) for name in inherited}
     admission.admit(crawl, Entry(key=key, url=target, seed=seed, hops=entry.hops + 1, **fields), at)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
 LONGEST_URL = 8000
+ENDINGS = ("", "/", "/index.html", "/index.htm")
 
 _PARTS = re.compile(r"(https?)://(?:[^/@]*@)?([^/]*)([^?#]*)(?:\?([^#]*))?")
 _ESCAPE = re.compile(r"%(?:[0-9A-Fa-f]{2})?")
@@ -124,6 +125,13 @@ def url_key(url: str) -> str:
     kept = [pair for pair in plain_escapes(query).split("&") if pair and not _TRACKING.match(pair)]
     route = plain_escapes(route_of(url)).rstrip("/") if "#" in url else ""
     return f"{host}{path or '/'}{'?' if kept else ''}{'&'.join(kept)}{route}"
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def ending(url: str) -> str:
+    """The end of the path that `url_key` drops, one of ENDINGS. A site may serve another page at each."""
+    path = _SESSION_PARAMETER.sub("", plain_escapes(split(url).path))
+    return max((each for each in ENDINGS if path.endswith(each)), key=len)
 
 
 def plain_escapes(text: str) -> str:

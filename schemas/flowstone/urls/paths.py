@@ -1,8 +1,8 @@
 """Where a URL lives in an archive, and how one entry links to another.
 
-A path depends on its own URL's key and media type, never on what else was captured. It is `host/path`,
-decoded, wherever that loses nothing. Any other gets a mark, `~` and an 80-bit hash of the key, so that
-distinct keys have distinct paths. No path holds `?`, `#` or `%`, on which readers disagree.
+A path depends on its own URL's key and media type, unless a twin with other content has that path. It is
+`host/path`, decoded, wherever that loses nothing. Any other gets a mark, `~` and an 80-bit hash of the key,
+so that distinct keys have distinct paths. No path holds `?`, `#` or `%`, on which readers disagree.
 """
 
 import base64
@@ -11,7 +11,7 @@ import hashlib
 import re
 from urllib.parse import quote, unquote
 
-from flowstone.urls.identity import split, url_key
+from flowstone.urls.identity import ending, split, url_key
 
 LONGEST_NAME = 200  # in bytes, as is the next
 LONGEST_PATH = 800
@@ -50,7 +50,7 @@ _EXTENSIONS = {
 }
 
 
-def archive_path(url: str, media_type: str = "text/html") -> str:
+def archive_path(url: str, media_type: str = "text/html", *, as_twin: bool = False) -> str:
     """A file whose URL has no extension, or a page's, takes the extension of its media type."""
     key = url_key(url)
     address, _, route = key.partition("#")
@@ -65,6 +65,7 @@ def archive_path(url: str, media_type: str = "text/html") -> str:
     path = "/".join(segments)
     if (
         key == location
+        and not as_twin
         and extension == own
         and all(segment == _tidy(segment, LONGEST_NAME) for segment in segments)
         and len(path.encode()) <= LONGEST_PATH
@@ -74,6 +75,7 @@ def archive_path(url: str, media_type: str = "text/html") -> str:
         and name != "index.html"
     ):
         return path
+    key += f" {ending(url)}" if as_twin else ""
     mark = base64.b32encode(hashlib.sha256(key.encode()).digest()[:10]).decode().lower()
     folder = "/".join(_tidy(segment, LONGEST_NAME) for segment in folders)
     if len(folder.encode()) > LONGEST_PATH - LONGEST_NAME:
