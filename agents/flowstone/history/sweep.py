@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.history.ledger import Ledger
 from flowstone.history.usage import KEPT, SHA256, bodies_of, bodies_outside, difference
-from flowstone.materialize.database import connect
+from flowstone.materialize.database import reading
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import body_name
 from flowstone.storage.files import Storage
@@ -68,7 +68,7 @@ async def sweep(client: Client, storage: Storage, before: float = 0, dry_run: bo
 def _unfinished(storage: Storage, ledger: Ledger) -> list[str]:
     """The tables are asked too, since crawls on another broker may share the storage."""
     sql = "SELECT crawl_id FROM crawls WHERE finished_at IS NULL"
-    with connect(storage, sql) as connection:
+    with reading(storage, sql) as connection:
         shown = {crawl_id for (crawl_id,) in connection.execute(sql).fetchall()}
     return sorted(ledger.unfinished | (shown - ledger.crawls - ledger.deleted.keys()))
 

@@ -10,9 +10,8 @@ import pyarrow as pa
 from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.derived import Document
-from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Asset, Page
-from flowstone.materialize.parts import ROOT, crawl_folder, list_parts, type_folder
+from flowstone.materialize.parts import ROOT, corrupt, crawl_folder, list_parts, type_folder
 from flowstone.materialize.rows import batches
 from flowstone.storage.files import Storage
 
@@ -77,7 +76,5 @@ def _hashes(storage: Storage, folder: str, columns: list[str]) -> Iterator[str]:
             except FileNotFoundError:
                 continue
             except (pa.ArrowException, OSError) as error:
-                raise FlowstoneError(
-                    f"Part {storage.address(name)} is corrupt: {error}. Run `flowstone rebuild`."
-                ) from None
+                raise corrupt(storage, name, error) from None
         done |= names

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.codec import PUBLIC_EVENTS
-from flowstone.events.derived import RuleUsed
+from flowstone.events.derived import Removal, RuleUsed
 from flowstone.materialize import catalog
 from flowstone.materialize.compaction import Compactor
 from flowstone.materialize.parts import crawl_folder
@@ -34,7 +34,10 @@ class MaterializeAgent(Stage[Event]):
 
     async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:
         writer = TableWriter(self.context.bodies.storage)
-        await asyncio.to_thread(writer.write, [each.value for each in inputs])
+        events = [each.value for each in inputs]
+        # A deletion's removals would bring the crawl's URLs back to the disk.
+        kept = [event for event in events if not (isinstance(event, Removal) and event.deleted)]
+        await asyncio.to_thread(writer.write, kept)
         self._written.update((type(each.value), each.value.crawl_id) for each in inputs)
         if any(isinstance(each.value, RuleUsed) for each in inputs):
             await self._publish()

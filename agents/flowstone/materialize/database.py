@@ -14,7 +14,7 @@ from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError
 from flowstone.materialize.columns import schema_of
-from flowstone.materialize.parts import crawl_id_of, list_parts, type_folder
+from flowstone.materialize.parts import CURE, crawl_id_of, list_parts, type_folder
 from flowstone.materialize.rule_views import PREFIX, rule_views
 from flowstone.materialize.tables import TABLES, Table
 from flowstone.materialize.views import can_scan, create_view, scan_folder
@@ -50,7 +50,7 @@ def connect(storage: Storage, sql: str | None = None) -> duckdb.DuckDBPyConnecti
                 connection.execute(view)
     except duckdb.Error as error:
         connection.close()
-        raise _unreadable(storage, error) from None
+        raise unreadable(storage, error) from None
     return connection
 
 
@@ -61,11 +61,13 @@ def reading(storage: Storage, sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
         with connect(storage, sql) as connection:
             yield connection
     except duckdb.Error as error:
-        raise _unreadable(storage, error) from None
+        raise unreadable(storage, error) from None
 
 
-def _unreadable(storage: Storage, error: duckdb.Error) -> FlowstoneError:
-    return FlowstoneError(f"Cannot read the tables in {storage.location}: {error}")
+def unreadable(storage: Storage, error: duckdb.Error) -> FlowstoneError:
+    said = str(error).partition("\n")[0].rstrip(".")
+    cure = "" if isinstance(error, duckdb.OutOfMemoryException) else f" {CURE}"
+    return FlowstoneError(f"Cannot read the tables in {storage.location}: {said}.{cure}")
 
 
 def _needed(sql: str | None) -> tuple[Table, ...]:

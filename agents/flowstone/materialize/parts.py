@@ -14,16 +14,23 @@ from collections.abc import Collection
 
 from pyarrow import fs
 
+from flowstone.events.errors import FlowstoneError
 from flowstone.storage.files import Storage
 from flowstone.storage.version import TABLES_VERSION
 
 ROOT = f"tables/v{TABLES_VERSION}"
+CURE = "`flowstone rebuild` makes the tables again."
 RECEIPT = ".replaces"
 FULL = ".full.parquet"  # ends the name of a part that is never merged again
 NAMED_PARTS = "crawl-*/*.parquet"
 OTHER_PARTS = "other.*/*.parquet"
 # Finds the crawl id in the path of a named part, for Python and DuckDB alike.
 CRAWL_ID_IN_PATH = r"[/\\]crawl-([\w-]+)\.\w+[/\\][^/\\]+$"
+
+
+def corrupt(storage: Storage, name: str, cause: Exception) -> FlowstoneError:
+    said = str(cause).partition("\n")[0].rstrip(".")
+    return FlowstoneError(f"Part {storage.address(name)} is corrupt: {said}. {CURE}")
 
 
 def type_folder(tag: str) -> str:

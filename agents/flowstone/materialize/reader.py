@@ -13,7 +13,7 @@ from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Failure, Page, Redirect
 from flowstone.materialize.columns import TIEBREAK, from_row
-from flowstone.materialize.parts import crawl_folder, list_parts
+from flowstone.materialize.parts import corrupt, crawl_folder, list_parts
 from flowstone.materialize.rows import read_rows
 from flowstone.materialize.tables import STORED, VISIT_STAGES
 from flowstone.storage.files import Storage
@@ -37,11 +37,11 @@ class CrawlReader:
 
     def events(self, kind: type[E], derivation: str | None = None) -> list[E]:
         """Sorted by id, with the duplicates that the tables keep. With no derivation, those of all."""
-        kept: dict[str, tuple[tuple[float, int], E]] = {}
+        kept: dict[str, tuple[tuple[int, float, int], E]] = {}
         for row in self._rows(codec.tag(kind), None, set()):
             if derivation is not None and row.get("derivation") not in (None, derivation):
                 continue
-            rank = (row["at"], row.pop(TIEBREAK))
+            rank = (-row.get("round", 0), row["at"], row.pop(TIEBREAK))
             if row["id"] not in kept or rank < kept[row["id"]][0]:
                 kept[row["id"]] = (rank, from_row(kind, row))
         return [kept[key][1] for key in sorted(kept)]
@@ -50,9 +50,18 @@ class CrawlReader:
         """The end of the crawl's latest round of fetching."""
         return max(self.events(CrawlFetched), key=lambda each: each.round, default=None)
 
+    def urls(self, kind: type[Event]) -> set[str]:
+        """Those of every derivation, read without the rest of the rows."""
+        return {row["url"] for row in self._rows(codec.tag(kind), ["url"], set())}
+
+    def ending(self) -> CrawlFinished | None:
+        """That of the crawl's latest round, and not of a replay."""
+        endings = (each for each in self.events(CrawlFinished) if not each.replay)
+        return max(endings, key=lambda each: each.round, default=None)
+
     def shown(self) -> str:
         """The derivation that the tables show."""
-        finished = [each for each in self.events(CrawlFinished) if each.state == "finished"]
+        finished = [each for each in self.events(CrawlFinished) if each.has_results]
         last = max(finished, key=lambda each: (each.at, each.id), default=None)
         return (last and last.replay) or self.crawl_id
 
@@ -116,8 +125,10 @@ class CrawlReader:
             try:
                 return read_rows(file, columns)
             except pa.ArrowInvalid as error:
-                raise FlowstoneError(f"Part {self.storage.address(name)} is corrupt: {error}") from None
+                raise corrupt(self.storage, name, error) from None
             except FileNotFoundError:
                 raise
             except OSError as error:
+                if error.errno is None and self.storage.is_local:  # Arrow's own, for a damaged footer or page
+                    raise corrupt(self.storage, name, error) from None
                 raise OutageError(f"Cannot read {self.storage.address(name)}: {error}") from error

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import duckdb
 
 from flowstone.events.errors import FlowstoneError, InputError
-from flowstone.materialize.database import connect
+from flowstone.materialize.database import connect, unreadable
 from flowstone.materialize.formats import WRITERS, Row, distinct_names, visible
 from flowstone.materialize.parts import ROOT
 from flowstone.materialize.tables import TABLES
@@ -98,6 +98,8 @@ def _explained(error: duckdb.Error, storage: Storage) -> FlowstoneError:
         # DuckDB's own guess is drawn from the few views that this query was given.
         names = ", ".join(table.name for table in TABLES)
         return InputError(f"{message.splitlines()[0]} The tables are {names}.")
-    if isinstance(error, duckdb.OutOfMemoryException) or storage.path(ROOT) in message:
+    if storage.path(ROOT) in message:
+        return unreadable(storage, error)
+    if isinstance(error, duckdb.OutOfMemoryException):
         return FlowstoneError(message)
     return InputError(message)

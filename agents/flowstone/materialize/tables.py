@@ -44,14 +44,14 @@ TABLES = (
         # Phase comes before time because the later phases are stamped by other machines' clocks.
         """
         SELECT crawl_id, urls[1] AS url, latest.state, started_at, latest.finished_at, latest.archive_path,
-               latest.reason, urls, options
+               latest.reason, urls, options, latest.verdict
         FROM (
             SELECT crawl_id,
                    min(happened_at) FILTER (state = 'running') AS started_at,
                    first(urls ORDER BY phase, happened_at, urls) FILTER (urls IS NOT NULL) AS urls,
                    last(options ORDER BY "round", phase, happened_at, options)
                        FILTER (options IS NOT NULL) AS options,
-                   last(struct_pack(state, finished_at, archive_path, reason)
+                   last(struct_pack(state, finished_at, archive_path, reason, verdict)
                         ORDER BY "round", phase, happened_at, state, id) AS latest
             FROM (
                 SELECT crawl_id, id, happened_at, "round", 0 AS phase, 'running' AS state, urls, options
@@ -64,7 +64,7 @@ TABLES = (
                 FROM {crawl_fetched}
                 UNION ALL BY NAME
                 SELECT crawl_id, id, happened_at, "round", 2 AS phase, state, happened_at AS finished_at,
-                       archive_path, reason
+                       archive_path, reason, verdict
                 FROM {crawl_finished} WHERE replay IS NULL
             )
             GROUP BY crawl_id
@@ -105,12 +105,14 @@ TABLES = (
         SELECT crawl_id, url, stage, reason, status, referrer, "use", curable, happened_at AS failed_at
         FROM {{failure}}
         LEFT JOIN (
-            SELECT DISTINCT crawl_id, url, true AS captured
+            SELECT crawl_id, url, max("round") AS captured_in
             FROM (
-                SELECT crawl_id, url FROM {{every_page}} UNION ALL SELECT crawl_id, url FROM {{every_asset}}
+                SELECT crawl_id, url, "round" FROM {{every_page}}
+                UNION ALL SELECT crawl_id, url, "round" FROM {{every_asset}}
             )
+            GROUP BY crawl_id, url
         ) USING (crawl_id, url)
-        WHERE captured IS NULL OR stage NOT IN {VISIT_STAGES}
+        WHERE captured_in IS NULL OR (stage NOT IN {VISIT_STAGES} AND "round" >= captured_in)
         """,
     ),
     Table(

@@ -27,7 +27,7 @@ _MEMORY = (Observation, Lesson, Alert)
 # The derivation that finished last, so a replay's rows appear all at once. The first has the crawl's own id.
 _SHOWN = """
     SELECT crawl_id, last(coalesce(replay, crawl_id) ORDER BY "at", id) AS shown
-    FROM {} WHERE state = 'finished' GROUP BY crawl_id
+    FROM {} WHERE state IN ('finished', 'suspect') GROUP BY crawl_id
 """
 
 
@@ -36,8 +36,9 @@ def create_view(table: Table, scan: Scan) -> str:
     sources = {}
     for _, name, _, _ in string.Formatter().parse(table.sql):
         if name:
-            rows = _rows(kinds[name.removeprefix("every_")], scan)
-            sources[name] = rows if name.startswith("every_") else _distinct(rows)
+            kind = kinds[name.removeprefix("every_")]
+            rows = _rows(kind, scan)
+            sources[name] = rows if name.startswith("every_") else _distinct(kind, rows)
     return f'CREATE VIEW "{table.name}" AS {table.sql.format_map(sources)}'
 
 
@@ -86,8 +87,9 @@ def _rows(kind: type[Event], scan: Scan) -> str:
     return f"(SELECT {fields}, {TIEBREAK}, {happened_at} FROM {source} WHERE {' AND '.join(conditions)})"
 
 
-def _distinct(rows: str) -> str:
-    first = f'row_number() OVER (PARTITION BY crawl_id, id ORDER BY "at", {TIEBREAK}) = 1'
+def _distinct(kind: type[Event], rows: str) -> str:
+    order = '"round" DESC, ' * ("round" in kind.__struct_fields__) + f'"at", {TIEBREAK}'
+    first = f"row_number() OVER (PARTITION BY crawl_id, id ORDER BY {order}) = 1"
     return f"(SELECT * FROM {rows} QUALIFY {first})"
 
 

@@ -33,7 +33,7 @@ def require_writable(output: Path) -> None:
 
 def require_folder(folder: str | Path, setting: str) -> None:
     try:
-        os.makedirs(folder, exist_ok=True)
+        os.makedirs(folder, 0o700, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(f"Cannot write to {folder} ({setting}): {error.strerror}.") from None

@@ -27,6 +27,7 @@ class Document(Event, frozen=True, kw_only=True, tag="document"):
     removed: dict[str, int] = {}
     unrendered: str | None = None  # as on the page
     noindex: bool = False  # the site asks that it stay out of search
+    nofollow: bool = False  # the page asks that its links be left alone
     # The other events derived from this capture, by type, so that a sink knows when it has them all.
     siblings: dict[str, int] = {}
     round: int = 0  # that of the capture, here and in its siblings
@@ -101,11 +102,12 @@ class Digest(Event, frozen=True, kw_only=True, tag="digest"):
 
 
 class Removal(Event, frozen=True, kw_only=True, tag="removal"):
-    """A page of the snapshot `previous` is gone. One goes to each topic that is keyed by its URL."""
+    """A page or file of the snapshot `previous` is gone. One goes to each topic that is keyed by its URL."""
 
     url: str
     previous: str
     topic: str
+    deleted: bool = False  # gone because that crawl was deleted, and not from the site
 
 
 class Archive(Event, frozen=True, kw_only=True, tag="archive"):

@@ -10,6 +10,7 @@ Use = Literal["page", "frame", "style", "asset"]
 Headers = tuple[tuple[str, str], ...]
 # How a URL is asked for: impersonated HTTP, a browser, or a browser without automation marks.
 Tier = Literal["http", "browser", "stealth"]
+Verdict = Literal["good", "incomplete", "suspect"]
 
 
 class CrawlStarted(Event, frozen=True, kw_only=True, tag="crawl_started"):
@@ -68,14 +69,20 @@ class CrawlDeleted(Event, frozen=True, kw_only=True, tag="crawl_deleted"):
 class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
     """The tables are complete and the archive, if any, is written."""
 
-    state: Literal["finished", "failed", "abandoned"]
+    state: Literal["finished", "suspect", "failed", "abandoned"]
+    verdict: Verdict | None = None  # null where it failed or was abandoned
     archive_path: str | None = None
-    reason: str | None = None
+    reason: str | None = None  # why it failed, or why it is not good
     pages: int = 0
     assets: int = 0
     failures: int = 0
     curable: int = 0  # pages missing through errors that a later run may cure
+    missing: int = 0  # seeds that failed, and URLs of the last good snapshot that are now failed or worse
+    lost: int = 0  # captures whose bodies or events did not survive in storage
     skipped: int = 0
+    nofollow: int = 0
+    traps: int = 0  # places where the crawl was cut short as a crawler trap
+    unrendered: int = 0  # pages kept as served, though they were meant for a browser
     missing_assets: int = 0
     unindexed: str | None = None  # why the archive has no search index, if one was wanted
     removed: dict[str, int] = {}
@@ -85,6 +92,23 @@ class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
     repairs: dict[str, dict[str, str]] = {}  # by rule and field: the selector that healing found
     round: int = 0
     replay: str | None = None  # the derivation id, where a replay has ended and not the crawl
+    short_since: float | None = None  # when a crawl of these seeds first fell short in this way
+    # URLs that it lacks but that are not known to be gone, each with the last crawl that had it.
+    # Null where they are too many for an event.
+    carried: dict[str, str] | None = None
+
+    @property
+    def has_results(self) -> bool:
+        return self.state in ("finished", "suspect")
+
+    @property
+    def is_good(self) -> bool:
+        return self.verdict == "good" if self.verdict else self.state == "finished" and not self.curable
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it lacks something that the user did not choose to leave out."""
+        return self.verdict == "suspect" or bool(self.curable or self.missing or self.lost)
 
     @property
     def job(self) -> str:

@@ -1,8 +1,10 @@
 """Files under one root, on any pyarrow filesystem. A file appears whole or not at all."""
 
 import contextlib
+import ctypes
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -76,6 +78,7 @@ class Storage:
                 return
             partial, folder = f"{path}.{os.urandom(6).hex()}.tmp", os.path.dirname(path)
             if not os.path.isdir(folder):
+                os.makedirs(self.root, 0o700, exist_ok=True)
                 os.makedirs(folder, exist_ok=True)
             try:
                 with open(partial, "wb") as file:
@@ -89,6 +92,17 @@ class Storage:
                 raise
             if durable:
                 sync_folder(folder)
+
+    def sync(self) -> None:
+        """Makes every file durable, at far less cost than one by one."""
+        if not self.is_local:
+            return
+        if sys.platform == "linux":
+            descriptor = os.open(self.root, os.O_RDONLY)
+            ctypes.CDLL(None).syncfs(descriptor)
+            os.close(descriptor)
+        else:
+            os.sync()
 
     def remove(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError), self._outages():
