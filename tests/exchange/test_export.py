@@ -139,3 +139,12 @@ def test_the_waczs_files_start_where_replayweb_page_expects(crawl, tmp_path):
             extra = int.from_bytes(data[info.header_offset + 28 :][:2], "little") if info.extra else 0
             start = info.header_offset + 30 + len(info.filename) + extra
             assert data[start : start + info.file_size] == package.read(info)
+
+
+def test_a_page_that_was_never_rendered_is_still_known_as_such_after_an_import(
+    recorded, bodies, store, tmp_path
+):
+    events = read_crawl(recorded.warc, bodies, 1).events
+    crawl = store([replace(e, unrendered="no Chromium") if isinstance(e, Page) else e for e in events])
+    again = read_crawl(export(crawl, tmp_path / "a.warc"), bodies, 1).events
+    assert {event.unrendered for event in again if isinstance(event, Page)} == {"no Chromium"}

@@ -12,12 +12,14 @@ from warcio.statusandheaders import StatusAndHeadersParser
 
 from flowstone.events.work import Captured, Failed, Outcome, Redirected
 from flowstone.exchange.harvest import OPTIONS, Harvest, unix_time, web_url
-from flowstone.exchange.warc import PLAYBACK_FIELD, RENDERED_FIELD, SEED_FIELD
+from flowstone.exchange.warc import PLAYBACK_FIELD, RENDERED_FIELD, SEED_FIELD, UNRENDERED_FIELD
 from flowstone.exchange.warc_records import Damaged, Record, records
 from flowstone.fetch.decoding import Undecodable, codec_of, decoded
 from flowstone.fetch.headers import recorded
 from flowstone.storage.bodies import CHUNK
 from flowstone.urls.identity import resolve
+
+MAX_REASON = 2000
 
 Pairs = list[tuple[str, str]]
 
@@ -80,6 +82,8 @@ class WarcImport:
             dom = self._harvest.bodies.put(block.read())
             self._rendered[fields.get("warc-refers-to", "")] = dom, state == "static"
         elif kind in ("response", "resource", "revisit") and (outcome := self._outcome(url, record)):
+            if isinstance(outcome, Captured) and (why := fields.get(UNRENDERED_FIELD.lower())):
+                outcome = replace(outcome, unrendered=why[:MAX_REASON])
             self._answers.append(_Answer(url, unix_time(fields.get("warc-date", "")), outcome, *ids))
             if isinstance(outcome, Captured):
                 for key in filter(None, (fields.get("warc-payload-digest"), ids[0], url)):

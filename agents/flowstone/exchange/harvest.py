@@ -131,7 +131,11 @@ class Harvest:
         if not outcome.is_page:
             return Asset(**fields, use=use or "asset")
         return Page(
-            **fields, title=outcome.title, rendered_sha256=outcome.rendered_sha256, static=outcome.static
+            **fields,
+            title=outcome.title,
+            rendered_sha256=outcome.rendered_sha256,
+            static=outcome.static,
+            unrendered=outcome.unrendered,
         )
 
 

@@ -21,6 +21,7 @@ from flowstone.storage.whole import whole_file
 
 SEED_FIELD = "flowstone-seed"
 RENDERED_FIELD = "Flowstone-Rendered"  # "drawn", or "static" where scripts changed nothing that matters
+UNRENDERED_FIELD = "Flowstone-Unrendered"  # why a page that needed a browser was kept as served
 PLAYBACK_FIELD = "Flowstone-Playback"  # marks a record that was made for players, and that no site sent
 
 # These describe the bytes on the wire, and the stored body is decompressed.
@@ -74,6 +75,8 @@ def write_records(
     for response in responses:
         start, address = counter.position, {"WARC-Target-URI": response.url}
         fields = _fields("response", response.id, response.at) | address
+        if isinstance(response, Page) and response.unrendered:
+            fields[UNRENDERED_FIELD] = _CONTROL.sub(" ", response.unrendered)
         body = () if isinstance(response, Redirect) else crawl.bodies.chunks(response.sha256)
         digest = _write(writer, fields, _RESPONSE, body, _http(response))
         media_type = "unk" if isinstance(response, Redirect) else response.media_type
