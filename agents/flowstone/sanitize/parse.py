@@ -10,6 +10,7 @@ import webencodings
 from turbohtml import Document, Text
 
 from flowstone.sanitize.media import syntax_of
+from flowstone.sanitize.proportion import require_proportion
 
 DEEPEST_ELEMENT = 512  # as in Chromium, deeper elements become siblings at this depth
 
@@ -31,8 +32,20 @@ def parse_page(body: bytes, charset: str | None, media_type: str = "text/html") 
 
 def parse_markup(markup: str | bytes, label: str | None = None) -> Document:
     document = _parse(markup, label)
+    require_proportion(document, markup)
+    is_guessed = document.encoding_confidence == "tentative" and document.encoding != "UTF-8"
+    if is_guessed and isinstance(markup, bytes) and _is_damaged_utf8(markup):
+        document = _parse(markup, "utf-8")
     is_too_deep = _DEEP(document) and document.select_one(_DEEPEST)
     return _parse_deep(markup, document.encoding) if is_too_deep else document
+
+
+def _is_damaged_utf8(body: bytes) -> bool:
+    """The parser gives UTF-8 up for one stray byte. In other encodings, few sequences happen to be valid."""
+    text = body.decode(errors="replace")
+    bad = text.count("\ufffd") - body.count("\ufffd".encode())
+    good = len(text) - len(text.encode("ascii", errors="ignore")) - bad
+    return good > 0 and good >= (bad if bad == 1 else 3 * bad)
 
 
 def _parse_deep(markup: str | bytes, label: str | None) -> Document:
