@@ -71,3 +71,62 @@ def test_a_compressed_challenge_is_never_stored(get, tmp_path, purpose, status):
 def test_a_plain_403_is_forbidden(get):
     forbidden = Failed(reason="HTTP 403", retry=False, status=403, wall="forbidden")
     assert get(Reply("<h1>403 Forbidden</h1>", 403)) == forbidden
+
+
+EMBEDDED = [
+    "<script src=/_sec/cp_challenge/sec-4-4.js async></script><div id=sec-overlay hidden></div>",
+    "<script>window.awsWafCookieDomainList = ['a.test']</script>",
+    "<meta http-equiv=Content-Security-Policy content='frame-src *.captcha-delivery.com'>",
+    "<link rel=preconnect href=https://captcha.px-cdn.net><style>#px-captcha { margin: 0 }</style>",
+    "<!-- _cf_chl_opt = {} --><a href='/?__cf_chl_tk=1'></a>",
+]
+
+
+@pytest.mark.parametrize("markup", EMBEDDED)
+@pytest.mark.parametrize(
+    ("status", "page"),
+    [(200, "<h1>Hours</h1><p>9 to 5."), (200, "<div id=root></div>"), (503, "<h1>Back at noon</h1>")],
+)
+def test_a_page_that_embeds_a_vendors_kit_is_no_wall(markup, status, page):
+    assert wall_of(status, HTML, f"{markup}{page}".encode()) is None
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<div id=px-captcha></div>",
+        "<script>if (url.includes('captcha-delivery.com') || self._cf_chl_opt) x()</script>",
+    ],
+)
+def test_a_page_with_words_of_its_own_may_hold_a_challenges_parts(markup):
+    assert wall_of(200, HTML, f"<h1>Contact</h1><p>A captcha keeps bots away.</p>{markup}".encode()) is None
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "named"),
+    [
+        (200, "<h1>Einen Moment bitte</h1><script>window._cf_chl_opt = {cType: 1}</script>", "Cloudflare"),
+        (200, "<h1>Je vérifie</h1><script id=anubis_challenge type=application/json>{}</script>", "Anubis"),
+        (
+            200,
+            "<script>window.awsWafCookieDomainList = []; window.gokuProps = {}</script><p>Un instant",
+            "AWS",
+        ),
+        (200, "<div id=sec-if-cpt-container><p>Powered and protected by</p></div>", "Akamai"),
+        (200, "<title>Challenge Validation</title><script src=/_sec/cp_challenge/a.js></script>", "Akamai"),
+        (200, "<meta http-equiv=refresh content=\"5; URL='/?bm-verify=AAQ'\">", "Akamai"),
+        (
+            200,
+            "<title>shop</title><iframe src=https://geo.captcha-delivery.com/captcha/></iframe>",
+            "DataDome",
+        ),
+        (200, "<p>Press &amp; Hold</p><div id=px-captcha></div>", "PerimeterX"),
+        (
+            200,
+            "<noscript>Javascript is required.</noscript><script>sucuri_cloudproxy_js=''</script>",
+            "Sucuri",
+        ),
+    ],
+)
+def test_a_challenge_that_claims_success_is_still_known(status, body, named):
+    assert named in wall_of(status, HTML, body.encode()).reason

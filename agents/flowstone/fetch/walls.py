@@ -1,10 +1,11 @@
 """Recognises a block or challenge page, so that it is never kept as content.
 
-A wall has little to read and little to follow. An article about walls has more of both, and quotes a
-vendor's marks in its text, where a wall has them in its markup.
+A wall has little to read and little to follow. A vendor's marks alone prove nothing: sites embed its
+scripts in ordinary pages, name its hosts in a policy, and write about it.
 """
 
 import re
+from collections.abc import Iterator
 
 from turbohtml import Document, Element, Text
 
@@ -14,14 +15,20 @@ from flowstone.sanitize.parse import parse_page
 
 LARGEST_WALL = 256 << 10  # some carry their fonts and pictures inline
 
-_STATUSES = frozenset({200, 202, 401, 403, 405, 429, 503})
+_STATUSES = frozenset({200, 202, 401, 403, 405, 428, 429, 503})
 _HEADERS = {
     ("cf-mitigated", "challenge"): "Cloudflare",
     ("x-amzn-waf-action", "challenge"): "AWS WAF",
     ("x-amzn-waf-action", "captcha"): "AWS WAF",
     ("x-vercel-mitigated", "challenge"): "Vercel",
 }
-# Not the sensor scripts, which these vendors add to ordinary pages too.
+# What only a challenge page does, in whatever language it speaks.
+_CHALLENGE = re.compile(
+    r"(?:_cf_chl_opt|gokuprops|sucuri_cloudproxy_js)\s*=(?!=)|^anubis_challenge$|/orchestrate/chl_page"
+    r"|^cf-browser-verification\b|_incapsula_resource\?[sc]wudnsai|bm-verify=|\"bm-verify\"\s*:"
+)
+# Marks of the kits that ordinary pages load, so that they can show a challenge later.
+_KITS = ("/_sec/cp_challenge/", "awswafcookiedomainlist", "captcha.px-cdn.net")
 _MARKS = {
     "Cloudflare": ("_cf_chl_opt", "cf-browser-verification", "/orchestrate/chl_page", "__cf_chl_"),
     "Akamai": ("sec-if-cpt-container", "/_sec/cp_challenge/", "bm-verify"),
@@ -48,6 +55,12 @@ _DEMANDS = re.compile(
     r"|complete the (?:security check|captcha) (?:below )?to (?:access|continue)|pardon our interruption"
     r"|you(?: have|'ve) been blocked|your (?:request|ip|ip address|access) (?:was|has been) blocked"
     r"|the requested url was rejected|incapsula incident id"
+)
+# Beside a vendor's mark, these are enough.
+_PROMPTS = re.compile(
+    r"just a moment|press (?:&|and) hold|enable js and disable any ad blocker|powered and protected by"
+    r"|challenge validation|processing your request|human verification|verification required"
+    r"|access (?:to this page has been )?denied"
 )
 _HEADINGS = re.compile(
     r"\W*(?:40[13]\W+)?(just a moment|attention required|access denied|access to this page has been denied"
@@ -101,9 +114,8 @@ def _kind(status: int, body: bytes) -> str | None:
     text = readable(document, most)
     if len(text) > most:
         return None
-    for vendor, mark in found:
-        if refused or mark not in text:
-            return f"{vendor} {'block page' if status == 403 else 'challenge'}"
+    if vendor := _vendor(status, document, text, found):
+        return f"{vendor} {'block page' if status == 403 else 'challenge'}"
     if not refused and not _is_bare(document, text):
         return None
     headings = [_plain(each.text) for each in document.select("title, h1, h2")[:4]]
@@ -116,6 +128,31 @@ def _kind(status: int, body: bytes) -> str | None:
             if heading := _HEADINGS.fullmatch(words[:200]):
                 return f'the page says "{heading[1]}"'
     return None
+
+
+def _vendor(status: int, document: Document, text: str, found: list[tuple[str, str]]) -> str | None:
+    """The vendor whose challenge this is, among those whose marks are somewhere in its bytes."""
+    if status == 403 or not found:
+        return next((vendor for vendor, _ in found), None)
+    is_bare = _is_bare(document, text)
+    words = " ".join([*(_plain(title.text) for title in document.select("title")), text])
+    asks = (is_bare or status >= 400) and bool(_DEMANDS.search(words) or _PROMPTS.search(words))
+    is_wordless = is_bare and len(text) <= sum(len(each.text) + 1 for each in document.select("noscript"))
+    for code in _code(document):
+        for vendor, mark in found:
+            is_shown = mark not in _KITS and (is_wordless or status != 200)
+            if mark in code and (asks or is_shown or _CHALLENGE.search(code)):
+                return vendor
+    return None
+
+
+def _code(document: Document) -> Iterator[str]:
+    """What the page runs, loads or names its parts: not its words, links, comments, styles or policies."""
+    for element in document.select("script, iframe, form, [id], [class], meta[http-equiv=refresh i]"):
+        names = ("id", "class", "src", "action", "content")
+        yield from (value.lower() for name in names if (value := element.attr(name)))
+        if element.tag == "script" and "json" not in (element.attr("type") or ""):
+            yield element.text.lower()
 
 
 def _is_bare(document: Document, text: str) -> bool:
