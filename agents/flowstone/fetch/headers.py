@@ -1,6 +1,7 @@
 """The headers a browser would send for each purpose, and what is read and kept of a response's."""
 
 import email.utils
+import functools
 import re
 import urllib.parse
 from datetime import UTC
@@ -8,12 +9,20 @@ from datetime import UTC
 from flowstone.events.facts import Headers
 from flowstone.events.work import Purpose
 from flowstone.urls.identity import resolve, site_of, split, without_fragment
+from flowstone.urls.secrets import is_secret, replace_secrets, words_of
 
 LONGEST_VALUE = 4096
 MOST_RECORDED = 16384
 LONGEST_RETRY_AFTER = 86400.0
 
-_SECRET = re.compile(r"cookie|authenticat|authoriz|token|secret|session|csrf|xsrf|api-?key|password|jwt")
+_SECRET = re.compile(
+    r"cookie|auth(?!ors?\b|ority)|token|session|csrf|xsrf|forgery|nonce|assertion|saml|oidc|keys?\b"
+    r"|\b(?:pass|pin|sid|ticket|login|identity|access$)\b"
+)
+_SECRET_VALUE = re.compile(r"eyJ[\w-]{8,}\.[\w-]{4,}\.|^(?i:bearer|basic|token) +[\w.~+/-]{8,}=*$")
+# These speak of credentials and hold none.
+_HARMLESS = re.compile(r"access-control-|(?:surrogate|(?:x-)?cache)-keys?$")
+_URL = re.compile(r"""[^\s<>"',]+""")
 _USERINFO = re.compile(r"(?<=//)[^/\s<>]*@")
 _FONT = re.compile(r"\.(?:woff2?|[ot]tf|eot)$", re.IGNORECASE)
 # Accept, Sec-Fetch-Dest, Sec-Fetch-Mode
@@ -59,11 +68,21 @@ def recorded(headers: list[tuple[str, str]]) -> Headers:
     kept = []
     room = MOST_RECORDED
     for name, value in headers:
-        size = len(name) + len(value) + 4
-        if size <= min(room, LONGEST_VALUE) and not _SECRET.search(name):
-            kept.append((name, _USERINFO.sub("", value) if "@" in value else value))
+        if len(name) + len(value) + 4 > LONGEST_VALUE or _is_credential(name):
+            continue
+        value = _USERINFO.sub("", value) if "@" in value else value
+        if "?" in value:
+            value = _URL.sub(lambda url: replace_secrets(url[0], lambda *_: "masked"), value)
+        if (size := len(name) + len(value) + 4) <= room and not _SECRET_VALUE.search(value):
+            kept.append((name, value))
             room -= size
     return tuple(kept)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_credential(name: str) -> bool:
+    words = words_of(name)
+    return not _HARMLESS.match(words) and bool(_SECRET.search(words) or is_secret(name, ""))
 
 
 def redirect_target(location: str, url: str) -> str | None:

@@ -73,6 +73,10 @@ def media_type_of(content_type: str, head: bytes, url: str, purpose: Purpose) ->
     return named or declared or "text/plain"
 
 
+def is_text(body: bytes) -> bool:
+    return not (_SIGNATURE.match(body) or _BINARY.search(body, 0, SNIFFED_BYTES))
+
+
 def charset_of(content_type: str) -> str | None:
     match = _CHARSET.search(content_type.lower())
     return match[1] if match else None
