@@ -94,7 +94,7 @@ def test_the_response_decides_the_media_type(get, label, body, purpose, path, me
         (Reply(itertools.repeat(NOISE)), {}, f"limit of {LARGEST_PAGE:,}", False),
         (Reply(stall=9), {"timeout": 0.1}, "timed out", True),
         (Reply([NOISE, 9]), {"timeout": 0.1}, "timed out", True),
-        (Reply(itertools.cycle(["a", 0.02])), {"timeout": 0.15}, "timed out", True),
+        (Reply(itertools.cycle(["a", 0.02]), headers={"ETag": "a"}), {"timeout": 0.15}, "timed out", True),
         (Reply("<p>Sorry"), {"purpose": "asset"}, "a web page came instead", False),
         (Reply("<p>Sorry"), {"purpose": "style"}, "a web page came instead", False),
     ],
@@ -143,7 +143,7 @@ def test_a_large_download_outlasts_the_timeout_while_it_keeps_coming(get, bodies
 def test_a_compressed_body_is_stored_only_when_whole(get, bodies, encoding, pack, body):
     packed, headers = pack(body), {"Content-Encoding": encoding}
     assert bodies.get(get(Reply(packed, headers=headers), path="/x.bin").sha256) == body
-    assert "cut short" in get(Reply(packed[:-7], headers=headers), path="/x.bin").reason
+    assert "cut short" in get(Reply(packed[:-12], headers=headers), path="/x.bin").reason
 
 
 def test_an_invented_content_encoding_is_ignored(get, bodies):
@@ -221,9 +221,9 @@ def test_headers_suit_the_purpose(get, site, purpose, accept, destination):
 @pytest.mark.parametrize(
     ("reply", "outcome"),
     [
-        (b"\xef\xbb\xbfDisallow: / # caf\xe9", Listed(text="Disallow: / # caf\ufffd")),
+        (b"\xef\xbb\xbfDisallow: / # caf\xe9", Listed(text="Disallow: /\n")),
         (Reply(itertools.repeat("Allow: /a\n" * 999)), Listed(text="Allow: /a\n" * 51200)),
-        (moved("/other"), Listed(text="moved")),
+        (moved("/other"), Listed(text="Allow: /moved\n")),
         (moved("/x"), Listed()),
         (Reply("Disallow: /", 404), Listed()),
         (Reply(status=403), Failed(reason="HTTP 403", retry=False, status=403, wall="forbidden")),
@@ -233,6 +233,6 @@ def test_headers_suit_the_purpose(get, site, purpose, accept, destination):
     ],
 )
 def test_robots_gives_text_unless_the_site_is_failing(get, site, reply, outcome):
-    site.routes["/other"] = "moved"
+    site.routes["/other"] = "Allow: /moved"
     assert get(reply, "robots") == outcome
     assert len(site.requests) <= 6

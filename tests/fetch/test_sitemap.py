@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from flowstone.events.work import Ref
+from flowstone.events.work import Listed, Ref
 from flowstone.fetch import sitemap
 
 A, B = "http://a.test/a?x=1&copy=2", "http://a.test/b"
@@ -52,3 +52,25 @@ def test_an_unreadable_sitemap_is_refused_with_its_cause(monkeypatch, body, reas
     monkeypatch.setattr(sitemap, "LARGEST_SITEMAP", 1 << 20)
     monkeypatch.setattr(sitemap, "MOST_URLS", 10)
     assert reason in sitemap.read_sitemap(io.BytesIO(body), A).reason
+
+
+ESCAPED = A.replace("&", "&amp;")
+FEEDS = {
+    "rss": f"""<rss version="2.0"><channel><link>{B}/home</link><atom:link href="{B}/feed" rel="self"/>
+        <item><link>{ESCAPED}</link><description><![CDATA[<link>{B}/quoted</link>]]></description></item>
+        <item><enclosure url="{B}.mp3"/><link><![CDATA[{B}]]></link></item></channel></rss>""".encode(),
+    "rdf": f"""<rdf:RDF><channel><link>{B}/home</link></channel><item rdf:about="a"><link>{ESCAPED}</link>
+        </item><item><link>{B}</link></item></rdf:RDF>""".encode(),
+    "atom": f"""<feed xmlns="http://www.w3.org/2005/Atom"><link href="{B}/home"/>
+        <entry><link href="{ESCAPED}"/><link rel="edit" href="{B}/edit"/></entry>
+        <entry><link href='/b' rel='alternate'></link></entry>""".encode(),
+    "gzip twice": gzip.compress(gzip.compress(XML.encode())),
+    "gzip with no trailer": gzip.compress(XML.encode())[:-8],
+}
+
+
+@pytest.mark.parametrize("chunk", [7, 1 << 18])
+@pytest.mark.parametrize("kind", FEEDS)
+def test_a_feed_or_an_oddly_compressed_sitemap_gives_its_pages(monkeypatch, chunk, kind):
+    monkeypatch.setattr(sitemap, "_CHUNK", chunk)
+    assert sitemap.read_sitemap(io.BytesIO(FEEDS[kind]), A) == Listed(refs=(Ref(A, "page"), Ref(B, "page")))

@@ -16,13 +16,15 @@ from flowstone.fetch.cookies import Cookies
 from flowstone.fetch.guard import Guard, Refusal, Unresolved
 from flowstone.fetch.headers import redirect_target, retry_after
 from flowstone.fetch.login import Answer, Logins
-from flowstone.fetch.media import media_type_of
-from flowstone.fetch.response import ON_THE_LOOP, Response
+from flowstone.fetch.media import charset_of, media_type_of
+from flowstone.fetch.response import ON_THE_LOOP, Cap, Response
 from flowstone.fetch.sitemap import LARGEST_SITEMAP, read_sitemap
 from flowstone.fetch.transport import Transport
 from flowstone.fetch.walls import LARGEST_WALL, wall_of
+from flowstone.frontier.robots import robots_text
 from flowstone.sanitize.survey import needs_survey
 from flowstone.storage.bodies import BodyError, BodyStore
+from flowstone.storage.credentials import CredentialStore
 from flowstone.storage.sessions import Session, SessionError, SessionStore
 from flowstone.urls.identity import LONGEST_URL, resolve, route_of, without_fragment
 
@@ -34,11 +36,12 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class Fetcher:
-    """At most `limit` fetches run at once. Hand `cookies` and `sessions` to the renderer."""
+    """At most `limit` fetches run at once. Hand `cookies`, `sessions` and `credentials` to the renderer."""
 
     def __init__(self, bodies: BodyStore, guard: Guard, limit: int = 64) -> None:
         self.cookies = Cookies()
         self.sessions = SessionStore(bodies.storage)
+        self.credentials = CredentialStore(bodies.storage)
         self._bodies = bodies
         self._transport = Transport(guard, self.cookies, connections=2 * limit)
         self._logins = Logins()
@@ -73,10 +76,20 @@ class Fetcher:
     async def close(self) -> None:
         await self._transport.close()
 
+    async def _get(self, url: str, fetch: Fetch, session: Session | None, cap: Cap) -> Response:
+        """The only place where a seed's secrets go out. None of them comes back."""
+        credentials = self.credentials.for_fetch(fetch)
+        if not credentials.secrets:
+            return await self._transport.get(url, fetch, session, cap)
+        real = resolve(credentials.reveal_url(url), url) or url
+        response = await self._transport.get(real, fetch, credentials.added_to(session), cap)
+        await asyncio.to_thread(response.mask, credentials)
+        return response
+
     async def _file(self, url: str, fetch: Fetch, session: Session | None) -> Fetched:
         response = None
         if not fetch.is_reuse:
-            response = await self._transport.get(url, fetch, session, functools.partial(_cap, url, fetch))
+            response = await self._get(url, fetch, session, functools.partial(_cap, url, fetch))
         if response is None or (fetch.earlier and response.status == 304):
             if response:
                 response.close()
@@ -110,7 +123,7 @@ class Fetcher:
         url = resolve(page, page) or page
         try:
             again = replace(fetch, purpose="page", referrer=None, earlier=None)
-            response = await self._transport.get(url, again, session, lambda *_: LARGEST_WALL)
+            response = await self._get(url, again, session, lambda *_: LARGEST_WALL)
         except Refusal:
             return Answer(url, 0)
         with contextlib.closing(response):
@@ -118,9 +131,9 @@ class Fetcher:
 
     async def _robots(self, url: str, fetch: Fetch, session: Session | None) -> Outcome:
         for _ in range(ROBOTS_HOPS + 1):
-            response = await self._transport.get(url, fetch, session, lambda *_: LARGEST_ROBOTS)
+            response = await self._get(url, fetch, session, lambda *_: LARGEST_ROBOTS)
             wall = _wall(response)
-            text = response.body.read(LARGEST_ROBOTS).decode("utf-8-sig", errors="replace")
+            body, charset = response.body.read(LARGEST_ROBOTS), charset_of(response.header("content-type"))
             response.close()
             status = response.status
             if wall:
@@ -132,11 +145,13 @@ class Fetcher:
                     break
                 url = outcome.target
             elif response.over_cap:  # half a rule could allow or forbid too much
-                return Listed(text=text[: max(text.rfind("\n"), text.rfind("\r")) + 1])
+                return Listed(
+                    text=robots_text(body[: max(body.rfind(b"\n"), body.rfind(b"\r")) + 1], charset)
+                )
             elif response.failure:
                 return Failed(reason=response.failure.reason, retry=True)
             else:
-                return Listed(text=text)
+                return Listed(text=robots_text(body, charset))
         return Listed()
 
 

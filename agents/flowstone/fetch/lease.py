@@ -23,6 +23,12 @@ def has_expired(fetch: Fetch) -> bool:
 
 async def holding(bus: Bus, fetch: Fetch, work: Coroutine[Any, Any, T]) -> T | Failed:
     """An error in the work is an answer too, or the frontier would hand the URL out again and again."""
+    if fetch.watched:  # Before the work, so that a URL which kills its worker at once is blamed.
+        try:
+            await bus.send([renewal(fetch)])
+        except BaseException:
+            work.close()
+            raise
     task = asyncio.ensure_future(work)
     try:
         wait = min(RENEW_EVERY, (fetch.deadline - time.time()) / 2)

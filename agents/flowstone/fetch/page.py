@@ -166,6 +166,7 @@ class Page(_Searchable):
     tier: Tier = "http"
     fetched_at: float = field(default_factory=time.time)
     private: bool = False  # whether its links may lead to private addresses
+    unrendered: str | None = None  # why its scripts did not run, or did not finish
 
     @property
     def is_html(self) -> bool:

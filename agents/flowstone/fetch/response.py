@@ -6,19 +6,23 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from typing import IO
 
 from curl_cffi.curl import CURL_WRITEFUNC_ERROR
 
 from flowstone.events.errors import OutageError
 from flowstone.events.work import Failed
-from flowstone.fetch.decoding import Undecodable, codec_of, decoded
-from flowstone.fetch.media import SNIFFED_BYTES
+from flowstone.fetch.decoding import PIECE, Undecodable, codecs_of, decoded
+from flowstone.fetch.media import SNIFFED_BYTES, is_text
+from flowstone.storage.credentials import Credentials
 
 IN_MEMORY = 4 << 20
 ON_THE_LOOP = 256 << 10  # below this, the work on a body takes a few milliseconds
 LONGEST_ERROR_BODY = 256 << 10  # read to tell a wall, and so that the connection can be used again
 
 _STATUS = re.compile(rb"HTTP/[0-9.]+ +([0-9]{3})")
+_TEXT = re.compile(r"text/|[^;]*(?:xml|json|script)", re.IGNORECASE)
+_GZIP_FILE = re.compile(r"(?:gz|\.svgz)(?:[?&]|$)", re.IGNORECASE)
 
 Cap = Callable[[str, bytes], int]  # the largest body allowed, given its Content-Type and its first bytes
 
@@ -29,9 +33,10 @@ class Response:
         self.headers: list[tuple[str, str]] = []  # names in lower case; each byte is one character
         self.failure: Failed | None = None
         self.heard_at = time.monotonic()
+        self.began_at = self.heard_at  # when the headers were whole
         self._cap = cap
         self._status = 0
-        self._codec: str | None = None
+        self._codecs: list[str] = []
         self._start_body()
 
     def header(self, name: str) -> str:
@@ -54,7 +59,8 @@ class Response:
             self._status, self.headers = int(start[1]), []
         elif not line.strip():
             self.status = self._status if self._status >= 200 else 0
-            self._codec = codec_of(self.header("content-encoding"))
+            self.began_at = self.heard_at
+            self._codecs = codecs_of(",".join(v for name, v in self.headers if name == "content-encoding"))
         else:
             name, _, value = line.partition(b":")
             self.headers.append((name.strip().lower().decode("latin-1"), value.strip().decode("latin-1")))
@@ -65,12 +71,14 @@ class Response:
         self._keep(chunk)
         return CURL_WRITEFUNC_ERROR if self.over_cap else len(chunk)
 
-    async def finish(self) -> None:
+    async def finish(self, url: str) -> None:
         """Leaves `body` decompressed and at its start. It is whole unless `failure` or `over_cap` is set."""
-        if self._codec and self.size:
+        if self._codecs and self.size:
             with self.body as packed:
                 packed.seek(0)
-                pieces, was_cut, self._codec = decoded(packed, self._codec), self.over_cap, None
+                holds_text = bool(_TEXT.match(self.header("content-type"))) and not _GZIP_FILE.search(url)
+                pieces = _pieces(packed, self._codecs, holds_text)
+                was_cut, self._codecs = self.over_cap, []
                 self._start_body()
                 try:
                     if not self._unpack(pieces, ON_THE_LOOP):
@@ -81,6 +89,24 @@ class Response:
                 self.over_cap |= was_cut
         self._check_cap()
         self.body.seek(0)
+
+    def mask(self, credentials: Credentials) -> None:
+        """After `finish`. Other files than text are left alone, as a change would break them."""
+        self.headers = credentials.mask_headers(self.headers)
+        if is_text(self.head) and not self.over_cap:
+            with self.body as served:
+                self._start_body()
+                self._unpack(credentials.mask_chunks(iter(lambda: served.read(IN_MEMORY), b"")), float("inf"))
+            self.body.seek(0)
+
+    def is_unfinished_page(self) -> bool:
+        """For a body whose end nothing vouches for: an author who closed the head closes the rest too."""
+        if b"</head>" not in self.peek(ON_THE_LOOP).lower() or "html" not in self.header("content-type"):
+            return False
+        self.body.seek(max(self.size - ON_THE_LOOP, 0))
+        tail = self.body.read().lower()
+        self.body.seek(0)
+        return b"</body>" not in tail and b"</html>" not in tail
 
     def _start_body(self) -> None:
         self.body = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
@@ -111,5 +137,11 @@ class Response:
         if self.status >= 300:
             self.cap = LONGEST_ERROR_BODY
         elif self.cap is None:
-            self.cap = self._cap(self.header("content-type"), b"" if self._codec else self.head)
+            self.cap = self._cap(self.header("content-type"), b"" if self._codecs else self.head)
         self.over_cap |= self.size > self.cap
+
+
+def _pieces(packed: IO[bytes], codecs: list[str], holds_text: bool) -> Iterator[bytes]:
+    stream = decoded(packed, codecs, holds_text)
+    while piece := stream.read1(PIECE):
+        yield piece

@@ -1,19 +1,18 @@
-"""Reads the URLs out of a sitemap, a sitemap index or a plain list, in one pass and bounded memory.
+"""Reads the URLs out of a sitemap, a sitemap index, a feed or a plain list, in one pass and bounded memory.
 
 It scans instead of parsing XML: real sitemaps hold bare "&" and stray bytes, and a scan has no entities
 to expand.
 """
 
-import gzip
+import codecs
 import html
-import io
 import itertools
 import re
-import zlib
 from collections.abc import Iterable, Iterator
-from typing import IO, Literal, cast
+from typing import IO, Literal
 
 from flowstone.events.work import Failed, Listed, Ref
+from flowstone.fetch.decoding import Undecodable, decoded
 from flowstone.urls.identity import LONGEST_URL, page_url, resolve
 
 LARGEST_SITEMAP = 100 << 20
@@ -21,12 +20,15 @@ MOST_URLS = 200_000
 
 _CHUNK = 1 << 18
 _CARRIED = 4 * LONGEST_URL
+_SITEMAPS = ("urlset", "sitemapindex")
 _TOKEN = re.compile(
-    r"<!--.*?(?:-->|(?P<open>\Z))"
-    r"|<(?P<prefix>(?:[\w.-]{1,40}:)?)(?:(?P<root>urlset|sitemapindex)[\s>/]"
-    r"|loc(?:\s[^<>]*)?>(?:\s*<!\[CDATA\[(?P<raw>[^<]*?)\]\]>|(?P<text>[^<]*)</))",
+    r"<!--.*?(?:-->|(?P<open>\Z))|<!\[CDATA\[.*?(?:\]\]>|(?P<cdata>\Z))"
+    r"|<(?P<prefix>(?:[\w.-]{1,40}:)?)(?:(?P<root>urlset|sitemapindex|rss|feed|RDF)[\s>/]"
+    r"|(?P<item>item|entry)[\s>]|link(?P<attributes>\s[^<>]*?\bhref\s*=[^<>]*)>"
+    r"|(?P<tag>loc|link)(?:\s[^<>]*)?>(?:\s*<!\[CDATA\[(?P<raw>[^<]*?)\]\]>|(?P<text>[^<]*)</))",
     re.DOTALL,
 )
+_ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 _REFERENCE = re.compile(r"&(?:amp|lt|gt|quot|apos|#[0-9]{1,7}|#x[0-9A-Fa-f]{1,6});")
 
 _Entry = tuple[str, Literal["page", "sitemap"]]
@@ -49,52 +51,63 @@ def read_sitemap(file: IO[bytes], url: str) -> Listed | Failed:
                 raise _Unreadable(f"the sitemap lists more than {MOST_URLS:,} URLs")
     except _Unreadable as error:
         return Failed(reason=str(error), retry=False)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except Undecodable:
         return Failed(reason="the sitemap's gzip data is damaged", retry=False)
     return Listed(refs=tuple(refs))
 
 
 def _text(file: IO[bytes]) -> Iterator[str]:
     # The name and the label often lie about compression; the first bytes do not.
-    if _start(file) == b"\x1f\x8b":
-        file = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb"))
-    encoding = "utf-16" if _start(file) in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    text = io.TextIOWrapper(file, encoding, errors="replace")
-    while chunk := text.read(_CHUNK):
-        if file.tell() > LARGEST_SITEMAP:
+    stream = decoded(file, (), is_text=True)
+    encoding = "utf-16" if stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    decoder, size = codecs.getincrementaldecoder(encoding)("replace"), 0
+    while chunk := stream.read(_CHUNK):
+        if (size := size + len(chunk)) > LARGEST_SITEMAP:
             raise _Unreadable(f"the sitemap is larger than {LARGEST_SITEMAP >> 20} MiB")
-        yield chunk
-
-
-def _start(file: IO[bytes]) -> bytes:
-    start = file.read(2)
-    file.seek(0)
-    return start
+        yield decoder.decode(chunk)
 
 
 def _locations(chunks: Iterable[str]) -> Iterator[_Entry]:
     root = prefix = None
     carried = ""
     for chunk in chunks:
-        text, end, in_comment = carried + chunk, 0, False
+        text, end, reopened = carried + chunk, 0, ""
         for token in _TOKEN.finditer(text):
-            end, in_comment = token.end(), token["open"] is not None
-            if token["root"]:
-                root, prefix = token["root"], token["prefix"]
-            elif root and token["prefix"] == prefix:  # so not image:loc
-                location = token["raw"] or _REFERENCE.sub(
-                    lambda ref: html.unescape(ref[0]), token["text"] or ""
-                )
-                yield location.strip(), "sitemap" if root == "sitemapindex" else "page"
-        carried = f"<!--{text[-2:]}" if in_comment else text[end:][-_CARRIED:]
+            if token["cdata"] is not None and len(text) - token.start() < _CARRIED // 2:
+                break  # It may be a location's, whose end is in the next chunk.
+            end = token.end()
+            reopened = (
+                "<!--" if token["open"] is not None else "<![CDATA[" if token["cdata"] is not None else ""
+            )
+            if token["root"] and not root:
+                root = token["root"]
+                prefix = token["prefix"] if root in _SITEMAPS else None
+            elif token["item"] and root and prefix is None:  # A feed's own links come before its items.
+                prefix = token["prefix"]
+            elif root and prefix is not None and token["prefix"] == prefix:  # so not image:loc
+                yield _location(token, root), "sitemap" if root == "sitemapindex" else "page"
+        carried = reopened + text[-2:] if reopened else text[end:][-_CARRIED:]
     if not root:
         raise _Unreadable("not a sitemap")
+
+
+def _location(token: re.Match[str], root: str) -> str:
+    """Empty for a token that names no page."""
+    text = ""
+    if token["attributes"] and root == "feed":
+        named = {name: one or other for name, one, other in _ATTRIBUTE.findall(token["attributes"])}
+        text = named.get("href", "") if named.get("rel", "alternate") == "alternate" else ""
+    elif token["tag"] == ("loc" if root in _SITEMAPS else "link"):
+        if token["raw"]:
+            return token["raw"].strip()
+        text = token["text"] or ""
+    return _REFERENCE.sub(lambda ref: html.unescape(ref[0]), text).strip()
 
 
 def _lines(chunks: Iterable[str]) -> Iterator[_Entry]:
     carried = ""
     for chunk in itertools.chain(chunks, ["\n"]):
-        *lines, carried = (carried + chunk).split("\n")
+        *lines, carried = (carried + chunk).replace("\r", "\n").split("\n")
         carried = carried[:_CARRIED]
         for line in map(str.strip, lines):
             if line[:8].lower().startswith(("http://", "https://")):

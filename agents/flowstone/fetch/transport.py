@@ -2,25 +2,32 @@
 
 import asyncio
 import contextlib
+import functools
 import re
 import time
 from typing import Any, cast
 
 from curl_cffi import AsyncCurl, Curl, CurlECode, CurlError, CurlHttpVersion, CurlInfo, CurlMOpt, CurlOpt
 from curl_cffi.requests.impersonate import DEFAULT_CHROME
+from msgspec.structs import replace
 
 from flowstone.events.work import Failed, Fetch
+from flowstone.fetch.chains import MAX_CERTIFICATE_BYTES, UNKNOWN_ISSUER, Chains
 from flowstone.fetch.cookies import Cookies
-from flowstone.fetch.guard import Guard, Unresolved, endpoint
+from flowstone.fetch.endless import endless
+from flowstone.fetch.guard import Guard, Refusal, Unresolved, endpoint
 from flowstone.fetch.headers import conditions, request_headers
 from flowstone.fetch.proxies import Rotation
 from flowstone.fetch.response import Cap, Response
 from flowstone.storage.sessions import Session
+from flowstone.urls.identity import resolve
 
 SLOWEST = 1024  # bytes a second, averaged over SPEED_WINDOW timeouts
 SPEED_WINDOW = 4
+WATCH_SECONDS = 1.0
 
 NEVER_BY_PROXY = re.compile(r"(?:(?:^|\.)localhost|^metadata(?:\.google\.internal|\.goog)?)\.?$")
+_NO_CLOSE_NOTIFY = re.compile(r"closed abruptly|unexpected eof|errno 0\b", re.IGNORECASE)
 _ERRORS: dict[int, tuple[str, bool]] = {
     CurlECode.COULDNT_CONNECT: ("connection refused", True),
     CurlECode.OPERATION_TIMEDOUT: ("timed out", True),
@@ -37,6 +44,8 @@ _ERRORS: dict[int, tuple[str, bool]] = {
     CurlECode.TOO_LARGE: ("the headers are too large", False),
     CurlECode.URL_MALFORMAT: ("the URL is malformed", False),
 }
+_NO_ISSUER = Failed(reason="the TLS certificate is not trusted: its issuer is unknown", retry=False)
+_CUT_SHORT = Failed(reason="the body was cut short", retry=True)
 
 
 class _DeadProxy(Exception):
@@ -49,10 +58,12 @@ class Transport:
         self._cookies = cookies
         self._connections = connections
         self._rotation = Rotation()
+        self._chains = Chains()
         # curl reuses a connection by host name, so private and public crawls each have their own pool.
         self._pools: dict[bool, AsyncCurl] = {}
 
     async def close(self) -> None:
+        self._chains.close()
         while self._pools:
             await cast(Any, self._pools.popitem()[1]).close()
 
@@ -66,7 +77,7 @@ class Transport:
                 raise
             addresses = []  # a name that only the proxy knows
         if not (session and session.proxies):
-            return await self._get(url, fetch, session, cap, addresses, "")
+            return await self._get_directly(url, fetch, session, cap, addresses)
         for proxy in self._rotation.order(session):
             try:
                 response = await self._get(url, fetch, session, cap, addresses, proxy)
@@ -78,6 +89,30 @@ class Transport:
                 self._rotation.report(proxy, worked=bool(response.status))
                 return response
         raise Unresolved(f"no proxy of the session {session.name!r} works: {fault}", retry=True)
+
+    async def _get_directly(
+        self, url: str, fetch: Fetch, session: Session | None, cap: Cap, addresses: list[str]
+    ) -> Response:
+        bundle = self._chains.bundle(server := endpoint(url))
+        response = await self._get(url, fetch, session, cap, addresses, "")
+        if response.failure is not _NO_ISSUER:
+            return response
+        download = functools.partial(self._certificate, fetch)
+        await self._chains.complete(server, addresses, download, fetch.options.timeout)
+        if self._chains.bundle(server) == bundle:
+            return response
+        response.close()
+        return await self._get(url, fetch, session, cap, addresses, "")
+
+    async def _certificate(self, fetch: Fetch, url: str | None) -> bytes:
+        fetch = replace(fetch, purpose="asset", referrer=None, earlier=None)
+        with contextlib.suppress(Refusal):
+            if url := url and resolve(url, url):
+                addresses = await self._guard.addresses(*endpoint(url), fetch.allow_private)
+                response = await self._get(url, fetch, None, lambda *_: MAX_CERTIFICATE_BYTES, addresses, "")
+                with contextlib.closing(response):
+                    return response.peek(MAX_CERTIFICATE_BYTES)
+        return b""
 
     async def _get(
         self, url: str, fetch: Fetch, session: Session | None, cap: Cap, addresses: list[str], proxy: str
@@ -92,6 +127,8 @@ class Transport:
                 if addresses and ":" not in hostname:
                     pinned = ",".join(f"[{each}]" if ":" in each else each for each in addresses)
                     curl.setopt(CurlOpt.RESOLVE, [f"{hostname}:{port}:{pinned}"])
+                if bundle := self._chains.bundle((hostname, port)):
+                    curl.setopt(CurlOpt.CAINFO, bundle)
                 if proxy:
                     curl.setopt(
                         CurlOpt.PROXY, proxy if addresses else proxy.replace("socks5:", "socks5h:", 1)
@@ -107,7 +144,9 @@ class Transport:
                     (name.lower(), value) for name, value in own.items() if name.lower() != "content-type"
                 }
                 response.headers = [header for header in response.headers if header not in sent]
-            await response.finish()
+            await response.finish(url)
+            if code and not response.failure and response.is_unfinished_page():
+                response.failure = _CUT_SHORT
         except BaseException:
             response.close()
             raise
@@ -167,7 +206,10 @@ async def _perform(pool: AsyncCurl, curl: Curl, response: Response, timeout: flo
         now = time.monotonic()
         if done.done():
             return
-        if now - response.heard_at >= timeout:
+        seconds = now - response.began_at
+        if response.status and (reason := endless(dict(response.headers), response.size, seconds, timeout)):
+            response.failure = Failed(reason=reason, retry=False)
+        elif now - response.heard_at >= timeout:
             response.failure = Failed(reason=f"timed out: nothing came for {timeout:g} s", retry=True)
         elif now - since >= SPEED_WINDOW * timeout:
             if response.size - size < SLOWEST * (now - since):
@@ -176,14 +218,13 @@ async def _perform(pool: AsyncCurl, curl: Curl, response: Response, timeout: flo
         if response.failure:
             pool.set_result(curl)
         else:
-            timer = loop.call_later(response.heard_at + timeout - now, watch)
+            timer = loop.call_later(min(response.heard_at + timeout - now, WATCH_SECONDS), watch)
 
-    timer = loop.call_later(timeout, watch)
+    timer = loop.call_later(min(timeout, WATCH_SECONDS), watch)
     try:
         await done
     except CurlError as error:
-        reason, retry = _ERRORS.get(error.code, (f"the request failed (curl error {error.code})", True))
-        response.failure = Failed(reason=reason, retry=retry)
+        response.failure = _failure(curl, error, response)
         return int(error.code)
     except asyncio.CancelledError:
         with contextlib.suppress(CurlError, TypeError):  # the pool may have been closed first
@@ -192,3 +233,16 @@ async def _perform(pool: AsyncCurl, curl: Curl, response: Response, timeout: flo
     finally:
         timer.cancel()
     return 0
+
+
+def _failure(curl: Curl, error: CurlError, response: Response) -> Failed | None:
+    is_refused = error.code == CurlECode.PEER_FAILED_VERIFICATION
+    if is_refused and curl.getinfo(CurlInfo.SSL_VERIFYRESULT) in UNKNOWN_ISSUER:
+        return _NO_ISSUER
+    # Many servers hang up without TLS's close_notify, which is the end of a body that has no other.
+    if error.code == CurlECode.RECV_ERROR and response.status and _NO_CLOSE_NOTIFY.search(str(error)):
+        is_framed = response.header("content-length") or response.header("transfer-encoding")
+        is_http1 = cast(int, curl.getinfo(CurlInfo.HTTP_VERSION)) <= CurlHttpVersion.V1_1
+        return None if is_http1 and not is_framed else _CUT_SHORT
+    reason, retry = _ERRORS.get(error.code, (f"the request failed (curl error {error.code})", True))
+    return Failed(reason=reason, retry=retry)

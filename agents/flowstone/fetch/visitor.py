@@ -138,7 +138,10 @@ class Visitor:
             outcome, lease = await self._persist(lease)
             if isinstance(outcome, Failed):
                 raise FetchError(
-                    lease.url, outcome.reason, outcome.status, outcome.retry or bool(outcome.wall)
+                    lease.url,
+                    outcome.reason,
+                    outcome.status,
+                    outcome.retry or outcome.curable or bool(outcome.wall),
                 )
             if isinstance(outcome, Captured):
                 return await asyncio.to_thread(self._page, lease, outcome)
@@ -175,7 +178,8 @@ class Visitor:
                     return replace(outcome, reason=f"{outcome.reason}; try again in {wait:,.0f} s"), lease
                 self._paces[split(lease.url).origin].not_before = time.monotonic() + wait
             else:  # where the browser could not even try, the wall is the cause
-                return (wall if wall and not outcome.status and not outcome.wall else outcome), lease
+                has_tried = outcome.status or outcome.wall or outcome.curable
+                return (wall if wall and not has_tried else outcome), lease
         return outcome, lease
 
     async def _ask(self, lease: Fetch) -> Outcome:
@@ -209,6 +213,7 @@ class Visitor:
             headers=Headers(captured.headers),
             rendered=self._bodies.get(dom) if dom else None,
             tier=tier,
+            unrendered=captured.unrendered,
             private=lease.allow_private,
         )
 
