@@ -1,5 +1,6 @@
 """The flags that make a seed, which `crawl` and `publish` share."""
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,7 +25,9 @@ def _switch(name: str, text: str) -> tuple[Any, bool]:
 def _flags() -> dict[str, tuple[Any, Any]]:
     return {
         "urls": (Annotated[list[str] | None, typer.Argument(metavar="URL...", help="Where to start.")], None),
-        "seeds": _value(Path, "FILE", "More URLs, one a line. - reads standard input."),
+        "seeds": _value(
+            Path, "FILE", "More URLs: a list, or a table with a URL column. - reads standard input."
+        ),
         "scope_prefix": _value(str, "PATH", "Follow links under this path. Default: the seed's folder."),
         "exclude": _value(list[str], "GLOB", "Leave out URLs or paths that match. Repeats."),
         "subdomains": _switch("--subdomains", "Follow links to the seed's subdomains too."),
@@ -33,7 +36,11 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "max_time": _value(float, "T", "Stop fetching after this long, such as 15m.", parser=seconds),
         "max_bytes": _value(int, "N", "Stop after this much for each seed, such as 500MB.", parser=size),
         "max_file_bytes": _value(int, "N", "Give up on a larger file. Default: 2GiB.", parser=size),
-        "max_variants": _value(int, "N", "Where a calendar or the like counts as a trap. Default: 1000."),
+        "max_variants": _value(
+            int,
+            "N",
+            "Pages of one series, such as a calendar, to follow that bring nothing new. Default: 1000.",
+        ),
         "priority": _value(int, "N", "Goes before other crawls with a lower one. Default: 0."),
         "concurrency": _value(int, "N", "Requests at once to one host. Default: 8."),
         "delay": _value(
@@ -46,6 +53,9 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "retries": _value(int, "N", "Further tries after an error that may pass. Default: 3."),
         "user_agent": _value(str, "UA", "Default: that of a current Chrome."),
         "no_robots": _switch("--no-robots", "Do not read robots.txt."),
+        "no_robots_tags": _switch(
+            "--no-robots-tags", "Ignore nofollow and noindex in links, meta robots and X-Robots-Tag."
+        ),
         "no_sitemaps": _switch("--no-sitemaps", "Do not read sitemaps."),
         "session": _value(str, "NAME", "A login or proxies from `flowstone session add`."),
         "render": _value(str, "auto|always|never", "When to use a browser. Default: auto."),
@@ -65,7 +75,15 @@ def _flags() -> dict[str, tuple[Any, Any]]:
 
 def takes_seed(command: Command) -> Command:
     """Replaces a command's first parameter, a seed, by the flags that make one."""
-    return with_flags(command, _flags(), _seed)
+
+    @functools.wraps(command)
+    def concealing(seed: "Seed", **given: Any) -> None:
+        from flowstone.settings import Settings
+        from flowstone.storage.credentials import conceal
+
+        command(conceal(seed, Settings.load(given.get("broker"), given.get("storage")).storage), **given)
+
+    return with_flags(concealing, _flags(), _seed)
 
 
 def _seed(values: dict[str, Any]) -> "Seed":
@@ -74,10 +92,14 @@ def _seed(values: dict[str, Any]) -> "Seed":
     from flowstone.events.seed import Seed
     from flowstone.urls.identity import seed_url
     from flowstone.urls.scope import Scope
+    from flowstone.urls.secrets import split_userinfo
 
-    urls = [seed_url(url) for url in values.pop("urls") or ()]
+    typed = list(values.pop("urls") or ())
     if listing := values.pop("seeds"):
-        urls += _read_seeds(listing)
+        typed += _read_seeds(listing)
+    urls = []
+    for bare, userinfo in map(split_userinfo, typed):
+        urls.append(seed_url(bare).replace("://", f"://{userinfo}@" if userinfo else "://", 1))
     if not urls:
         raise InputError("Give a URL to start from, such as https://example.org/.")
     if paths := values.pop("rules"):
@@ -93,24 +115,16 @@ def _seed(values: dict[str, Any]) -> "Seed":
     except msgspec.ValidationError as error:
         problem, _, field = str(error).partition(" - at `$.")
         raise InputError(f"--{field.strip('`').replace('_', '-')}: {problem.replace('`', '')}.") from None
-    Scope.of(first, seed.options)
+    Scope.of(split_userinfo(first)[0], seed.options)
     return seed
 
 
 def _read_seeds(path: Path) -> list[str]:
     import sys
 
-    from flowstone.cli.text import read_text
-    from flowstone.urls.identity import seed_url
+    from flowstone.cli.text import decode, read_text
+    from flowstone.urls.listing import read_urls
 
-    urls = []
-    text = sys.stdin.read() if str(path) == "-" else read_text(path)
-    for number, line in enumerate(text.splitlines(), 1):
-        if (line := line.strip().strip("\"'\u200b\ufeff")) and not line.startswith("#"):
-            try:
-                urls.append(seed_url(line))
-            except InputError as error:
-                raise InputError(f"{path}:{number}: {error}") from None
-    if not urls:
-        raise InputError(f"{path} holds no URL.")
-    return urls
+    if str(path) == "-":
+        return read_urls(decode(sys.stdin.buffer.read(), "standard input"), "standard input")
+    return read_urls(read_text(path), str(path))
