@@ -1,3 +1,4 @@
+import heapq
 import random
 
 import pytest
@@ -6,6 +7,7 @@ from tests.support.simulation import (
     LOST,
     Simulation,
     Slow,
+    crashing,
     crawl,
     error,
     file,
@@ -44,6 +46,42 @@ def test_first_of_two_answers_is_the_only_winner(second_takes, winner):
 def test_url_that_kills_every_worker_is_given_up():
     run = crawl({"/": page("/a"), "/a": Slow(4, LOST)})
     assert run.failures == {"/a": "no worker finished it in 6 tries"}
+
+
+class Killing(Simulation):
+    """One worker, which /killer ends with all that it has under way. It is back within a lease's time."""
+
+    died = 0
+
+    def _send(self, message):
+        if message.key.endswith("/killer"):
+            self.died = message.at
+            self._arrivals = [each for each in self._arrivals if each[0] <= self.died]
+            heapq.heapify(self._arrivals)
+        if not self.now <= self.died < message.at:
+            super()._send(message)
+
+
+def test_url_that_kills_its_worker_takes_no_other_with_it():
+    site = star(6, answer=Slow(4, page())) | {"/killer": Slow(4, LOST)}
+    site["/"] = page("/killer", *(f"/p{number}" for number in range(6)))
+    run = Killing(site).start().run()
+    assert (list(run.failures), len(run.pages)) == (["/killer"], 7)
+    assert len(run.times("/killer")) <= 6
+
+
+def test_url_that_kills_the_frontier_too_is_given_up():
+    run = Simulation({"/": page("/a"), "/a": Slow(4, LOST)}).start()
+    for _ in range(40):
+        run.run(seconds=7).rebuild()
+    assert list(run.failures) == ["/a"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_kills_lose_no_url(seed):
+    chance = random.Random(seed)
+    run = Simulation({"/": star(300)["/"]}, lambda url: Slow(4, LOST if chance.random() < 0.2 else page()))
+    assert len(run.start().run().pages) == 301
 
 
 def test_crawl_waits_for_workers_however_long_they_are_away():
@@ -119,21 +157,6 @@ def tangle(seed):
     return site
 
 
-def crashing(seed, **options):
-    chance, run = random.Random(seed), Simulation(tangle(seed))
-
-    def step():
-        luck, batch = chance.random(), chance.choice([1, 3, 200])
-        if luck < 0.15:
-            run.step(batch, written=chance.choice([0, 1, chance.random()]))
-        elif luck < 0.18:
-            run.rebuild(redeliver=chance.randrange(20))
-        else:
-            run.step(batch)
-
-    return run.start(**options).run(step=step)
-
-
 def captures(run):
     return {(event.id, url_key(event.url), event.sha256) for event in run.of(Page | Asset)}
 
@@ -145,14 +168,14 @@ def assert_summaries_count_the_facts(run):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_crashes_end_with_the_captures_of_an_unbroken_run(seed):
-    run = crashing(seed)
+    run = crashing(Simulation(tangle(seed)).start(), seed)
     assert captures(run) == captures(crawl(tangle(seed)))
     assert_summaries_count_the_facts(run)
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_crashes_never_overspend_a_page_budget(seed):
-    run = crashing(seed, max_pages=9)
+    run = crashing(Simulation(tangle(seed)).start(max_pages=9), seed)
     assert len({event.id for event in run.of(Page)}) == 9
     assert_summaries_count_the_facts(run)
 

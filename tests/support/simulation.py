@@ -3,8 +3,10 @@
 It keeps the real order of a batch: handle, send the outputs, write the table, acknowledge the inputs.
 """
 
+import hashlib
 import heapq
 import itertools
+import random
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -27,6 +29,7 @@ from flowstone.events.work import (
     Stop,
     Visit,
 )
+from flowstone.fetch.capture import capture
 from flowstone.frontier.machine import Frontier, tick
 from flowstone.urls.identity import resolve, seed_url, site_of, without_fragment
 
@@ -52,6 +55,21 @@ class Body:
     template: str = ""
     drawn: object = None  # what a browser makes of it: a Body, or UNRENDERABLE. None: the same.
     loaded: tuple = ()  # the files that the browser has already
+
+
+@dataclass
+class Html:
+    """A page that is read as a fetcher reads it. Text stands for one with no headers."""
+
+    text: str
+    headers: tuple = ()
+
+
+class _Hashes:
+    """A body store that keeps nothing."""
+
+    def put(self, data):
+        return hashlib.sha256(data).hexdigest()
 
 
 @dataclass
@@ -235,6 +253,10 @@ class Simulation:
 def _outcome(answer, fetch):
     if isinstance(answer, Redirected):
         return redirect(resolve(answer.target, fetch.url))
+    if isinstance(answer, str | Html):
+        html = Html(answer) if isinstance(answer, str) else answer
+        headers = [("content-type", "text/html"), *html.headers]
+        return capture(_Hashes(), fetch, fetch.url, 200, headers, html.text.encode()).outcome
     if not isinstance(answer, Body):
         return answer
     if answer.is_page and fetch.purpose in ("asset", "style"):
@@ -259,6 +281,22 @@ def _rendered(body, fetch, served):
         return replace(served, rendered_sha256="dom", static=True)
     loaded = {at(path): _outcome(file(), fetch) for path in body.loaded}
     return replace(_outcome(body.drawn, fetch), rendered_sha256="dom", loaded=loaded)
+
+
+def crashing(run, seed):
+    """Runs it to its end through kills, half-written batches and inputs that come again."""
+    chance = random.Random(seed)
+
+    def step():
+        luck, batch = chance.random(), chance.choice([1, 3, 200])
+        if luck < 0.15:
+            run.step(batch, written=chance.choice([0, 1, chance.random()]))
+        elif luck < 0.18:
+            run.rebuild(redeliver=chance.randrange(20))
+        else:
+            run.step(batch)
+
+    return run.run(step=step)
 
 
 def crawl(site, *seeds, **options):

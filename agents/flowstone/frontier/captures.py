@@ -29,8 +29,8 @@ def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Non
         return
     traps.read(crawl, entry, captured)
     original = duplicates.original(crawl, entry, captured, is_final=False)
-    # Read from "/a", the relative links of the page at "/a/" lead nowhere.
-    if not (original and entry.twin_of) or entry.is_seed:
+    # A repeat has the links of its original, but for new session ids, or relative links that lead astray.
+    if entry.is_seed or not duplicates.original(crawl, entry, captured, is_final=True):
         admission.follow(crawl, entry, captured.refs, visit.at, scripted=entry.served is not None)
         _hold_files(crawl, captured.loaded, visit.at)
     if entry.is_seed and captured.is_page:
