@@ -83,3 +83,9 @@ def test_a_site_that_is_all_noindex_is_packed_and_the_missing_index_explained(bo
     with Reader(tmp_path / "a.zim") as reader:
         hits = FullText(reader, Titles(reader)).find("wades", 0, 9)
     assert not hits.entries and "noindex" in hits.notes[0]
+
+
+def test_a_document_records_each_directive_by_itself(bodies):
+    pages = PAGES | {"end": ("<meta name=robots content=nofollow>", ())}
+    marks = [(each.noindex, each.nofollow) for each in crawl(bodies, pages, Options()).documents]
+    assert marks == [(False, False), (True, False), (True, False), (False, True)]

@@ -40,7 +40,7 @@ def cleaned(material: Material) -> list[Event]:
         return [document]
     if isinstance(capture, Page):
         asked = directives_of(capture.headers, material.document)
-        document = replace(document, noindex=asked.noindex)
+        document = replace(document, noindex=asked.noindex, nofollow=asked.nofollow)
     result = (
         clean_page(material.document, capture.url, rendered=material.is_drawn)
         if isinstance(capture, Page)
