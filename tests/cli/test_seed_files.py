@@ -53,6 +53,11 @@ def test_a_url_keeps_its_commas_semicolons_and_route(read, form):
     assert read("\n".join(map(form.format, ODD))) == ODD
 
 
+@pytest.mark.parametrize("end", [",_Texas", ",Page.html", ";v=1"])
+def test_a_separator_in_every_url_makes_no_column(read, end):
+    assert read(f"{A}{end}\n{B}{end}") == [A + end, B + end]
+
+
 def test_a_lone_heading_says_that_there_is_one_column(read):
     assert read(f"url\n{A},Shop\n{B},Blog") == [f"{A},Shop", f"{B},Blog"]
 

@@ -21,6 +21,7 @@ _COMMENT = re.compile(r"\s+(?:#|//\s).*")
 _HEADING = re.compile(
     r"\b(?:urls?|uris?|links?|href|seeds?|loc|web-?sites?)\b|^(?:address|site|page|domain|host)s?$"
 )
+_CELLS = re.compile(r"[^\W_](?:[\w,;|&'-]|\.(?![A-Za-z]))*")  # words and numbers, and no file name
 _SEPARATORS = "\t;,|"
 
 
@@ -45,7 +46,8 @@ def read_urls(text: str, source: str) -> list[str]:
         raise InputError(f"{source} cannot be read as a table: {error}.") from None
     column, start = _column(rows, source)
     widths = {len(row.cells) for row in rows[start:]}
-    width = len(rows[start - 1].cells) if start else 0
+    header = rows[start - 1].cells if start else []
+    width = len(header) if any(_HEADING.search(words_of(cell)) for cell in header) else 0
     urls = []
     for row in rows[start:]:
         cell = row.cells[column] if column < len(row.cells) else ""
@@ -86,16 +88,11 @@ def _separator(lines: list[str], source: str) -> str | None:
             return separator
     for separator in _SEPARATORS:
         # "/a,Shop" may be a path. Where each line ends in a capitalized word it is likelier a column.
-        if filled and all(separator in line for _, line in filled):
-            ends = [line.partition(separator)[2] for _, line in filled]
-            if all(re.fullmatch(rf"[^\W\d_][\w.{separator}-]*", end) and not end.islower() for end in ends):
+        ends = [line.partition(separator)[2] for _, line in filled]
+        if ends and all(_CELLS.fullmatch(end) for end in ends):
+            if all(end[0].isupper() for end in ends):
                 return separator
-            is_doubtful = not any("?" in line or "#" in line for _, line in filled)
-            if (
-                is_doubtful
-                and len(ends) > 1
-                and all(re.fullmatch(rf"[\w{separator}-]*", end) for end in ends)
-            ):
+            if len(ends) > 1 and not all("?" in line or "#" in line for _, line in filled):
                 raise InputError(
                     f"{source}:{filled[0][0]}: {separator!r} may start another column or be part of the URL. "
                     'Add a header row: "url" alone, or a name for each column.'
