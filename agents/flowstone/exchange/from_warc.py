@@ -14,7 +14,7 @@ from flowstone.events.work import Captured, Failed, Outcome, Redirected
 from flowstone.exchange.harvest import OPTIONS, Harvest, unix_time, web_url
 from flowstone.exchange.warc import PLAYBACK_FIELD, RENDERED_FIELD, SEED_FIELD, UNRENDERED_FIELD
 from flowstone.exchange.warc_records import Damaged, Record, records
-from flowstone.fetch.decoding import Undecodable, codec_of, decoded
+from flowstone.fetch.decoding import Undecodable, codecs_of, decoded
 from flowstone.fetch.headers import recorded
 from flowstone.storage.bodies import CHUNK
 from flowstone.urls.identity import resolve
@@ -151,21 +151,22 @@ def _body(block: IO[bytes], headers: dict[str, str], stack: contextlib.ExitStack
         sent.write(piece)
     size = sent.tell()
     sent.seek(0)
-    codec = codec_of(headers.get("content-encoding", ""))
+    codecs = codecs_of(headers.get("content-encoding", ""))
     # Some crawlers store the body unzipped and keep the header.
-    is_plain = not size or (codec == "gzip" and sent.read(2) != b"\x1f\x8b")
+    is_plain = not size or (codecs[:1] == ["gzip"] and sent.read(2) != b"\x1f\x8b")
     sent.seek(0)
-    if codec is None or is_plain:
+    if not codecs or is_plain:
         promised = headers.get("content-length", "")
-        if not (codec or is_chunked) and re.fullmatch(r"[0-9]{1,19}", promised) and size < int(promised):
+        if not (codecs or is_chunked) and re.fullmatch(r"[0-9]{1,19}", promised) and size < int(promised):
             return Failed(reason="only a part of the body was recorded", retry=False)
         return sent
     body = stack.enter_context(tempfile.SpooledTemporaryFile(8 * CHUNK))  # noqa: SIM115
     try:
-        for piece in decoded(sent, codec):
+        plain = decoded(sent, codecs, is_text=headers.get("content-type", "").lower().startswith("text/"))
+        while piece := plain.read(CHUNK):
             body.write(piece)
             if body.tell() > OPTIONS.max_file_bytes:
                 return Failed(reason=f"over {OPTIONS.max_file_bytes:,} bytes", retry=False)
     except Undecodable:
-        return Failed(reason=f"its {codec} encoding is broken", retry=False)
+        return Failed(reason=f"its {codecs[0]} encoding is broken", retry=False)
     return body
