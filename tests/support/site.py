@@ -44,13 +44,13 @@ class Request:
 class Site:
     """A route is text, bytes, a Reply, or a function from a Request to one of those. "*" takes the rest."""
 
-    def __init__(self, routes=None, host="127.0.0.1"):
+    def __init__(self, routes=None, host="127.0.0.1", port=0):
         self.routes = {} if routes is None else routes
         self.requests = []
         self.host = host
         self.closing = threading.Event()
         self.connections = set()
-        self._server = _Server((host, 0), _Handler)
+        self._server = _Server((host, port), _Handler)
         self._server.site = self
         self.port = self._server.server_address[1]
 
@@ -79,6 +79,7 @@ class _Server(ThreadingHTTPServer):
 
     def server_bind(self):
         # The inherited method looks the host's name up.
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # a fixed port may be in TIME_WAIT
         self.socket.bind(self.server_address)
         self.server_address = self.socket.getsockname()
 
