@@ -20,5 +20,5 @@ def test_a_blank_page_fails_the_crawl_and_verify_names_what_is_not_whole(up):
     assert url == site.url("/app") and reason.startswith("blank page: ") and "gone.js" in reason
     rows = up.rows(f"select url from pages {of_crawl[0]} and unrendered is not null", of_crawl[1])
     assert rows == [(site.url("/part"),)]
-    audit = json.loads(up.run("verify", summary["archive"], "--json", status=1).stdout)
+    audit = json.loads(up.run("verify", summary["archive_path"], "--json", status=1).stdout)
     assert (audit["clean"], audit["counts"]["missed"], audit["counts"]["unrendered"]) == (False, 1, 1)

@@ -11,7 +11,6 @@ from typing import TypeVar
 import msgspec
 
 from flowstone.archive.contents import Catalog, Contents
-from flowstone.urls.identity import url_key
 from flowstone.urls.scope import Scope
 
 NAME = "CrawlRecord"
@@ -46,7 +45,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     budgets: tuple[str, ...] = ()  # those in force, if they left any URL unfetched
     unfinished: bool = False  # packed before the crawl ended
     folder: bool = False  # packed from files, with no crawl
-    nofollow: tuple[str, ...] = ()  # the marks of URLs to which every link says nofollow
+    nofollow: bool = False  # links that say so were not followed
+    nofollow_pages: tuple[str, ...] = ()  # the paths of pages that ask it for all their links
     gaps: tuple[Gap, ...] = ()
     unrendered: tuple[tuple[str, str], ...] = ()  # a page's path, and why a browser did not draw it whole
     dropped: tuple[tuple[str, str], ...] = ()  # an embedded file's URL, and an entry that lost it
@@ -55,14 +55,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     omitted: int = 0  # items that these lists had no room for
 
 
-def mark(url: str) -> str:
-    """Stands for a URL in a list that may be very long."""
-    return hashlib.sha256(url_key(url).encode()).hexdigest()[:10]
-
-
-def record(
-    contents: Contents, catalog: Catalog, dropped: Mapping[str, str], main: str, nofollow: Iterable[str] = ()
-) -> bytes:
+def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], main: str) -> bytes:
     options, omitted = contents.options, 0
 
     def fitted(items: Iterable[T]) -> tuple[T, ...]:
@@ -84,7 +77,7 @@ def record(
         ((item.path, item.document.url) for item in catalog.items if item.is_page),
         key=lambda page: (page[0] != main, hashlib.sha256(page[0].encode()).digest()),
     )
-    unfollowed = () if options.no_robots_tags or contents.serve else nofollow
+    obeys = not (options.no_robots_tags or contents.serve)
     unrendered = sorted((item.path, why) for item in catalog.items if (why := item.document.unrendered))
     return msgspec.json.encode(
         Record(
@@ -98,7 +91,10 @@ def record(
             budgets=tuple(name for name in budgets if getattr(options, name) is not None),
             unfinished=contents.unfinished,
             folder=contents.serve is not None,
-            nofollow=fitted(sorted(set(map(mark, unfollowed)))),
+            nofollow=obeys,
+            nofollow_pages=fitted(
+                sorted(item.path for item in catalog.items if obeys and item.document.nofollow)
+            ),
             unrendered=fitted((path, reason[:_LONGEST_REASON]) for path, reason in unrendered),
             gaps=fitted(sorted(set(_gaps(contents, catalog)), key=lambda gap: (not gap.curable, gap))),
             dropped=fitted(sorted(dropped.items())),

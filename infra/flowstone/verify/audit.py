@@ -105,8 +105,8 @@ class _Auditor:
         for path in sorted(self._blank.keys() - self._framed - {path for path, _ in crawl.unrendered}):
             self.findings.add("blank", Finding(path, "", self._blank[path]))
 
-    def absent(self, url: str, source: str, embedded: bool) -> None:
-        kind, reason = self._judge.why(url, source, embedded) if self._judge else ("external", "")
+    def absent(self, url: str, source: str, embedded: bool, nofollow: bool = False) -> None:
+        kind, reason = self._judge.why(url, source, embedded, nofollow) if self._judge else ("external", "")
         if kind == "missed" and not embedded and self._holds(archive_path(url)):
             reason = "it is in the archive, but the link leads to the live site"
         self.findings.add(kind, Finding(url, source, reason), url_key(url))
@@ -128,7 +128,7 @@ class _Auditor:
         elif found.kind in ("load", "frame"):
             self.findings.add("outside", Finding(url, source))
         elif url.startswith(("http://", "https://")):
-            self.absent(url, source, embedded=False)
+            self.absent(url, source, embedded=False, nofollow=found.kind == "nofollow")
 
 
 def _join(base: str, href: str) -> str | None:

@@ -64,14 +64,14 @@ class Judge:
         traps = [gap for gap in crawl.gaps if gap.reason.startswith(_TRAP)]
         self._trap_places = {url_key(gap.url).partition("?")[0]: gap for gap in traps}
         self._trap_pages = {archive_path(gap.referrer): gap for gap in traps if gap.referrer.startswith(_WEB)}
-        self._nofollow = frozenset(crawl.nofollow)
+        self._nofollow_pages = frozenset(crawl.nofollow_pages)
         self._scopes: dict[str, list[Scope]] = defaultdict(list)
         for scope in crawl.scopes:
             for host in scope.hosts:
                 self._scopes[host.removeprefix("www.")].append(scope)
 
-    def why(self, url: str, source: str, embedded: bool) -> Verdict:
-        """`source` is the path of an entry that links to the URL, or embeds it."""
+    def why(self, url: str, source: str, embedded: bool, nofollow: bool = False) -> Verdict:
+        """`source` is the path of an entry that links to the URL, or embeds it. `nofollow` is the link's."""
         crawl, start = self._crawl, url
         for _ in range(_MOST_HOPS):
             key = url_key(url)
@@ -96,7 +96,7 @@ class Judge:
             return "left_out", via + "--no-assets"
         if crawl.no_render and route_of(url):
             return "left_out", via + "--render never"
-        if not embedded and record.mark(start) in self._nofollow:
+        if crawl.nofollow and not (embedded or via) and (nofollow or source in self._nofollow_pages):
             return "left_out", "nofollow"
         trap = self._trap_places.get(key.partition("?")[0]) or self._trap_pages.get(source)
         if trap and not embedded:

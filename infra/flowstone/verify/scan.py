@@ -15,7 +15,7 @@ from flowstone.render.blank import Blank, blankness
 
 DEEPEST_DOCUMENT = 8
 
-Kind = Literal["link", "load", "frame", "base", "blank", "script", "unreadable"]
+Kind = Literal["link", "nofollow", "load", "frame", "base", "blank", "script", "unreadable"]
 
 _BLANKS = "".join(map(chr, range(0x21)))
 _BREAKS = dict.fromkeys(b"\t\n\r")
@@ -67,7 +67,7 @@ _BLANKS_SHOW: dict[Blank, str] = {
 
 
 class Found(NamedTuple):
-    """A link waits for a click, and a load does not. A frame is a load too.
+    """A link waits for a click, and a load does not. "nofollow" is a link, and "frame" a load.
 
     For the last three kinds `text` is a description.
     """
@@ -125,7 +125,8 @@ def _element(element: turbohtml.Element, depth: int) -> Iterator[Found]:
         name = spelled.lower()
         if name == "href" or name.endswith(":href"):
             if tag in ("a", "area"):
-                yield from _url("link", value, depth)
+                is_nofollow = "nofollow" in _relations(element).lower().replace(",", " ").split()
+                yield from _url("nofollow" if is_nofollow else "link", value, depth)
             elif tag in _SVG_LOADERS or (tag == "link" and _LOADING_RELATIONS.search(_relations(element))):
                 yield from _url("load", value, depth)
         elif name.startswith("on"):
