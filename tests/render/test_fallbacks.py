@@ -63,6 +63,11 @@ def test_a_slow_page_gets_more_time(worker, render, site, monkeypatch, script):
     assert page.unrendered is None
 
 
+def test_a_loading_notice_beside_content_waits_for_its_timer(worker, render, site):
+    site.routes["/"] = f"{PROSE}<p id=app>Loading prices…</p><script>setTimeout(() => {DRAW}, 2600)</script>"
+    assert "drawn late" in worker.dom(render(site.url()))
+
+
 @pytest.mark.parametrize("rest", ["", PROSE], ids=["shell", "content"])
 def test_a_script_that_failed_to_load_is_asked_for_again(worker, render, site, rest):
     replies = iter([Reply(status=503)])

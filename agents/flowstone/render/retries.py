@@ -22,7 +22,7 @@ class Retries:
         self._accounts: dict[str, _Account] = {}
 
     def allows(self, crawl_id: str, now: float) -> bool:
-        account = self._accounts[crawl_id] = self._accounts.pop(crawl_id, None) or _Account(now)
+        account = self._accounts[crawl_id] = self._accounts.pop(crawl_id, _Account(now))
         if len(self._accounts) > MAX_CRAWLS:
             del self._accounts[next(iter(self._accounts))]
         return account.wasted < ALLOWANCE + SHARE * (now - account.since)

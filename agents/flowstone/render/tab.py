@@ -146,19 +146,20 @@ class Tab:
             if now >= start + seconds:
                 if is_parsing:
                     raise TooSlow(f"the browser had read only a part of it after {seconds:g} s")
-                if self._settling.is_waiting or is_behind or await self._is_yet_to_draw(seen):
+                is_held_up = is_behind or seen["isPromised"] or not seen["isParsed"]
+                if self._settling.is_waiting or is_held_up or await self._is_yet_to_draw(seen):
                     awaited = [(each.url, each.resource_type, each.method) for each in self._settling.awaited]
-                    self._troubles.ran_out(seconds, awaited, is_behind or not seen["isParsed"])
+                    self._troubles.ran_out(seconds, awaited, is_held_up)
                 return
             is_settled = self._settling.is_settled(seen["changes"], seen["isReady"], now, seen["work"], since)
             if navigation.in_flight or is_parsing or not is_settled:
                 await asyncio.sleep(LOOK_EVERY)
                 continue
-            if await self._is_yet_to_draw(seen):
-                await asyncio.sleep(BLANK_LOOK_EVERY)
-                continue
             left = start + seconds * SCROLLING_SHARE - now
             if not (seen["scrolls"] and left > 0 and await self._call("scrollOn", left * 1000)):
+                if await self._is_yet_to_draw(seen):
+                    await asyncio.sleep(BLANK_LOOK_EVERY)
+                    continue
                 self.is_calm = seen["work"] == "none"
                 return
             self._settling.stirred(time.monotonic())
@@ -166,6 +167,8 @@ class Tab:
     async def _is_yet_to_draw(self, seen: dict[str, Any]) -> bool:
         if self._may_be_blank or (seen["work"] == "none" and not seen["plans"]):
             return False
+        if seen["isPromised"]:  # it says "Loading…", and a timer is set
+            return True
         markup = await self._call("sparseMarkup")
         return bool(markup and blankness(parse_markup(markup.encode(errors="replace"), "utf-8"), True))
 

@@ -48,7 +48,7 @@ class Troubles:
     def ran_out(self, seconds: float, awaited: Iterable[tuple[str, str, str]], is_held_up: bool) -> None:
         """The page had not settled at the cap. `awaited` has each open request's URL, kind and method.
 
-        `is_held_up` says that its parser or its timers were kept from running.
+        `is_held_up` says that its parser, or a timer that it needs, has yet to finish.
         """
         self._unfinished = f"its scripts had not finished after {seconds:g} s"
         for url, kind, method in awaited:

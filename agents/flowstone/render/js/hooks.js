@@ -5,7 +5,7 @@
   const { apply, construct } = Reflect;
   const timers = new Set(), polls = new Set(), fired = new WeakSet(), closedRoots = [], editedSheets = new Set();
   let hasUnseenWork = false, watchesScrolling = false, hasYielded = false;
-  const plans = new Set(); // longer timers, which only a blank page waits for
+  const plans = new Map(); // longer timers, which only an unfinished page waits for: whether each runs once
 
   const wrap = (owner, name, trap) => {
     if (owner?.[name]) owner[name] = new Proxy(owner[name], trap);
@@ -23,7 +23,7 @@
       if (delay > LONGEST_TIMER) {
         const id = apply(target, self, [callback, delay, ...rest]);
         if (delay <= LONGEST_PLAN) {
-          plans.add(id);
+          plans.set(id, name === "setTimeout");
           apply(later, window, [() => plans.delete(id), delay]);
         }
         return id;
@@ -101,6 +101,7 @@
     hasYielded = false;
     return isSo;
   });
+  answer("appointment", () => [...plans.values()].includes(true));
   answer("scrolling", () => watchesScrolling);
   // Worlds share nodes but no objects, so the asker's probe visits each closed root.
   answer("roots", ({ relatedTarget: probe }) => {

@@ -2,6 +2,7 @@
 
 const LONGEST_LOOK = 100;
 const MOST_STEPS = 200;
+const NOTICE = /^[ \t]*(loading|please wait)\b.{0,40}(\.\.\.|…)[ \t]*$/im;
 const MAX_SPARSE_TEXT = 5000, MAX_SPARSE_MARKUP = 1e6; // characters
 
 let changes = 0, steps = 0;
@@ -35,6 +36,7 @@ async function look() {
     isReady: document.readyState !== "loading" && (!hasScripts || showsSomething()),
     work: any("timers") ? "timers" : isUnsure ? "unseen" : "none",
     plans: ask(document, "plans"),
+    isPromised: ask(document, "appointment") && NOTICE.test(document.body?.innerText ?? ""),
     scrolls: ask(document, "scrolling") || !!document.querySelector("[onscroll]"),
   };
 }
