@@ -9,7 +9,7 @@ COPY . /src
 RUN pip install --no-cache-dir '/src[search]'
 
 # A new volume takes its owner from this folder.
-RUN useradd --create-home --uid 1000 flowstone && install -d -o flowstone -g flowstone /data
+RUN useradd --create-home --uid 1000 flowstone && install -d -m 0700 -o flowstone -g flowstone /data
 USER flowstone
 WORKDIR /data
 ENV FLOWSTONE_STORAGE=/data

@@ -1,10 +1,12 @@
 """One real Kafka for the whole run. Each test has its own home and topic prefix on it."""
 
+import shlex
 import signal
 import uuid
 
 import pytest
 from tests.support.command import Flowstone
+from tests.support.ports import free_ports
 
 from flowstone.broker.server import LocalBroker
 from flowstone.settings import Settings
@@ -32,10 +34,14 @@ def _in(home, **fields):
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    """The broker's address."""
-    broker = LocalBroker(_in(tmp_path_factory.mktemp("kafka")))
+    """The address of a listener with no login, which stands for a user's own Kafka."""
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    listener = dict.fromkeys(("listeners", "advertised.listeners"), f"OPEN://{address}")
+    listener["listener.security.protocol.map"] = "OPEN:PLAINTEXT"
+    broker = LocalBroker(_in(tmp_path_factory.mktemp("kafka")), listener)
     try:
-        yield broker.start()
+        broker.start()
+        yield address
     finally:
         broker.stop()
 
@@ -60,10 +66,24 @@ def up(tmp_path_factory):
     try:
         name, _, flowstone.broker = flowstone.run("up").stdout.strip().partition("=")
         assert name == "FLOWSTONE_BROKER"
+        exported = shlex.split(flowstone.start("env").communicate()[0])[1::2]
+        flowstone.login = dict(word.split("=", 1) for word in exported if not word.startswith(name))
+        flowstone.env |= flowstone.login
         yield flowstone
     finally:
         flowstone.run("down")
     assert flowstone.processes() == []
+
+
+@pytest.fixture(autouse=True)
+def _as_the_owner_of_up(request):
+    """A test that uses `up` runs as if in its owner's shell, after `flowstone env`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "up" in request.fixturenames:
+            up = request.getfixturevalue("up")
+            for name, value in (up.login | {"FLOWSTONE_HOME": str(up.home)}).items():
+                patch.setenv(name, value)
+        yield
 
 
 @pytest.fixture

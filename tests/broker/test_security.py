@@ -56,8 +56,8 @@ def secured(tmp_path_factory):
     (folder / "server.pem").write_bytes(plain + server.cert_chain_pems[0].bytes())
     locked = key.private_bytes(pem, pkcs8, serialization.BestAvailableEncryption(b"phrase"))
     (folder / "locked.key").write_bytes(locked)
-    sasl, tls = (f"127.0.0.1:{port}" for port in free_ports(2))
-    listeners, prefix = f"SASL_SSL://{sasl},SSL://{tls}", "listener.name.sasl_ssl"
+    sasl, tls, admin = (f"127.0.0.1:{port}" for port in free_ports(3))
+    listeners, prefix = f"SASL_SSL://{sasl},SSL://{tls},PLAINTEXT://{admin}", "listener.name.sasl_ssl"
     users = f'user_ada="{PASSWORD}"'
     extra = {
         "listeners": listeners,
@@ -73,7 +73,8 @@ def secured(tmp_path_factory):
     }
     broker = LocalBroker(dataclasses.replace(Settings.load(), home=folder / "home"), extra)
     try:
-        add_scram_user(broker.start(), "ada", PASSWORD)
+        broker.start()
+        add_scram_user(admin, "ada", PASSWORD)
         ca = {"kafka_ca": folder / "ca.pem"}
         login = {"kafka_protocol": "SASL_SSL", "kafka_user": "ada", "kafka_password": PASSWORD}
         certificate = {"kafka_protocol": "SSL", "kafka_cert": "client.pem", "kafka_key": "client.key"}

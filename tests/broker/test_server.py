@@ -13,8 +13,8 @@ from flowstone.broker.server import LocalBroker
 from flowstone.events.errors import FlowstoneError, InputError
 
 
-def kcat(address, *arguments, text=None):
-    command = ["kcat", "-q", "-b", address, "-t", "notes", *arguments]
+def kcat(broker, *arguments, text=None):
+    command = ["kcat", "-q", "-F", broker.folder / "client.properties", "-t", "notes", *arguments]
     return subprocess.run(command, input=text, capture_output=True, text=True, check=True, timeout=60).stdout
 
 
@@ -24,7 +24,8 @@ def test_log_survives_a_kill_and_the_loss_of_both_ports(local_settings, kafka):
         address = broker.start()
         assert address != kafka
         assert LocalBroker(local_settings).launch() == address
-        kcat(address, "-P", text="kept\n")
+        password = broker.password()
+        kcat(broker, "-P", text="kept\n")
 
         jvm = psutil.Process(broker.pid)
         listening = [c.laddr for c in jvm.net_connections() if c.status == psutil.CONN_LISTEN]
@@ -35,8 +36,8 @@ def test_log_survives_a_kill_and_the_loss_of_both_ports(local_settings, kafka):
 
         with socket.create_server(listening[0]), socket.create_server(listening[1]):
             moved = broker.start()
-        assert moved != address
-        assert kcat(moved, "-C", "-e") == "kept\n"
+        assert moved != address and broker.password() not in (password, None)
+        assert kcat(broker, "-C", "-e") == "kept\n"
     finally:
         broker.stop()
     assert broker.pid is None
@@ -51,8 +52,8 @@ def test_broker_that_cannot_start_says_why_in_the_value_it_was_given(local_setti
 
 
 def test_extra_listeners_join_the_built_in_ones():
-    values = config.server_properties(config.Ports(1, 2), False, {"listeners": "SSL://127.0.0.1:3"})
-    assert values["listeners"] == "PLAINTEXT://127.0.0.1:1,CONTROLLER://127.0.0.1:2,SSL://127.0.0.1:3"
+    values = config.server_properties(config.Ports(1, 2), False, {"listeners": "SSL://127.0.0.1:3"}, None)
+    assert values["listeners"] == "LOCAL://127.0.0.1:1,CONTROLLER://127.0.0.1:2,SSL://127.0.0.1:3"
 
 
 def test_reused_pid_is_never_signalled(tmp_path):

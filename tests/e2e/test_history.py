@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from tests.support.command import Flowstone
 from tests.support.site import Site
 
 from flowstone.client import Client
@@ -20,8 +19,10 @@ RULE = {"name": "stock", "item": "li", "key": ["sku"], "fields": {"sku": "b", "p
 
 @pytest.fixture(scope="module")
 def client(up):
-    with Client(up.broker) as client:
-        yield client
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLOWSTONE_HOME", str(up.home))
+        with Client(up.broker) as client:
+            yield client
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +75,7 @@ def test_deleted_crawl_loses_its_archive_and_stays_gone_in_a_rebuild(up, client,
     assert "events stay in Kafka" in up.run("delete", gone.crawl_id).stderr
     assert not Path(gone.archive_path).exists()
 
-    empty = Flowstone(tmp_path, broker=up.broker)
+    empty = up.neighbour(tmp_path)
     empty.run("rebuild")
     ids = [gone.crawl_id, twice[0].crawl_id, twice[2].crawl_id]
     for table, count in {"crawls": 2, "pages": 4, "records_stock": 2, "archives": 2}.items():

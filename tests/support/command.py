@@ -56,6 +56,12 @@ class Flowstone:
         found = psutil.process_iter(["cmdline"])
         return [p for p in found if any(str(self.home) in word for word in p.info["cmdline"] or ())]
 
+    def neighbour(self, folder):
+        """Another home, which has been given the address and the login of this one's broker."""
+        login = {"kafka_protocol": "SASL_PLAINTEXT", "kafka_user": self.login["KAFKA_SASL_PLAIN_USERNAME"]}
+        login["kafka_password"] = self.login["KAFKA_SASL_PLAIN_PASSWORD"]
+        return Flowstone(folder, broker=self.broker, **login)
+
 
 def members(settings, role):
     """How many workers share the role's partitions. 0 while they rebalance."""

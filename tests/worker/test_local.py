@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -176,6 +177,26 @@ if "derive,sink" in sys.argv:
     assert (tmp_path / "runs").read_text() == "x" * runs
 
 
+def test_worker_outlasts_the_crashes_that_set_an_input_aside(make, tmp_path):
+    script = f"""
+import os, sys
+with open({str(tmp_path / "runs")!r} + sys.argv[2], "a") as runs:
+    runs.write("x")
+    crashes = runs.tell() <= 7
+if crashes:
+    os.kill(os.getpid(), 15)
+"""
+    assert len(pids(started(make(script + SERVE)))) == 2
+
+
+def test_full_disk_refuses_workers_but_not_a_command_that_frees_space(make, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=5_000_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(FlowstoneError, match="too full"):
+        make(broker=None).hold()
+    assert started(make(broker=None), workers=False).broker.is_ready()
+
+
 def test_worker_that_ignores_sigterm_is_killed_with_its_tree(make):
     services = started(make(DEAF + WITH_CHILD.format(True) + SERVE))
     family = pids(services) + [child.pid for w in services.workers for child in w.find().children()]
@@ -204,7 +225,7 @@ def test_local_broker_is_shared_restarted_and_stopped_last(make):
     crawl.wait_ready()
     crawl.release()
     assert pids(crawl) == []
-    require_reachable(address)
+    require_reachable(address, settings=reader.running())
 
     reader.release()
     assert reader.broker.pid is None

@@ -2,11 +2,14 @@
 
 import base64
 import random
+import secrets
 import socket
 import uuid
 from collections.abc import Mapping
 
 import msgspec
+
+from flowstone.settings.login import USER
 
 HOST = "127.0.0.1"
 # Below the ephemeral range: an outgoing connection could take the port in the seconds before Kafka binds.
@@ -24,19 +27,24 @@ LOGGING = {
 class Ports(msgspec.Struct, frozen=True):
     broker: int
     controller: int
+    folder: str = ""  # that they were chosen for
 
     @property
     def address(self) -> str:
         return f"{HOST}:{self.broker}"
 
 
-def choose_ports(kept: Ports | None) -> Ports:
+def choose_ports(kept: Ports | None, folder: str) -> Ports:
     """Keeps each port that is still free, so that an exported FLOWSTONE_BROKER stays true."""
     candidates = filter(_is_free, random.SystemRandom().sample(PORTS, 200))
     broker = kept.broker if kept and _is_free(kept.broker) else next(candidates)
     if kept and kept.controller != broker and _is_free(kept.controller):
-        return Ports(broker, kept.controller)
-    return Ports(broker, next(port for port in candidates if port != broker))
+        return Ports(broker, kept.controller, folder)
+    return Ports(broker, next(port for port in candidates if port != broker), folder)
+
+
+def new_password() -> str:
+    return secrets.token_hex(24)
 
 
 def new_identity() -> dict[str, str]:
@@ -44,12 +52,16 @@ def new_identity() -> dict[str, str]:
     return {"version": "1", "node.id": "1", "cluster.id": _kafka_uuid(), "directory.id": _kafka_uuid()}
 
 
-def server_properties(ports: Ports, restart: bool, extra: Mapping[str, str]) -> dict[str, str]:
+def server_properties(
+    ports: Ports, restart: bool, extra: Mapping[str, str], password: str | None
+) -> dict[str, str]:
+    """With no password, clients need no login. The controller, which only Kafka itself calls, always does."""
+    protocol = "SASL_PLAINTEXT" if password else "PLAINTEXT"
     listeners = {
-        "listeners": f"PLAINTEXT://{ports.address},CONTROLLER://{HOST}:{ports.controller}",
-        "advertised.listeners": f"PLAINTEXT://{ports.address}",
-        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,"
-        "SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
+        "listeners": f"LOCAL://{ports.address},CONTROLLER://{HOST}:{ports.controller}",
+        "advertised.listeners": f"LOCAL://{ports.address}",
+        "listener.security.protocol.map": f"LOCAL:{protocol},CONTROLLER:SASL_PLAINTEXT,"
+        "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
     }
     return {
         "process.roles": "broker,controller",
@@ -57,6 +69,11 @@ def server_properties(ports: Ports, restart: bool, extra: Mapping[str, str]) -> 
         # A dynamic quorum writes its port into the log, after which the port cannot change.
         "controller.quorum.voters": f"1@{HOST}:{ports.controller}",
         "controller.listener.names": "CONTROLLER",
+        "inter.broker.listener.name": "LOCAL",
+        "sasl.mechanism.controller.protocol": "PLAIN",
+        "sasl.mechanism.inter.broker.protocol": "PLAIN",
+        **_plain_login("controller", new_password()),
+        **(_plain_login("local", password) if password else {}),
         "log.dirs": "log",  # relative to the broker's folder, so a home can be moved
         "auto.create.topics.enable": "false",
         "offsets.topic.num.partitions": "1",
@@ -75,6 +92,10 @@ def server_properties(ports: Ports, restart: bool, extra: Mapping[str, str]) -> 
         "broker.session.timeout.ms": "2000" if restart else "18000",
         "log.index.size.max.bytes": str(1 << 19),
         "log.segment.bytes": str(1 << 27),  # bounds what is read again after a crash
+        # What `delete` cuts must leave the disk, also when the broker lives only for seconds.
+        "log.retention.check.interval.ms": "5000",
+        "log.initial.task.delay.ms": "1000",
+        "log.segment.delete.delay.ms": "1000",
         "log.cleaner.dedupe.buffer.size": str(1 << 24),
         "num.network.threads": "2",
         "num.io.threads": "4",
@@ -87,6 +108,16 @@ def server_properties(ports: Ports, restart: bool, extra: Mapping[str, str]) -> 
 def as_properties(values: Mapping[str, str]) -> str:
     """Java reads these files as Latin-1 with backslash escapes."""
     return "".join(f"{key}={''.join(map(_escape, value))}\n" for key, value in values.items())
+
+
+def _plain_login(listener: str, password: str) -> dict[str, str]:
+    module = "org.apache.kafka.common.security.plain.PlainLoginModule"
+    # The first two are what Kafka logs in to itself with, and the third is whom it lets in.
+    users = f'username="{USER}" password="{password}" user_{USER}="{password}"'
+    return {
+        f"listener.name.{listener}.sasl.enabled.mechanisms": "PLAIN",
+        f"listener.name.{listener}.plain.sasl.jaas.config": f"{module} required {users};",
+    }
 
 
 def _escape(character: str) -> str:

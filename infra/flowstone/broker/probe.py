@@ -1,4 +1,4 @@
-"""Asks whether Kafka answers at an address, in milliseconds: in plain text, with no client imported."""
+"""Asks whether Kafka answers at an address, in milliseconds: without TLS, with no client imported."""
 
 import re
 import socket
@@ -7,8 +7,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.settings import Settings
+from flowstone.settings.login import USER
 
 METADATA = 3
+SASL_HANDSHAKE = 17
+SASL_AUTHENTICATE = 36
 NO_TOPICS = struct.pack(">i?", 0, False)
 CORRELATION = b"flow"
 
@@ -34,10 +37,10 @@ def require_reachable(address: str, timeout: float = 3, settings: Settings | Non
         )
 
 
-def is_serving(address: str, cluster_id: str) -> bool:
+def is_serving(address: str, cluster_id: str, password: str | None = None) -> bool:
     """True once that very cluster lists a broker, and so can take topics."""
     try:
-        reply = _ask(_split(address), METADATA, 4, NO_TOPICS, 1)
+        reply = _metadata(_split(address), 1, password)
     except OSError:
         return False
     brokers = int.from_bytes(reply[4:8])  # after the throttle time
@@ -45,12 +48,14 @@ def is_serving(address: str, cluster_id: str) -> bool:
 
 
 def _greet(server: tuple[str, int], timeout: float, settings: Settings) -> None:
-    if settings.kafka_protocol != "PLAINTEXT":
+    if login := settings.local_login:
+        _metadata(server, timeout, login.password)
+    elif settings.kafka_protocol != "PLAINTEXT":
         from flowstone.broker.login import log_in
 
         log_in(server, timeout * 3, settings)  # A broker is slow over its first TLS handshake.
     else:
-        _ask(server, METADATA, 4, NO_TOPICS, timeout)  # A listener that wants a login hangs up on this.
+        _metadata(server, timeout)
 
 
 def _split(server: str) -> tuple[str, int]:
@@ -60,11 +65,23 @@ def _split(server: str) -> tuple[str, int]:
     return match[1] or match[2], int(match[3] or 9092)
 
 
-def _ask(server: tuple[str, int], api: int, version: int, body: bytes, timeout: float) -> bytes:
-    request = struct.pack(">hh4sh", api, version, CORRELATION, 0) + body
+def _metadata(server: tuple[str, int], timeout: float, password: str | None = None) -> bytes:
     with socket.create_connection(server, timeout) as connection, connection.makefile("rb") as reply:
-        connection.sendall(struct.pack(">i", len(request)) + request)
-        head = reply.read(8)
-        if head[4:] != CORRELATION:
-            raise ConnectionError("something else answers on that port")
-        return reply.read(min(int.from_bytes(head[:4]) - 4, 65536))
+
+        def ask(api: int, version: int, body: bytes) -> bytes:
+            request = struct.pack(">hh4sh", api, version, CORRELATION, 0) + body
+            connection.sendall(struct.pack(">i", len(request)) + request)
+            head = reply.read(8)
+            if not head:
+                raise ConnectionError("it hung up, as a broker that wants a login does")
+            if head[4:] != CORRELATION:
+                raise ConnectionError("something else answers on that port")
+            return reply.read(min(int.from_bytes(head[:4]) - 4, 65536))
+
+        if password:
+            token = f"\0{USER}\0{password}".encode()
+            steps = (SASL_HANDSHAKE, 1, b"\0\5PLAIN"), (SASL_AUTHENTICATE, 0, len(token).to_bytes(4) + token)
+            for step in steps:
+                if ask(*step)[:2] != b"\0\0":  # the error code
+                    raise ConnectionError("it refused this home's login")
+        return ask(METADATA, 4, NO_TOPICS)

@@ -47,16 +47,21 @@ class _Record(msgspec.Struct):
 
 
 class Daemon:
-    """One detached process, recorded in NAME.pid, with its output in NAME.log. Callers hold a lock."""
+    """One detached process, recorded in NAME.pid, with its output in NAME.log. Callers hold a lock.
+
+    A copy of the folder has the record too, so the process is ours only if it runs in this very folder.
+    """
 
     def __init__(self, folder: Path, name: str) -> None:
+        self.name = name
         self.log = folder / f"{name}.log"
         self._record = folder / f"{name}.pid"
         self._child: subprocess.Popen[bytes] | None = None
 
     def find(self) -> psutil.Process | None:
         record = load(self._record, _Record)
-        return record.identity.find() if record else None
+        process = record.identity.find() if record else None
+        return process if process and _runs_in(process, self.log.parent) else None
 
     def exit_status(self) -> int | None:
         """Known only to the object that started the latest run."""
@@ -74,7 +79,7 @@ class Daemon:
             self._child = subprocess.Popen(
                 command,
                 cwd=self.log.parent,
-                env={**environment, MARK: mark},
+                env={**environment, MARK: self._bound(mark)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -85,6 +90,14 @@ class Daemon:
         except BaseException:
             self._child.kill()  # Unrecorded, it could never be stopped.
             raise
+
+    def kill(self) -> None:
+        """Spares the daemons that it has spawned."""
+        if process := self.find():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+            _wait([process], 5)
+        self._clear()
 
     def last_line(self) -> str:
         """Of the log, passing over the indented frames of a stack trace."""
@@ -98,6 +111,11 @@ class Daemon:
     def last_words(self) -> str:
         return f"{self.last_line()} (from {self.log})"
 
+    def _bound(self, mark: str) -> str:
+        """The mark as its processes carry it, which a copy of the folder cannot arrive at."""
+        folder = self.log.parent.stat()
+        return f"{mark}-{folder.st_dev}-{folder.st_ino}"
+
     def _clear(self) -> None:
         """Forgets a dead process, and kills what it left in its session."""
         if record := load(self._record, _Record):
@@ -105,7 +123,7 @@ class Daemon:
                 with contextlib.suppress(psutil.Error, OSError):
                     if os.getsid(pid) == record.identity.pid:
                         process = psutil.Process(pid)
-                        if process.environ().get(MARK) == record.mark:
+                        if process.environ().get(MARK) == self._bound(record.mark):
                             process.kill()
         if self._child:
             self._child.poll()
@@ -135,7 +153,8 @@ def stop(daemons: Sequence[Daemon], grace: float) -> None:
 def locked(folder: Path) -> Iterator[None]:
     """The right to start and stop the folder's processes. Not reentrant."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        for each in (folder.parent, folder):  # The first is the home.
+            each.mkdir(0o700, parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
             yield
     except OSError as error:
@@ -164,6 +183,16 @@ def _alive(process: psutil.Process) -> bool:
             process.status() != psutil.STATUS_ZOMBIE or (psutil.LINUX and process.num_threads() > 1)
         )
     except psutil.NoSuchProcess:
+        return False
+
+
+def _runs_in(process: psutil.Process, folder: Path) -> bool:
+    try:
+        # The link holds when the folder is moved, and whatever its name is.
+        return folder.samefile(f"/proc/{process.pid}/cwd" if psutil.LINUX else process.cwd())
+    except FileNotFoundError:
+        return folder.exists()  # It is exiting, and must be waited for: it may still hold ports and locks.
+    except (OSError, psutil.Error):
         return False
 
 

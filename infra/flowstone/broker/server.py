@@ -8,6 +8,8 @@ from flowstone.broker import config, jars, java, process
 from flowstone.broker.probe import is_serving
 from flowstone.events.errors import FlowstoneError
 from flowstone.settings import Settings
+from flowstone.settings.login import Login, read_login, write_login
+from flowstone.storage.private import write_private
 
 START_TIMEOUT = 120
 STOP_GRACE = 20
@@ -37,33 +39,43 @@ class LocalBroker:
         ports = self._ports()
         return ports.address if ports else None
 
+    def password(self) -> str | None:
+        """None if the broker is open, or was when it last ran."""
+        login = read_login(self._settings.home)
+        return login.password if login else None
+
     def start(self) -> str:
         address = self.launch()
         self.wait_ready()
         return address
 
-    def launch(self) -> str:
+    def launch(self, is_open: bool = False) -> str:
         """Spawns or adopts the broker, and returns its address without waiting for it to boot."""
         with process.locked(self.folder):
             if address := self.address():
                 return address
             command = java.command(jars.classpath(self._settings), self._settings.cache, self.folder)
-            ports = config.choose_ports(self._ports())
+            before = self._ports()
+            ports = config.choose_ports(before, str(self.folder))
+            # Whoever took our port may have been sent the password, and a copy must not have its original's.
+            kept = self.password() if ports == before else None
+            password = None if is_open else kept or config.new_password()
+            write_login(self._settings.home, Login(ports.address, password))
             process.save(self.folder / "ports.json", ports)
             restart = self._identity.exists()
             if not restart:
                 self._format()
             for name, values in (
-                ("server.properties", config.server_properties(ports, restart, self._extra)),
+                ("server.properties", config.server_properties(ports, restart, self._extra, password)),
                 ("log4j2.properties", config.LOGGING),
             ):
-                (self.folder / name).write_text(config.as_properties(values), "ascii")
+                write_private(self.folder / name, config.as_properties(values).encode())
             self.daemon.spawn(command, java.environment())
             return ports.address
 
     def is_ready(self) -> bool:
         address = self.address()
-        return address is not None and is_serving(address, self._cluster_id())
+        return address is not None and is_serving(address, self._cluster_id(), self.password())
 
     def wait_ready(self, timeout: float = START_TIMEOUT) -> None:
         deadline = time.monotonic() + timeout

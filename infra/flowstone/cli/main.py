@@ -41,6 +41,7 @@ def build() -> typer.Typer:
         app.command()(command)
     app.command()(services.up)
     app.command()(services.down)
+    app.command()(services.env)
     for verb in (query, diff, rebuild, delete, prune):
         app.command()(verb)
     app.command()(pack)

@@ -76,6 +76,9 @@ def _serve(worker: "Worker", ready_file: Path | None) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
     for noisy in ("faust", "mode", "aiokafka"):
         logging.getLogger(noisy).setLevel(os.environ.get("FLOWSTONE_KAFKA_LOG", "CRITICAL").upper())
+    # Its debug level prints every request, and one of them holds the password.
+    wire = logging.getLogger("aiokafka.conn")
+    wire.setLevel(max(wire.getEffectiveLevel(), logging.INFO))
 
     # A frontier's millions of objects would otherwise be walked again and again.
     gc.set_threshold(50_000, 10, 100)

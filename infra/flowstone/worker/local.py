@@ -4,10 +4,10 @@ A command holds them while it needs them, and the last one out stops them. Every
 under HOME/run, so what a killed command leaves behind is adopted or stopped by the next one.
 """
 
+import contextlib
 import dataclasses
 import hashlib
 import os
-import signal
 import socket
 import sys
 import time
@@ -26,6 +26,7 @@ from flowstone.storage.version import stamp_folder
 
 ROLES = ("frontier,memory,fetch,render", "derive,sink")  # one process each
 WORKER = (sys.executable, "-P", "-m", "flowstone.cli", "worker")
+SUPERVISOR = (sys.executable, "-P", "-m", "flowstone.worker.supervisor")
 STOP_GRACE = 10
 QUICK_DEATH = 60  # seconds after the one before
 MOST_DEATHS = 3
@@ -48,6 +49,8 @@ class _Holder(msgspec.Struct):
     owner: process.Identity | None  # None: it lasts until released by name
     crew: _Crew
     workers: bool
+    is_open: bool = False  # the local broker is to ask for no login
+    home: str | None = None  # A copy of the home is not held by its original's commands.
 
 
 class LocalServices:
@@ -64,26 +67,32 @@ class LocalServices:
         self._folder = settings.home / "run"
         self._crew = _Crew(None if self.is_local else settings.broker, settings.prefix, settings.storage)
         self.workers = self._workers_in(self._folder / f"workers-{self._crew.key}")
+        self.supervisor = self._supervisor_in(self.workers[0].log.parent)
         self._token = uuid.uuid4().hex
         self._held: Path | None = None
         self._wants_workers = False
         self._deaths: dict[tuple[Path, bool], tuple[int, float]] = {}
 
-    def hold(self, name: str | None = None, workers: bool = True) -> Settings:
+    def hold(self, name: str | None = None, workers: bool = True, is_open: bool = False) -> Settings:
         """Launches or adopts the processes, without waiting for them. A named hold outlives this process."""
         with process.locked(self._folder):
             stamp_folder(self._settings.home)
             others = self._holders()
+            if is_open:
+                self._require_openable()
             if workers:
                 self._refuse_other_storage(others)
+                self._make_storage()
                 self._remove_half_archives()
                 self._require_room()
             owner = None if name else process.Identity.of(os.getpid())
-            held, holder = self._holder_file(name), _Holder(owner, self._crew, workers)
+            held = self._holder_file(name)
+            # A second `up` leaves the broker as the first one made it.
+            is_open = is_open or (name is not None and _wants_open(others))
+            holder = _Holder(owner, self._crew, workers, is_open, str(self._settings.home))
             process.save(held, holder)
             try:
-                if self.is_local:
-                    self._settings = dataclasses.replace(self._settings, broker=self.broker.launch())
+                self._launch_broker([*others, holder])
                 self._stop_unneeded([*others, holder])
                 if workers:
                     self._launch_workers(shared=any(h.workers and h.crew == self._crew for h in others))
@@ -94,21 +103,51 @@ class LocalServices:
             self._held, self._wants_workers = held, workers
         return self._settings
 
+    def supervise(self, name: str) -> None:
+        """Leaves a process behind that restarts the others for as long as the named hold lasts."""
+        with process.locked(self._folder):
+            if not self.supervisor.find():
+                variables = self._variables() | {"FLOWSTONE_BROKER": self._crew.broker or ""}
+                self.supervisor.spawn([*SUPERVISOR, name], {**os.environ, **variables})
+
+    def is_held(self, name: str) -> bool:
+        return self._holder_file(name).exists()
+
+    def dead(self, workers: bool = True) -> list[process.Daemon]:
+        daemons = [self.broker.daemon] if self.is_local else []
+        daemons += self.workers if workers else []
+        return [daemon for daemon in daemons if not daemon.find()]
+
+    def revive(self, name: str) -> None:
+        """Restarts what the named hold has lost. If the broker must move, the workers follow it."""
+        if not self.is_held(name):  # The lock would bring back a home that was deleted.
+            return
+        with process.locked(self._folder):
+            if self.is_held(name):
+                self._remove_half_archives()
+                self._require_room()
+                self._launch_broker(self._holders())
+                self._launch_workers(shared=True)
+
+    def dead_members(self) -> tuple[str, ...]:
+        """How the Kafka member ids of this home's dead workers begin. Kafka lists them for a while."""
+        return tuple(self._member(slot) for slot, worker in enumerate(self.workers) if not worker.find())
+
     def ensure(self) -> None:
         """Restarts whatever has died since `hold`, and raises before a disk is full. Cheap to call."""
         if self._held and self._wants_workers:
             self._require_room()
-        if self._held is None or (self._held.exists() and not self._dead()):
+        if self._held is None or (self._held.exists() and not self.dead(self._wants_workers)):
             return
         with process.locked(self._folder):
             if not self._held.exists():
                 raise FlowstoneError("Stopped by `flowstone down`.")
-            for daemon in self._dead():
+            for daemon in self.dead(self._wants_workers):
                 if daemon is self.broker.daemon:
                     self._count_death(daemon, "The local Kafka")
                     for worker in self.workers:  # Losing the broker is no fault of theirs.
                         self._deaths.pop((worker.log, False), None)
-                    if self.broker.launch() != self._settings.broker:
+                    if self.broker.launch(_wants_open(self._holders())) != self._settings.broker:
                         raise FlowstoneError("The local Kafka died and lost its port. Run the command again.")
                 elif daemon.exit_status() == 2:
                     raise InputError(daemon.last_line().removeprefix("flowstone: "))
@@ -173,10 +212,17 @@ class LocalServices:
 
     def _is_live(self, holder: _Holder) -> bool:
         if holder.owner:
-            return holder.owner.find() is not None
+            return holder.home in (None, str(self._settings.home)) and holder.owner.find() is not None
         # A named hold ends with its processes, or after a reboot every crawl would leave Kafka running.
-        workers = self._workers_in(self._folder / f"workers-{holder.crew.key}")
-        return any(w.find() for w in workers) or (holder.crew.broker is None and self.broker.pid is not None)
+        folder = self._folder / f"workers-{holder.crew.key}"
+        daemons = [*self._workers_in(folder), self._supervisor_in(folder)]
+        return any(d.find() for d in daemons) or (holder.crew.broker is None and self.broker.pid is not None)
+
+    def _require_openable(self) -> None:
+        if not self.is_local:
+            raise InputError("--open is for the local broker. Leave out --broker and FLOWSTONE_BROKER.")
+        if self.broker.pid and self.broker.password():
+            raise InputError("The local broker is running with a login. Run `flowstone down` first.")
 
     def _refuse_other_storage(self, holders: list[_Holder]) -> None:
         # They would share consumer groups, and each be sent events whose bodies only the other has.
@@ -192,14 +238,22 @@ class LocalServices:
         folders = [folder for folder in self._folder.glob("workers-*") if folder.name not in needed]
         workers = [w for folder in folders for w in self._workers_in(folder)]
         stop_broker = all(holder.crew.broker is not None for holder in holders)
-        found = any(worker.find() for worker in workers) or (stop_broker and self.broker.pid is not None)
+        supervisors = [self._supervisor_in(folder) for folder in folders]
+        found = any(d.find() for d in workers + supervisors) or (stop_broker and self.broker.pid is not None)
         try:
+            for supervisor in supervisors:
+                supervisor.kill()
             process.stop(workers, self._grace)  # First, so that they can commit their offsets.
         finally:
             if stop_broker:
                 self.broker.stop()
         self._remove_half_archives()
         return found
+
+    def _make_storage(self) -> None:
+        if "://" not in self._settings.storage:
+            with contextlib.suppress(OSError):  # The workers say why.
+                Path(self._settings.storage).mkdir(0o700, parents=True, exist_ok=True)
 
     def _require_room(self) -> None:
         require_room(self._settings.home)
@@ -210,10 +264,17 @@ class LocalServices:
         if self.is_local:  # With another broker, a worker on another machine may be writing one.
             remove_orphans(Path(self._settings.storage, "archives"), ".flowstone-*.tmp")
 
+    def _launch_broker(self, holders: list[_Holder]) -> None:
+        if self.is_local:
+            address = self.broker.launch(_wants_open(holders))
+            self._settings = dataclasses.replace(self._settings, broker=address)
+
     def _launch_workers(self, shared: bool) -> None:
         folder = self.workers[0].log.parent
         folder.mkdir(exist_ok=True)
         address, setup = self._settings.broker or "", _digest(self._command, self._variables())
+        if self.is_local and (password := self.broker.password()):
+            address += f" {_digest(password)}"  # Workers keep the login that they started with.
         before = process.load(folder / "setup.json", tuple[str, str])
         # Orphans are worth adopting only if they run as we would run them.
         if before != (address, setup) and not (shared and before and before[0] == address):
@@ -226,14 +287,16 @@ class LocalServices:
     def _spawn(self, slot: int) -> None:
         worker, settings = self.workers[slot], self._settings
         _ready_file(worker).unlink(missing_ok=True)
-        # Kafka's static member id: a successor takes over its partitions at once.
-        name = f"local-{_digest(socket.gethostname(), str(settings.home))}-{slot}"
         command = [
             *self._command,
             *("--roles", ROLES[slot], "--broker", settings.broker or "", "--storage", settings.storage),
-            *("--allow-private", "--name", name, "--ready-file", str(_ready_file(worker))),
+            *("--allow-private", "--name", self._member(slot), "--ready-file", str(_ready_file(worker))),
         ]
         worker.spawn(command, {**os.environ, **self._variables(), "PYTHONUNBUFFERED": "1"})
+
+    def _member(self, slot: int) -> str:
+        """Kafka's static member id: a successor takes over its partitions at once."""
+        return f"local-{_digest(socket.gethostname(), str(self._settings.home))}-{slot}"
 
     def _variables(self) -> dict[str, str]:
         values = dataclasses.asdict(self._settings)
@@ -241,13 +304,9 @@ class LocalServices:
             values["chromium"] = Path(values["chromium"]).expanduser().absolute()
         return {f"FLOWSTONE_{k.upper()}": "" if value is None else str(value) for k, value in values.items()}
 
-    def _dead(self) -> list[process.Daemon]:
-        daemons = [self.broker.daemon] if self.is_local else []
-        daemons += self.workers if self._wants_workers else []
-        return [daemon for daemon in daemons if not daemon.find()]
-
     def _count_death(self, daemon: process.Daemon, who: str) -> None:
-        killed = daemon.exit_status() == -signal.SIGKILL
+        # A crash counts as a kill: the input that causes it is set aside only after several.
+        killed = (daemon.exit_status() or 0) < 0
         count, last = self._deaths.get((daemon.log, killed), (0, 0.0))
         count = count + 1 if time.monotonic() - last < QUICK_DEATH else 1
         self._deaths[daemon.log, killed] = count, time.monotonic()
@@ -259,6 +318,14 @@ class LocalServices:
     @staticmethod
     def _workers_in(folder: Path) -> list[process.Daemon]:
         return [process.Daemon(folder, f"worker-{slot}") for slot in range(len(ROLES))]
+
+    @staticmethod
+    def _supervisor_in(folder: Path) -> process.Daemon:
+        return process.Daemon(folder, "supervisor")
+
+
+def _wants_open(holders: list[_Holder]) -> bool:
+    return any(holder.is_open for holder in holders)
 
 
 def _ready_file(worker: process.Daemon) -> Path:

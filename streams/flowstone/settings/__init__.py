@@ -9,6 +9,8 @@ from typing import Any
 import platformdirs
 
 from flowstone.events.errors import InputError
+from flowstone.settings.login import Login, read_login
+from flowstone.storage.private import close_home
 from flowstone.storage.version import check_folder
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
@@ -40,10 +42,17 @@ class Settings:
         """Not a field, so nothing that prints, copies or hashes the settings can hold it."""
         return _variable("KAFKA_PASSWORD")
 
+    @property
+    def local_login(self) -> Login | None:
+        """None unless `broker` is the very address that the home's own broker was given."""
+        login = read_login(self.home)
+        return login if login and login.address == self.broker else None
+
     @classmethod
     def load(cls, broker: str | None = None, storage: str | None = None) -> "Settings":
         home = _folder(_variable("HOME") or platformdirs.user_data_dir("flowstone"))
         storage = storage or _variable("STORAGE") or str(home)
+        close_home(home)
         check_folder(home)
         if "://" not in storage:
             check_folder(_folder(storage))
@@ -76,7 +85,7 @@ class Settings:
             encoder=_variable("ENCODER"),
             kafka_mirror=_variable("KAFKA_MIRROR"),
             kafka_home=_folder(kafka_home) if kafka_home else None,
-            **(_security() if broker else {}),  # The local broker has none.
+            **(_security() if broker else {}),  # The local broker has its own.
         )
 
 

@@ -1,8 +1,6 @@
 """Named logins. Events carry only the name; the secrets stay here, in files that only their owner reads."""
 
-import os
 import re
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ import msgspec
 from flowstone.events.errors import InputError, OutageError
 from flowstone.events.work import Fetch
 from flowstone.storage.files import Storage
+from flowstone.storage.private import write_private
 
 CACHE_SECONDS = 2.0
 
@@ -93,13 +92,10 @@ class SessionStore:
             return
         path = Path(self._storage.path(name))
         try:
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            for folder in (Path(self._storage.root), path.parent):
+                folder.mkdir(0o700, parents=True, exist_ok=True)
             path.parent.chmod(0o700)
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                partial = Path(folder, "partial")
-                partial.touch(0o600)
-                partial.write_bytes(data)
-                os.replace(partial, path)
+            write_private(path, data)
         except OSError as error:
             raise OutageError(f"Cannot write to {path.parent}: {error.strerror}.") from None
 

@@ -44,7 +44,7 @@ def _credentials(settings: Settings) -> faust.SASLCredentials | faust.SSLCredent
     options = client_security(settings)
     context = options.get("ssl_context")
     if mechanism := options.get("sasl_mechanism"):
-        user, password = settings.kafka_user or "", settings.kafka_password or ""
+        user, password = options["sasl_plain_username"], options["sasl_plain_password"]
         return faust.SASLCredentials(
             username=user, password=password, mechanism=mechanism, ssl_context=context
         )

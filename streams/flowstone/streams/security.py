@@ -1,4 +1,4 @@
-"""TLS and SASL for a user's cluster, in the form that aiokafka takes."""
+"""TLS and SASL for a user's cluster or the local broker, in the form that aiokafka takes."""
 
 import functools
 import ssl
@@ -7,9 +7,19 @@ from typing import Any, NoReturn
 
 from flowstone.events.errors import InputError
 from flowstone.settings import Settings
+from flowstone.settings.login import USER
 
 
 def client_security(settings: Settings) -> dict[str, Any]:
+    if login := settings.local_login:
+        if not login.password:
+            return {"security_protocol": "PLAINTEXT"}
+        return {
+            "security_protocol": "SASL_PLAINTEXT",
+            "sasl_mechanism": "PLAIN",
+            "sasl_plain_username": USER,
+            "sasl_plain_password": login.password,
+        }
     options: dict[str, Any] = {"security_protocol": settings.kafka_protocol}
     if settings.kafka_protocol.endswith("SSL"):
         options["ssl_context"] = _context(settings.kafka_ca, settings.kafka_cert, settings.kafka_key)
