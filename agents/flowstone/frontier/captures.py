@@ -117,8 +117,8 @@ def _publish(crawl: Crawl, entry: Entry) -> None:
     fields |= {"lessons": entry.lessons, "round": 0 if crawl.is_reused(entry) else crawl.record.round}
     if captured.is_page:
         duplicates.tell_apart(crawl, entry)
-        drawn = {name: getattr(captured, name) for name in _OF_PAGES} | {"title": captured.title[:MAX_TITLE]}
-        crawl.journal.events.append(Page(**fields, **drawn))
+        fields |= {name: getattr(captured, name) for name in _OF_PAGES}
+        crawl.journal.events.append(Page(**fields, title=captured.title[:MAX_TITLE]))
     else:
         use = "asset" if entry.purpose in ("robots", "sitemap") else entry.purpose
         crawl.journal.events.append(Asset(**fields, use=use))
