@@ -9,7 +9,7 @@ from tests.support.simulation import Html, Simulation, Slow, at, crashing, crawl
 
 from flowstone.events import codec
 from flowstone.events.facts import Page, Redirect
-from flowstone.events.work import Failed, Redirected
+from flowstone.events.work import Failed, Progress, Redirected
 
 NOFOLLOW = "<meta name=robots content='noindex, nofollow'>"
 
@@ -125,11 +125,26 @@ def test_parameter_that_never_matters_stops_costing_requests():
 
     def answer(url):
         path = urlsplit(url).path
-        return prose(path) + links(*paths, *(f"{other}?from={path[1:]}x" for other in paths))
+        return prose(path) + links(*paths, *(f"{other}?from={path[1:]}{other[1:]}" for other in paths))
 
     run = generated(answer)
     assert (run.pages, run.failures, len(redirects(run))) == (["/", *paths], {}, 21 * 20)
-    assert len(run.asked) < 120
+    assert len(run.asked) < 150
+    assert run.of(Progress)[-1].notes == ("?from= has changed no page, so more such links are not fetched",)
+
+
+def test_late_translation_is_not_lost():
+    paths = [f"/{name}" for name in "abcdefghijklmnopqrst"]
+    languages = ["de", "es", "fr", "it", "ja", "nl", "pl", "pt"]
+    site = {f"{path}?lang={language}": prose(path) for path in paths for language in languages}
+    site = {path: prose(path) for path in paths} | site | {"/t?lang=pt": "Traduzido"}
+    assert crawl(site | {"/": links(*site)}).pages == ["/", *paths, "/t?lang=pt"]
+
+
+def test_live_id_after_many_dead_ones_is_not_lost():
+    site = dict.fromkeys(["/view", *(f"/view?id={n}" for n in range(200))], "No such item")
+    site |= {"/view?id=200": "A lamp"}
+    assert crawl(site | {"/": links(*site)}).pages == ["/", "/view", "/view?id=200"]
 
 
 def test_parameter_that_matters_for_a_few_pages_loses_none():

@@ -11,6 +11,7 @@ from flowstone.urls.identity import ENDINGS, ending, url_key
 from flowstone.urls.series import parameters
 
 SEE_OTHER = 303  # the status of the redirect that stands for a duplicate
+_LONGEST_NAME = 40  # of a parameter, in a note
 
 
 def twin_key(url: str) -> str:
@@ -47,6 +48,9 @@ def spare_request(crawl: Crawl, entry: Entry, at: float) -> bool:
             crawl.originals.is_idle(pair, scripted=entry.scripted, against_bare=against_bare)
             for pair in pairs
         ):
+            for pair in pairs:
+                name = pair.partition("=")[0][:_LONGEST_NAME]
+                crawl.note(f"?{name}= has changed no page, so more such links are not fetched")
             with crawl.changing(entry):
                 _point(crawl, entry, page, at)
             return True

@@ -8,9 +8,10 @@ from flowstone.urls.identity import route_of
 from flowstone.urls.series import place
 
 # "page=1" gives the same page on every list, and "lang=de" on every page that has no translation yet.
-# So a name counts for nothing only once many values have, on many paths.
-ENOUGH_VALUES = 5
-ENOUGH_PATHS = 5
+# So a name counts for nothing only once it has had more values than a site has languages, on many paths.
+ENOUGH_VALUES = 100
+ENOUGH_PATHS = 10
+# A script's links cost a browser each. Served ones are cheap, and the first fifty "?id=" may all be dead.
 ENOUGH_ON_ONE_PATH = 50
 ENOUGH_FOR_A_CONTROL = 3
 
@@ -55,7 +56,7 @@ class Originals:
             return False
         if (scripted or pair.endswith("=")) and len(known.pairs.get(pair, ())) >= ENOUGH_FOR_A_CONTROL:
             return True
-        if against_bare and len(known.pairs) >= ENOUGH_ON_ONE_PATH:
+        if scripted and against_bare and len(known.pairs) >= ENOUGH_ON_ONE_PATH:
             return True
         return len(known.pairs) >= ENOUGH_VALUES and len(known.paths) >= ENOUGH_PATHS
 
