@@ -1,4 +1,4 @@
-"""Twins, queries and nofollow links, from a real crawl to its archive."""
+"""Twins, queries, nofollow links and an unclosed title, from a real crawl to its archive."""
 
 import re
 from urllib.parse import unquote, urljoin
@@ -26,13 +26,15 @@ def crawled(up):
             return f"<title>{path}</title><body>{TEXT}<script>{OFFER}</script>"
         return Reply("Not found", 404)
 
-    hrefs = [*TWINS, "/same/", "/same", "/private", *DOCS, *LAMPS]
+    hrefs = [*TWINS, "/same/", "/same", "/private", "/unclosed", "/banned", *DOCS, *LAMPS]
     front = "".join(f"<a href='{href}'>{href}</a> " for href in hrefs) + "<a rel=nofollow href=/edit>Edit</a>"
     routes = {path: f"<p>{text}" for path, text in TWINS.items()} | {"/": front, "*": scripted}
     routes |= {"/same": "<p>The same", "/same/": "<p>The same", "/edit": "<p>Locked"}
     routes["/private"] = Reply("<a href=/hidden>on</a>", headers={"X-Robots-Tag": "nofollow"})
+    routes["/unclosed"] = "<p>Before<title>" + "word " * 220_000
+    routes |= {"/robots.txt": "User-agent: MyBot/1.0\nDisallow: /banned", "/banned": "<p>Not for MyBot"}
     with Site(routes) as site:
-        site.result = up.crawl(site.url())
+        site.result = up.crawl(site.url(), "--user-agent", "MyBot")
     rows = up.rows("select url from pages where crawl_id = ?", site.result["crawl_id"])
     site.pages = {url.removeprefix(site.url("")) for (url,) in rows}
     return site
@@ -62,3 +64,11 @@ def test_script_made_queries_are_no_pages_but_script_drawn_ones_are(crawled):
 def test_nofollow_links_are_not_asked_for_and_not_missed(up, crawled):
     assert not {"/edit", "/hidden"} & set(crawled.paths)
     up.run("verify", crawled.result["archive_path"])
+
+
+def test_page_with_an_unclosed_title_is_captured(crawled):
+    assert "/unclosed" in crawled.pages
+
+
+def test_robots_group_with_a_version_is_obeyed(crawled):
+    assert "/banned" not in crawled.paths

@@ -84,6 +84,19 @@ def test_random_kills_lose_no_url(seed):
     assert len(run.start().run().pages) == 301
 
 
+@pytest.mark.parametrize("kept", [0.3, 0.6, 1])
+def test_leases_whose_results_a_power_cut_took_are_issued_again(kept):
+    run = Simulation(star(40, answer=Slow(1, page()))).start()
+    run.run(seconds=3.5)
+    assert 1 < len(run.pages) < 41
+    # The answers under way are gone, and so is the table's tail, but no input is read again.
+    run._arrivals.clear()
+    run.table = dict(run.changelog[: round(kept * len(run.changelog))])
+    run.now += 3600
+    run.rebuild().start().run()
+    assert (len({event.id for event in run.of(Page)}), run.summary.pages, run.failures) == (41, 41, {})
+
+
 def test_crawl_waits_for_workers_however_long_they_are_away():
     assert crawl({"/": [LOST] * 30 + [page()]}).pages == ["/"]
 

@@ -127,7 +127,7 @@ class Simulation:
         self.otherwise = otherwise
         self.now = 1000.0
         self.table, self.log, self.events, self.fetches = {}, [], [], []
-        self.renders = []
+        self.renders, self.changelog = [], []
         self.acknowledged = 0
         self.frontier = Frontier(self.table, self.now)
         self._arrivals, self._serial = [], itertools.count()
@@ -174,11 +174,12 @@ class Simulation:
                 self._work(event.fetch, event)
             else:
                 self.events.append(event)
+        rows = journal.rows if written is None else journal.rows[: round(written * len(journal.rows))]
+        self.table.update(rows)
+        self.changelog += rows
         if written is None:
-            self.table.update(journal.rows)
             self.acknowledged += len(inputs)
         else:
-            self.table.update(journal.rows[: round(written * len(journal.rows))])
             self.rebuild()
 
     def rebuild(self, redeliver=0):
