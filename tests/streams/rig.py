@@ -5,7 +5,7 @@ import contextlib
 import inspect
 
 from aiokafka import TopicPartition
-from aiokafka.admin import NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
 
 from flowstone.events.facts import Redirect
@@ -118,11 +118,17 @@ class Rig:
         await self._stack.aclose()
 
     async def limit(self, topic, size):
-        """Makes the broker reject larger writes to the topic. Call it before `async with`."""
-        limited = NewTopic(self.cluster.name(topic), 2, 1, topic_configs={"max.message.bytes": str(size)})
+        """Makes the broker reject larger writes to the topic. A start after this is refused."""
+        name, configs = self.cluster.name(topic), {"max.message.bytes": str(size)}
+
+        async def is_limited():
+            [reply] = await admin.describe_configs([resource])
+            return reply.resources[0][4][0][1] == str(size)
+
+        resource = ConfigResource(ConfigResourceType.TOPIC, name, configs)
         async with self.cluster.admin() as admin:
-            await admin.create_topics([limited])
-        return self
+            await admin.alter_configs([resource])
+            await until(is_limited)
 
     def start(self, kind, role="role", member=None, beside=(), **attributes):
         stage = kind(self.context)

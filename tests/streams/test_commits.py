@@ -55,7 +55,8 @@ async def test_event_of_a_newer_version_stops_the_role_and_waits_for_an_upgrade(
 
 
 async def test_rejected_output_leaves_its_input_uncommitted_and_unmarked(rig):
-    async with await rig.limit("redirects", 2000):
+    async with rig:
+        await rig.limit("redirects", 2000)
         await rig.send([0])
         assert isinstance(await rig.start(Once, padding=5000).crash(), OutageError)
         assert await rig.committed() == [0, 0]
@@ -66,7 +67,8 @@ async def test_rejected_output_leaves_its_input_uncommitted_and_unmarked(rig):
 
 
 async def test_rejected_table_write_leaves_its_input_uncommitted(rig):
-    async with await rig.limit("frontier-table", 2000):
+    async with rig:
+        await rig.limit("frontier-table", 2000)
         await rig.send([0])
         assert isinstance(await rig.start(Once, mark=b"x" * 5000).crash(), OutageError)
         assert await rig.committed() == [0, 0]

@@ -3,14 +3,20 @@
 import asyncio
 import random
 
+import pytest
 from aiokafka import AIOKafkaProducer
-from tests.streams.rig import Echo, answer, tick
+from msgspec.structs import replace
+from tests.streams.rig import Echo, Once, answer, tick, until
 
+from flowstone.derive.agent import DeriveAgent
 from flowstone.events import codec
 from flowstone.events.errors import InputError
-from flowstone.events.work import Listed, Spilled, Visit
-from flowstone.frontier.agent import IntakeAgent
+from flowstone.events.facts import Page
+from flowstone.events.work import Failed, Listed, Spilled, Visit
+from flowstone.extract.rulebook import with_rules
+from flowstone.frontier.agent import FrontierAgent, IntakeAgent
 from flowstone.streams.bus import Outgoing
+from flowstone.streams.stage import Effects, Write
 from flowstone.streams.topics import Addressed
 
 
@@ -78,10 +84,64 @@ async def test_work_message_over_a_megabyte_arrives_whole(rig):
     assert received == [visit]
 
 
-async def test_public_event_over_a_megabyte_fails_its_input_and_stops_nothing(rig):
+async def test_public_event_over_a_megabyte_is_cut_and_a_failure_says_so(rig):
     async with rig:
         await rig.send([0])
         rig.start(Echo, padding=1_100_000)
         await rig.finished(1)
-        [failure] = await rig.read("failures")
-    assert "redirect event is over 900000 bytes" in failure.reason
+        [failure], [redirect] = await rig.read("failures"), await rig.read("redirects")
+    assert "redirect event is over 900000 bytes, so its longest fields were cut" in failure.reason
+    assert redirect == answer(tick(0), 16384)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [(b"k", bytes(range(256)) * 9000), (b"k" * 1_200_000, b"v"), (b"k" * 600_000, b"v" * 600_000)],
+    ids=["value", "key", "both"],
+)
+async def test_table_row_over_a_megabyte_is_stored_and_comes_back(rig, row):
+    gone = b"g" * 1_200_000
+
+    def effects(inputs):
+        rows = [(row[0], b"x" * 1_000_000), (gone, b"v"), (b"small", b"v"), row, (gone, None)]
+        return Effects(writes=[Write(0, key, value) for key, value in rows])
+
+    async with rig:
+        await rig.send([0])
+        first = rig.start(Once, effects=effects)
+        await rig.finished(1)
+        await first.stop()
+        second = rig.start(Once)
+        await until(second.stage.state.owned)
+        assert second.stage.state.rows(0) == dict([row, (b"small", b"v")])
+
+
+async def test_record_over_a_megabyte_is_a_failure_that_its_document_counts(rig):
+    html = f"<title>Tides</title><li><b>{'ebb ' * 300_000}</b><li><b>flow</b>".encode()
+    rule = {"name": "words", "item": "li", "fields": {"word": "b"}}
+    fields = {"status": 200, "headers": (), "media_type": "text/html", "charset": "utf-8", "depth": 0}
+    fields |= {"sha256": rig.bodies.put(html), "bytes": len(html), "no_digests": True, "title": ""}
+    fields |= {"rulebook": with_rules(None, [rule], rig.bodies), "referrer": None}
+    async with rig:
+        await rig.bus.send([Page(id="p", crawl_id="c", at=1, url="https://example.org/", **fields)])
+        rig.start(DeriveAgent)
+        await rig.finished(1, topic="pages")
+        [document], [record], [failure] = [await rig.read(t) for t in ("documents", "records", "failures")]
+    assert record.data == {"word": "flow"} and "row 1 is larger" in failure.reason
+    assert failure.derivation == "c" and document.siblings == {"record": 1, "failure": 1, "extraction": 1}
+
+
+async def test_visit_that_the_frontier_cannot_handle_comes_back_as_a_failed_one(rig):
+    async def broken(inputs):
+        raise KeyError("a bug")
+
+    fields = {"key": "k", "url": "u", "attempt": 1, "stage": "fetch", "outcome": Listed(text="")}
+    visit = Visit(id="v", crawl_id="c", at=0, **fields)
+    async with rig:
+        await rig.bus.send([Addressed(visit, partition=1)])
+        rig.start(lambda context: FrontierAgent(context, None), handle=broken, run=asyncio.Event().wait)
+        await rig.finished(2)
+        assert await rig.committed() == [0, 2]
+        _, again = await rig.read("frontier")
+    assert again == replace(visit, outcome=Failed(reason=again.outcome.reason, retry=False))
+    assert "a bug" in again.outcome.reason

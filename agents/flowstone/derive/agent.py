@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from flowstone.derive.crew import Crew, hands
+from flowstone.derive.answer import given_up
+from flowstone.derive.pool import Pool, pool_size
 from flowstone.events.base import Event
 from flowstone.events.derived import Removal
 from flowstone.events.facts import Asset, Page
 from flowstone.events.work import Derive
 from flowstone.streams.stage import Context, Effects, Input, Stage
+from flowstone.streams.topics import Output
 
 
 class DeriveAgent(Stage[Event]):
@@ -16,14 +18,21 @@ class DeriveAgent(Stage[Event]):
     accepts = (Page, Asset, Derive, Removal)
     batch = 32
     gather = 0.05
-    concurrency = hands()
+    concurrency = pool_size()
+    isolated = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._crew = Crew(context.bodies)
+        self._pool = Pool(context.bodies)
 
     async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:
-        return Effects([*await self._crew.answer([each.value for each in inputs])])
+        return Effects([*await self._pool.answer([each.value for each in inputs])])
+
+    def instead(self, value: Event, reason: str, partition: int) -> list[Output]:
+        return [*given_up(value, self.context.bodies, reason)]
+
+    async def run(self) -> None:
+        await self._pool.warm_up()
 
     async def close(self) -> None:
-        await self._crew.close()
+        await self._pool.close()

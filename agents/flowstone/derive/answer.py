@@ -15,19 +15,29 @@ from flowstone.events.facts import Asset, Page
 from flowstone.events.work import Derive
 from flowstone.sanitize import answer as sanitize
 from flowstone.storage.bodies import BodyError, BodyStore
+from flowstone.streams import oversized
 
 log = logging.getLogger(__name__)
 
 
 def answers(events: Iterable[Event], bodies: BodyStore) -> list[Event]:
     """For captures, and for a replay's work. Any other event has none."""
-    answered: list[Event] = []
-    for event in events:
-        if isinstance(event, Derive):
-            answered += answer(event.capture, event.derivation, bodies)
-        elif isinstance(event, Page | Asset):
-            answered += answer(event, event.crawl_id, bodies)
-    return answered
+    return [each for event in events if (job := job_of(event)) for each in answer(*job, bodies)]
+
+
+def job_of(event: Event) -> tuple[Page | Asset, str] | None:
+    """The capture that an event wants derived, and the derivation's id."""
+    if isinstance(event, Derive):
+        return event.capture, event.derivation
+    return (event, event.crawl_id) if isinstance(event, Page | Asset) else None
+
+
+def given_up(event: Event, bodies: BodyStore, reason: str) -> list[Event]:
+    """The answer to a capture that cannot be derived at all."""
+    if not (job := job_of(event)):
+        return []
+    material = Material(*job, bodies)
+    return _with_document(material, [material.failure("derive", reason)])
 
 
 def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Event]:
@@ -43,7 +53,18 @@ def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Ev
         events += _attempt("compress", digested, material)
     # Last, because it uses the tree up.
     events += _attempt("sanitize", sanitize.cleaned, material)
-    siblings = [event for event in events if not isinstance(event, Document)]
+    return _with_document(material, events)
+
+
+def _with_document(material: Material, events: list[Event]) -> list[Event]:
+    # What the bus would leave out is replaced here, before the document promises it to the sink.
+    siblings = [
+        material.failure("derive", f"{oversized.complaint(event)}, so it was left out", event.id)
+        if isinstance(event, oversized.WHOLE_OR_ABSENT) and not oversized.fits(event)
+        else event
+        for event in events
+        if not isinstance(event, Document)
+    ]
     unclean = replace(sanitize.as_captured(material), sha256=None, bytes=0)
     document = next((event for event in events if isinstance(event, Document)), unclean)
     return [*siblings, replace(document, siblings=dict(Counter(codec.tag(type(each)) for each in siblings)))]

@@ -46,7 +46,8 @@ class Material:
         """The fields that every derived event has. `name` tells it from the capture's others."""
         capture = self.capture
         unique = event_id(self.derivation, capture.id, *name)
-        return {"id": unique, "crawl_id": capture.crawl_id, "at": capture.at, "derivation": self.derivation}
+        shared = {"crawl_id": capture.crawl_id, "at": capture.at, "round": capture.round}
+        return {"id": unique, "derivation": self.derivation, **shared}
 
     def failure(self, stage: str, reason: str, *name: object, curable: bool = False) -> Failure:
         return Failure(

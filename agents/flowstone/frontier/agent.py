@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from flowstone.archive import snapshots
 from flowstone.events import codec
 from flowstone.events.seed import Seed, crawl_id_for
-from flowstone.events.work import Captured, Tick, Visit
+from flowstone.events.work import Captured, Failed, Tick, Visit
 from flowstone.fetch.guard import Guard
 from flowstone.frontier import intake, records
 from flowstone.frontier.machine import HEARTBEAT, Frontier, Message, tick
 from flowstone.memory.reader import MemoryReader
 from flowstone.streams.client import check_size
 from flowstone.streams.stage import Context, Effects, Input, Stage, Write
-from flowstone.streams.topics import Addressed
+from flowstone.streams.topics import Addressed, Output
 
 
 class IntakeAgent(Stage[Seed]):
@@ -96,6 +96,12 @@ class FrontierAgent(Stage[Message]):
             effects.dropped += [(partition, records.row_key(crawl_id, "")) for crawl_id in journal.finished]
         self._changed.set()
         return effects
+
+    def instead(self, value: Message, reason: str, partition: int) -> list[Output]:
+        """Or the visit's lease would run out, and the URL be fetched again for ever."""
+        if not isinstance(value, Visit) or isinstance(value.outcome, Failed):
+            return []
+        return [Addressed(replace(value, outcome=Failed(reason=reason, retry=False)), partition=partition)]
 
     async def run(self) -> None:
         """A table cannot be written from a timer, so time reaches the frontier as tick events."""

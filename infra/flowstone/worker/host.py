@@ -1,8 +1,9 @@
 """Runs roles in this process, until it is cancelled or one of them meets an outage."""
 
 import asyncio
+import faulthandler
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pyarrow.fs import FileType
@@ -18,6 +19,8 @@ from flowstone.streams.cluster import Cluster
 from flowstone.streams.role import Role
 from flowstone.streams.stage import Context
 from flowstone.worker.roles import ROLES, Cast
+
+MAX_HANDLER_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ class Worker:
 
         try:
             async with bus, asyncio.TaskGroup() as tasks:
+                tasks.create_task(_exit_if_hung(running))
                 for role in self.roles:
                     tasks.create_task(host(role))
         except ExceptionGroup as errors:
@@ -81,6 +85,19 @@ class Worker:
                 if isinstance(error, InputError) or time.monotonic() > deadline:
                     raise
             await asyncio.sleep(0.05)
+
+
+async def _exit_if_hung(running: Mapping[str, Role]) -> None:
+    """Nothing can interrupt a loop in C, so a timer that needs no GIL logs the stack and exits."""
+    try:
+        while True:
+            now = time.monotonic()
+            since = min([now, *(role.handling_since for role in running.values())])
+            left = max(since + MAX_HANDLER_SECONDS - now, 0.001)
+            faulthandler.dump_traceback_later(left, exit=True, file=2)
+            await asyncio.sleep(1)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _require_bucket(storage: Storage) -> None:

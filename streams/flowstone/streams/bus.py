@@ -10,13 +10,12 @@ from aiokafka import AIOKafkaProducer
 from flowstone.events import codec
 from flowstone.events.errors import InputError
 from flowstone.events.work import Spilled
-from flowstone.streams.cluster import PATIENCE, Cluster
-from flowstone.streams.topics import PUBLIC, Output, route
+from flowstone.streams import oversized
+from flowstone.streams.cluster import PATIENCE, Cluster, forbid_auto_creation
+from flowstone.streams.topics import MAX_MESSAGE_BYTES, PUBLIC, Output, route
 
 if TYPE_CHECKING:
     from flowstone.storage.bodies import BodyStore
-
-LARGEST_MESSAGE = 900_000  # under Kafka's default of 1 MiB
 
 
 class Outgoing(NamedTuple):
@@ -25,9 +24,13 @@ class Outgoing(NamedTuple):
     value: bytes | None
     partition: int | None = None
 
+    @property
+    def size(self) -> int:
+        return len(self.key or b"") + len(self.value or b"")
+
 
 class Bus:
-    """With a body store, a work message that is too large for Kafka travels by reference."""
+    """With a body store, as in a worker, no event is too large: see `oversized` for the public ones."""
 
     def __init__(self, cluster: Cluster, bodies: "BodyStore | None" = None) -> None:
         self.cluster = cluster
@@ -36,6 +39,7 @@ class Bus:
         self._producer = AIOKafkaProducer(
             **cluster.client_options(), acks="all", max_batch_size=1 << 18, request_timeout_ms=PATIENCE * 1000
         )
+        forbid_auto_creation(self._producer)
 
     async def __aenter__(self) -> "Bus":
         try:
@@ -60,15 +64,17 @@ class Bus:
         messages = []
         for output in outputs:
             event, topic, key, partition = route(output)
-            value = codec.encode(event)
-            if len(value) > LARGEST_MESSAGE:
-                if topic in PUBLIC or self._bodies is None:
-                    raise InputError(f"its {codec.tag(type(event))} event is over {LARGEST_MESSAGE} bytes")
-                sha256 = self._bodies.put(value)
-                value = codec.encode(
-                    Spilled(id=event.id, crawl_id=event.crawl_id, at=event.at, sha256=sha256)
-                )
-            messages.append(Outgoing(topic, None if key is None else key.encode(), value, partition))
+            message = Outgoing(topic, None if key is None else key.encode(), codec.encode(event), partition)
+            if message.size <= MAX_MESSAGE_BYTES:
+                messages.append(message)
+            elif self._bodies is None:
+                raise InputError(oversized.complaint(event))
+            elif topic in PUBLIC:
+                messages += self.encode(oversized.substitutes(event))
+            else:
+                sha256 = self._bodies.put(message.value or b"")
+                spilled = Spilled(id=event.id, crawl_id=event.crawl_id, at=event.at, sha256=sha256)
+                messages.append(message._replace(value=codec.encode(spilled)))
         return messages
 
     async def deliver(self, messages: Sequence[Outgoing]) -> list[int]:

@@ -1,5 +1,6 @@
 """Publishes seeds and reads topics, with no consumer group and no Faust."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import AsyncGenerator, Sequence
@@ -20,8 +21,9 @@ from flowstone.events.seed import Seed, new_crawl_id
 from flowstone.events.work import Stop
 from flowstone.settings import Settings
 from flowstone.streams.bus import Bus, Outgoing
+from flowstone.streams.checkpoints import Checkpoints, Position
 from flowstone.streams.cluster import Cluster
-from flowstone.streams.topics import Addressed
+from flowstone.streams.topics import READS, Addressed
 from flowstone.urls.identity import seed_url, site_of
 
 LARGEST_SEED = 250_000  # bytes; its URLs are repeated in other events
@@ -78,7 +80,7 @@ class Client:
     ) -> AsyncGenerator[ConsumerRecord, None]:
         """Without `follow`, it ends at what the topics held when it began."""
         async with self.cluster.reader() as reader:
-            partitions = self._partitions(topics)
+            partitions = self.partitions(topics)
             reader.assign(partitions)
             ends = await reader.end_offsets(partitions)
             await _seek(reader, ends, start)
@@ -90,25 +92,33 @@ class Client:
 
     async def ends(self, topics: Sequence[str]) -> list[int]:
         """The next offset of each partition. While they stay the same, nothing has been sent."""
-        partitions = self._partitions(topics)
+        partitions = self.partitions(topics)
         async with self.cluster.reader() as reader:
             ends = await reader.end_offsets(partitions)
         return [ends[tp] for tp in partitions]
 
     async def lag(self, role: str, topics: Sequence[str]) -> int:
         """How many messages of those topics the role has not finished."""
-        partitions = self._partitions(topics)
+        return sum(max(0, each.end - each.start) for each in (await self.positions(role, topics)).values())
+
+    async def caught_up(self, role: str) -> None:
+        """Returns once the role has finished all that its topics hold now, however much follows."""
+        positions = goal = await self.positions(role, READS[role])
+        while any(positions[tp].start < then.end for tp, then in goal.items()):
+            await asyncio.sleep(0.25)
+            positions = await self.positions(role, READS[role])
+
+    async def positions(self, role: str, topics: Sequence[str]) -> dict[TopicPartition, Position]:
+        """Where the role goes on in each partition, also after Kafka has forgotten its offsets."""
         async with self.cluster.admin() as admin, self.cluster.reader() as reader:
             try:
-                committed = await admin.list_consumer_group_offsets(self.cluster.name(role))
+                found = await admin.list_consumer_group_offsets(self.cluster.name(role))
             except (GroupCoordinatorNotAvailableError, GroupLoadInProgressError, NotCoordinatorForGroupError):
-                committed = {}  # A broker that has just started has no offsets to tell of yet.
-            firsts = await reader.beginning_offsets(partitions)
-            ends = await reader.end_offsets(partitions)
-        done = {tp: max(firsts[tp], committed[tp].offset if tp in committed else 0) for tp in partitions}
-        return sum(max(0, ends[tp] - done[tp]) for tp in partitions)
+                found = {}  # A broker that has just started has no offsets to tell of yet.
+            committed = {tp: found.get(tp) for tp in self.partitions(topics)}
+            return await Checkpoints(self.bus, role).positions(reader, committed)
 
-    def _partitions(self, topics: Sequence[str]) -> list[TopicPartition]:
+    def partitions(self, topics: Sequence[str]) -> list[TopicPartition]:
         return [
             TopicPartition(self.cluster.name(t), n) for t in topics for n in range(self.bus.partitions[t])
         ]

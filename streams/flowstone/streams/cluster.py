@@ -2,17 +2,25 @@
 
 import asyncio
 import contextlib
+import types
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+from aiokafka.conn import AIOKafkaConnection
+from aiokafka.errors import (
+    CorruptRecordException,
+    GroupAuthorizationFailedError,
+    KafkaError,
+    TopicAuthorizationFailedError,
+)
+from aiokafka.protocol.metadata import MetadataRequest
 
 from flowstone.events.errors import OutageError
 from flowstone.settings import Settings
+from flowstone.streams.declaration import Declaration, SetupError
 from flowstone.streams.security import client_security
-from flowstone.streams.topics import CHANGELOG, CONFIGS, TABLES
 
 PATIENCE = 60  # seconds that a broker may be away before that counts as an outage
 
@@ -42,11 +50,12 @@ class Cluster:
         except TimeoutError:
             raise OutageError(f"The broker at {self.address} did not answer for {PATIENCE} s.") from None
         except KafkaError as error:
-            raise OutageError(f"The broker at {self.address} failed: {error}") from error
+            raise self._explained(error) from error
 
     @contextlib.asynccontextmanager
     async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
         client = AIOKafkaAdminClient(**self.client_options())
+        forbid_auto_creation(client)
         with self.outages():
             try:
                 await client.start()
@@ -62,8 +71,8 @@ class Cluster:
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             fetch_max_wait_ms=int(wait * 1000),
-            check_crcs=False,
         )
+        forbid_auto_creation(consumer)
         with self.outages():
             try:
                 await consumer.start()
@@ -74,28 +83,48 @@ class Cluster:
                     await consumer.stop()
 
     async def declare(self) -> dict[str, int]:
-        """Creates the topics that are missing. Returns the number of partitions of each, by short name."""
+        """Creates the missing topics and checks all. Returns each one's partition count, by short name."""
         async with self.admin() as admin, asyncio.timeout(PATIENCE):
-            while True:
-                described = await admin.describe_topics([self.name(short) for short in (*CONFIGS, *TABLES)])
-                counts = {self.short(topic["topic"]): len(topic["partitions"]) for topic in described}
-                missing = [short for short, count in counts.items() if not count]
-                if not missing:
-                    return counts
-                reply = await admin.create_topics([self._new_topic(short, counts) for short in missing])
-                for name, code, *message in reply.topic_errors:
-                    if code and for_code(code) is not TopicAlreadyExistsError:
-                        raise OutageError(
-                            f"Cannot create the topic {name}: {message or for_code(code).__name__}"
-                        )
-                await asyncio.sleep(0.03)
+            return await Declaration(admin, self.settings, self.name).run()
 
     async def truncate(self, topic: str, partition: int, before: int) -> None:
         async with self.admin() as admin:
             await admin.delete_records({TopicPartition(self.name(topic), partition): RecordsToDelete(before)})
 
-    def _new_topic(self, short: str, counts: dict[str, int]) -> NewTopic:
-        partitions = counts[TABLES.get(short, short)] or self.settings.partitions
-        topic = NewTopic(self.name(short), partitions, 1, topic_configs=CONFIGS.get(short, CHANGELOG))
-        topic.replication_factor = -1  # the cluster's default, which the constructor does not accept
-        return topic
+    def _explained(self, error: KafkaError) -> OutageError:
+        prefix = self.settings.prefix
+        if isinstance(error, GroupAuthorizationFailedError):
+            return SetupError(
+                f"The broker at {self.address} denies this user its consumer groups. "
+                f"Allow Read on the groups that start with `{prefix}.`."
+            )
+        if isinstance(error, TopicAuthorizationFailedError):
+            which = f" ({error.args[0]})" if error.args else ""
+            return SetupError(
+                f"The broker at {self.address} denies this user a topic{which}. "
+                f"Allow Read, Write and Delete on the topics that start with `{prefix}.`."
+            )
+        if isinstance(error, CorruptRecordException):
+            return OutageError(
+                f"The log at {self.address} is damaged: {' '.join(map(str, error.args))}. "
+                "Restore that partition from another replica or a backup."
+            )
+        return OutageError(f"The broker at {self.address} failed: {error}")
+
+
+def forbid_auto_creation(owner: Any) -> None:
+    """aiokafka lets the broker create each topic that it asks about, and has no option against that."""
+    client = getattr(owner, "client", None) or owner._client
+    connect = client._get_conn
+
+    def send(connection: AIOKafkaConnection, request: Any, expect_response: bool = True) -> Any:
+        if isinstance(request, MetadataRequest):
+            request._allow_auto_topic_creation = False
+        return AIOKafkaConnection.send(connection, request, expect_response)
+
+    async def get_conn(*args: Any, **kwargs: Any) -> AIOKafkaConnection | None:
+        if connection := await connect(*args, **kwargs):
+            connection.send = types.MethodType(send, connection)
+        return connection
+
+    client._get_conn = get_conn

@@ -7,22 +7,27 @@
 - A full queue blocks all of an app's agents. Here a partition with a backlog is left unread.
 - Faust reads in a thread and hands over one event in every other turn of the loop, and each turn may wait
   for the GIL. Here that thread only keeps the group and recovers tables, and an agent gets a poll at once.
+- With no committed offset, Faust reads all history again. Here a checkpoint says where to go on.
 """
 
 import asyncio
 import contextlib
 import math
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
-from flowstone.streams.cluster import Cluster
+from flowstone.streams.bus import Bus
+from flowstone.streams.checkpoints import Checkpoints, Committed, Position
+from flowstone.streams.cluster import forbid_auto_creation
+from flowstone.streams.finished import Finished
 
 BACKLOG = 1000  # unfinished events in one partition
 POLL = 0.5
@@ -53,22 +58,29 @@ class _Thread(driver.AIOKafkaConsumerThread):
         consumer._fetch_max_wait_ms = int(RECOVERY_POLL * 1000)
         consumer._retry_backoff_ms = 40
         consumer._max_poll_interval_ms = math.inf  # It is polled only in a recovery.
+        forbid_auto_creation(consumer)
         return consumer
 
-    async def rest(self, sources: set[TP]) -> dict[TopicPartition, int | None]:
+    def refusal(self) -> Exception | None:
+        """Why the group was given up. aiokafka keeps that for the next poll, which would never come."""
+        coordinator = self._consumer and self._consumer._coordinator
+        return getattr(coordinator, "_pending_exception", None)
+
+    async def rest(self, sources: set[TP]) -> Committed:
         """Stops fetching, and gives the committed offsets."""
         consumer, partitions = self._ensure_consumer(), [TopicPartition(*tp) for tp in sources]
         consumer.pause(*consumer.assignment())
-        committed = await asyncio.gather(*(consumer.committed(tp) for tp in partitions))
-        return dict(zip(partitions, committed, strict=True))
+        committed = await consumer._coordinator.fetch_committed_offsets(partitions)
+        return {tp: committed.get(tp) for tp in partitions}
 
     async def _seek_wait(self, consumer: Any, partitions: Mapping[TP, int]) -> None:
         consumer.resume(*(TopicPartition(*tp) for tp in partitions))
         await super()._seek_wait(consumer, partitions)
 
     async def _commit(self, offsets: Mapping[TP, int]) -> bool:
+        at = str(cast(SafeConsumer, self.consumer).newest)
         try:
-            await self._ensure_consumer().commit({TopicPartition(*tp): n for tp, n in offsets.items()})
+            await self._ensure_consumer().commit({TopicPartition(*tp): (n, at) for tp, n in offsets.items()})
         except (CommitFailedError, IllegalStateError):
             return False  # The partition moved, and its new owner reads those events again.
         return True
@@ -76,7 +88,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 class SafeConsumer(driver.Consumer):
     logger = driver.logger
-    cluster: Cluster
+    bus: Bus
+    checkpoints: Checkpoints
     gather: float = 0  # seconds between polls that find events, so that each finds more
     _thread: _Thread
 
@@ -84,8 +97,10 @@ class SafeConsumer(driver.Consumer):
         self.epoch = 0  # counts the times that the assignment was taken away
         self.on_rewind: list[Callable[[], None]] = []
         self.agents: Counter[str] = Counter()  # how many read each topic
+        self.positions: dict[TopicPartition, Position] = {}  # as they were when it took its partitions
+        self.newest = 0  # milliseconds: no finished record is newer, even if its sender's clock is ahead
         self._rewound = -1
-        self._starts: dict[TopicPartition, int | None] = {}
+        self._starts: Committed = {}
         self._unfinished: dict[TP, dict[int, Delivery]] = defaultdict(dict)
         self._next: dict[TP, int] = {}
         self._stored: dict[TP, int] = {}
@@ -97,6 +112,10 @@ class SafeConsumer(driver.Consumer):
     @property
     def flowing(self) -> bool:
         return self._rewound == self.epoch and self.flow_active and not self.app.rebalancing
+
+    def check_group(self) -> None:
+        if error := self._thread.refusal():
+            raise error
 
     def is_current(self, delivery: Delivery) -> bool:
         """False for an event from before a rebalance, which its partition's owner will read again."""
@@ -134,7 +153,12 @@ class SafeConsumer(driver.Consumer):
         assigned = self.assignment()
         offsets = {tp: self._first_unfinished(tp) for tp in self._next if tp in assigned}
         offsets = {tp: offset for tp, offset in offsets.items() if offset != self._stored.get(tp)}
-        if not offsets or not await self._commit(offsets):
+        offsets = {tp: offset for tp, offset in offsets.items() if self._may_commit(tp, offset)}
+        if not offsets:
+            return False
+        starts, self.newest = self._starts, max(self.newest, int(time.time() * 1000))
+        await self.checkpoints.save({TopicPartition(*tp): n for tp, n in offsets.items()}, self.newest)
+        if self._starts is not starts or not await self._commit(offsets):
             return False
         self._stored.update(offsets)
         return True
@@ -167,6 +191,11 @@ class SafeConsumer(driver.Consumer):
     def _first_unfinished(self, tp: TP) -> int:
         return next(iter(self._unfinished[tp]), self._next[tp])
 
+    def _may_commit(self, tp: TP, offset: int) -> bool:
+        """A commit amid unknown history would make the next worker take all the rest for unfinished."""
+        position = self.positions[TopicPartition(*tp)]
+        return position.is_known or offset >= position.end
+
     async def _drain_messages(self, fetcher: Any) -> None:
         def is_stopping() -> bool:
             return bool(self.should_stop or fetcher.should_stop)
@@ -183,7 +212,8 @@ class SafeConsumer(driver.Consumer):
             wanted = {tp for tp in self._get_active_partitions() if self._is_changelog_tp(tp)}
             if not wanted or not self.flow_active or self._rewound == epoch:
                 return False
-            polled = await self._getmany(wanted, RECOVERY_POLL)
+            with self.bus.cluster.outages():
+                polled = await self._getmany(wanted, RECOVERY_POLL)
         for partition, records in polled.items():
             for record in records:
                 if epoch == self.epoch:
@@ -197,11 +227,22 @@ class SafeConsumer(driver.Consumer):
         def is_ours() -> bool:
             return self._rewound == self.epoch == epoch and self._starts is starts and not is_stopping()
 
-        async with self.cluster.reader(POLL) as reader:
+        async with self.bus.cluster.reader(POLL) as reader:
+            positions = await self.checkpoints.positions(reader, starts, with_deaths=True)
+            finished = Finished(self.bus)
+            if not all(position.is_known for position in positions.values()):
+                await finished.load()
+            passed = [(tp, a) for tp, each in positions.items() for a in each.deaths if a.last < each.start]
+            await self.checkpoints.mark(passed, None)
+            if not is_ours():
+                return
+            self.positions = positions
+            self.newest = max(self.newest, *(position.at for position in positions.values()))
             reader.assign(list(starts))
-            for tp, offset in starts.items():
-                if offset is not None:
-                    reader.seek(tp, offset)
+            for tp, position in positions.items():
+                position.is_known |= not finished
+                reader.seek(tp, position.start)
+                self._next[TP(*tp)] = position.start  # so that an idle partition gets a checkpoint too
             while is_ours():
                 wanted = [tp for tp in starts if len(self._unfinished[TP(*tp)]) < BACKLOG]
                 if not wanted:
@@ -211,12 +252,15 @@ class SafeConsumer(driver.Consumer):
                 polled = await reader.getmany(*wanted, timeout_ms=wait * 1000, max_records=POLL_RECORDS)
                 for tp, records in polled.items():
                     if is_ours():
-                        await self.callback(self._opened(TP(*tp), records))
+                        await self.callback(self._opened(TP(*tp), records, finished))
                 if self.gather and 0 < sum(map(len, polled.values())) < POLL_RECORDS:
                     await asyncio.sleep(self.gather)
 
-    def _opened(self, tp: TP, records: list[ConsumerRecord]) -> Poll:
+    def _opened(self, tp: TP, records: list[ConsumerRecord], finished: Finished) -> Poll:
         last, generation = records[-1].offset, self.app.consumer_generation_id
+        self.newest = max(self.newest, *(record.timestamp for record in records))
+        if not (position := self.positions[TopicPartition(*tp)]).is_known:
+            records = [each for each in records if each.offset >= position.end or not finished.holds(each)]
         poll = Poll(*tp, last, 0, 0, None, None, b"", None, tp=tp, generation_id=generation)
         poll.deliveries = [Delivery(record, tp, self.agents[tp.topic]) for record in records]
         self._unfinished[tp].update((each.record.offset, each) for each in poll.deliveries)

@@ -7,12 +7,14 @@ from typing import Any, cast
 
 import faust
 import mode
+from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy
 from faust.tables.manager import TableManager
 from faust.types import StreamT
 
 from flowstone.events.errors import OutageError
 from flowstone.settings import Settings
+from flowstone.streams.checkpoints import Checkpoints
 from flowstone.streams.consumer import Poll, SafeConsumer
 from flowstone.streams.runner import Runner, Tally
 from flowstone.streams.security import client_security
@@ -76,14 +78,15 @@ class Role:
             broker_max_poll_records=2000,
             broker_session_timeout=SESSION_TIMEOUT,
             broker_heartbeat_interval=1,
-            broker_check_crcs=False,
+            broker_check_crcs=True,
             consumer_group_instance_id=member,
             agent_supervisor=mode.CrashingSupervisor,
             Table=PartitionedTable,
             TableManager=_Tables,
         )
         cast(Any, self.app.transport).Consumer = SafeConsumer
-        self.consumer.cluster, self.consumer.gather = cluster, max(stage.gather for stage in stages)
+        self.consumer.bus, self.consumer.checkpoints = context.bus, Checkpoints(context.bus, name)
+        self.consumer.gather = max(stage.gather for stage in stages)
         self._runners = [self._add(stage, context) for stage in stages]
 
     @property
@@ -97,6 +100,11 @@ class Role:
     @property
     def unfinished(self) -> int:
         return sum(runner.inbox.qsize() + runner.tally.taken for runner in self._runners)
+
+    @property
+    def handling_since(self) -> float:
+        """When the oldest handler that has a time limit began, on the monotonic clock."""
+        return min(runner.attempts.since for runner in self._runners)
 
     async def run(self, on_ready: Callable[[str], None] = lambda name: None) -> None:
         """Runs until cancelled, or raises what stopped it."""
@@ -130,8 +138,12 @@ class Role:
         return runner
 
     async def _watch(self) -> None:
-        while self.app.crash_reason is None:
-            await asyncio.sleep(0.5)
+        with self._cluster.outages():
+            while (reason := self.app.crash_reason) is None:
+                await asyncio.sleep(0.5)
+                self.consumer.check_group()
+            if isinstance(reason, OutageError | KafkaError):
+                raise reason
         raise OutageError(
             f"{self.app.conf.id} lost the broker at {self._cluster.address}: {self.app.crash_reason!r}"
         )

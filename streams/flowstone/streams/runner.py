@@ -5,7 +5,8 @@
 3. write the table, and wait for the broker;
 4. acknowledge the inputs.
 
-An input that cannot be handled becomes a failure event. An outage ends `run`, with nothing acknowledged.
+An input that cannot be handled becomes a failure event, as does one that kills its worker (see `attempts`).
+An outage ends `run`, with nothing acknowledged.
 """
 
 import asyncio
@@ -19,8 +20,10 @@ from flowstone.events.base import event_id
 from flowstone.events.codec import NewerVersionError
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Failure
+from flowstone.streams.attempts import Attempts
 from flowstone.streams.bus import Outgoing
 from flowstone.streams.consumer import Delivery, SafeConsumer
+from flowstone.streams.finished import place
 from flowstone.streams.stage import Effects, Input, Stage
 from flowstone.streams.table import TableState
 
@@ -43,6 +46,7 @@ class Runner:
         self._stage, self._consumer, self._table = stage, consumer, table
         self._bus = stage.context.bus
         self.tally = Tally()
+        self.attempts = Attempts(stage, consumer)
         consumer.on_rewind.append(stage.reset)
 
     async def run(self) -> None:
@@ -77,17 +81,18 @@ class Runner:
             await self._apply(messages)
         else:
             with self._consumer.busy():
-                await self._apply(messages)
-                self._acknowledge(messages)
+                for batch in self.attempts.batches(messages):
+                    await self._apply(batch)
+                    self._acknowledge(batch)
         self.tally.taken -= len(messages)
         self.tally.handled += len(messages)
         self.tally.seconds += time.monotonic() - began
 
     async def _apply(self, messages: Sequence[Delivery]) -> None:
-        inputs: list[Input[Any]] = []
         try:
-            inputs = [self._decode(message) for message in messages]
-            effects = await self._stage.handle(inputs)
+            async with self.attempts.attempt(messages):
+                inputs = [self._decode(message) for message in messages]
+                effects = await self._stage.handle(inputs)
             outputs = self._bus.encode(effects.outputs)
         except (Exception, asyncio.CancelledError) as error:
             if _stops_worker(error):
@@ -99,7 +104,7 @@ class Runner:
                 await self._apply(messages[middle:])
                 return
             self.tally.failed += 1
-            effects = Effects([self._failure(messages[0], inputs, error)])
+            effects = self._give_up(messages[0], error)
             outputs = self._bus.encode(effects.outputs)
         await self._store(outputs, effects)
 
@@ -115,24 +120,31 @@ class Runner:
     def _decode(self, message: Delivery) -> Input[Any]:
         record = message.record
         value = self._stage.decode(record.value or b"")
-        return Input(value, record.partition, _place(message), record.timestamp / 1000, record.offset)
+        return Input(value, record.partition, place(record), record.timestamp / 1000, record.offset)
 
-    def _failure(self, message: Delivery, inputs: Sequence[Input[Any]], error: BaseException) -> Failure:
+    def _give_up(self, message: Delivery, error: BaseException) -> Effects:
         expected = isinstance(error, FlowstoneError)
-        reason = f"{error if expected else repr(error)}"[:1000] + f" ({_place(message)})"
+        reason = f"{error if expected else repr(error)}"[:1000] + f" ({place(message.record)})"
         reason = reason.encode(errors="replace").decode()  # JSON cannot hold half a surrogate pair
         log.warning("%s: %s", self._stage.name, reason, exc_info=None if expected else error)
-        value = inputs[0].value if inputs else None
+        try:
+            value = self._decode(message).value
+        except Exception as again:
+            if _stops_worker(again):
+                raise
+            value = None
         # A failure that cannot be stored must not beget another of its kind.
         known = None if isinstance(value, Failure) else value
-        return Failure(
-            id=event_id(self._stage.name, _place(message), message.record.timestamp / 1000),
+        failure = Failure(
+            id=event_id(self._stage.name, place(message.record), message.record.timestamp / 1000),
             crawl_id=str(getattr(known, "crawl_id", None) or "")[:64],
             at=time.time(),
             url=getattr(known, "url", None) if hasattr(known, "id") else None,
             stage=self._stage.name,
             reason=reason,
         )
+        instead = [] if value is None else self._stage.instead(value, reason, message.record.partition)
+        return Effects([failure, *instead])
 
 
 def _stops_worker(error: BaseException) -> bool:
@@ -143,7 +155,3 @@ def _stops_worker(error: BaseException) -> bool:
         task = asyncio.current_task()
         return task is None or task.cancelling() > 0
     return isinstance(error, OutageError | NewerVersionError)
-
-
-def _place(message: Delivery) -> str:
-    return f"{message.tp.topic}, partition {message.tp.partition}, offset {message.record.offset}"

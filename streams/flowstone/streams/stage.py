@@ -1,5 +1,6 @@
 """What an agent is: the topics it reads, and a handler from inputs to effects. `runner` does the rest."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class Context:
     bus: Bus
     bodies: BodyStore
     allow_private: bool = False
+    alone: asyncio.Lock = field(default_factory=asyncio.Lock)  # held for an input that may kill the worker
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,8 @@ class Stage(ABC, Generic[T]):
     # The frontier sends leased work again if it is lost. So it is acknowledged when it starts,
     # and a long download holds up no rebalance.
     leased: ClassVar[bool] = False
+    # Its handler works in child processes and limits them itself, so no death of the worker is its doing.
+    isolated: ClassVar[bool] = False
 
     state: State
 
@@ -88,6 +92,10 @@ class Stage(ABC, Generic[T]):
 
     @abstractmethod
     async def handle(self, inputs: Sequence[Input[T]]) -> Effects: ...
+
+    def instead(self, value: T, reason: str, partition: int) -> list[Output]:
+        """Goes out beside the failure event of an input that was given up, so that nobody waits for it."""
+        return []
 
     def reset(self) -> None:
         """Drops whatever is kept in memory beside the table: after a rebalance or a failed batch."""

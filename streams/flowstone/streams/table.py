@@ -1,14 +1,20 @@
 """A Faust table of raw bytes, kept apart by partition. Faust assigns and recovers it.
 
 Writes go through the bus and are awaited: Faust's own only log a warning when they fail.
+
+A row that is too large for one message is written as pieces, and then a record under its own key that names
+them. So it changes whole or not at all, and needs no body store, whose sweep knows nothing of tables.
 """
 
+import hashlib
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import faust
+import msgspec
 from faust.stores import memory
 from faust.types import TP, EventT
 
@@ -16,10 +22,29 @@ from flowstone.events.errors import OutageError
 from flowstone.streams.bus import Bus, Outgoing
 from flowstone.streams.consumer import SafeConsumer
 from flowstone.streams.stage import Write
+from flowstone.streams.topics import MAX_MESSAGE_BYTES
 
 DEAD_RECORDS = 1000  # how many a changelog may hold, beyond four for each row, before it is rewritten
+SPLIT = b"\xc1"  # starts no UTF-8 and no MessagePack, so no key and no row
+PIECE_BYTES = MAX_MESSAGE_BYTES - 100
+PIECE_WEIGHT = 50  # a piece counts as this many records, since compaction never removes one
 
 log = logging.getLogger(__name__)
+
+
+def _records(write: Write) -> list[Write]:
+    """The changelog's records for one write."""
+    partition, key, value = write
+    if len(key) + len(value or b"") <= PIECE_BYTES:
+        return [write]
+    # A new name each time, or compaction could take the pieces of a row that is still in force.
+    name, whole = SPLIT + os.urandom(16), msgspec.msgpack.encode((key, value))
+    pieces = [
+        Write(partition, name + number.to_bytes(4), whole[start : start + PIECE_BYTES])
+        for number, start in enumerate(range(0, len(whole), PIECE_BYTES))
+    ]
+    short = key if len(key) <= PIECE_BYTES else hashlib.sha256(key).hexdigest().encode()
+    return [*pieces, Write(partition, short, name)]
 
 
 class _Store(memory.Store[bytes, bytes]):
@@ -28,14 +53,27 @@ class _Store(memory.Store[bytes, bytes]):
         self.rows: dict[int, dict[bytes, bytes]] = defaultdict(dict)
         self.offsets: dict[int, int] = {}
         self.records: dict[int, int] = defaultdict(int)
+        self.pieces: dict[int, dict[bytes, bytes]] = defaultdict(dict)  # of the last row that was split
 
-    def apply(self, write: Write, offset: int) -> None:
-        if write.value is None:
-            self.rows[write.partition].pop(write.key, None)
+    def apply(self, record: Write, offset: int) -> None:
+        partition, key, value = record
+        self.offsets[partition] = offset
+        if key.startswith(SPLIT):
+            if key.endswith(bytes(4)):
+                self.pieces[partition].clear()
+            self.pieces[partition][key] = value or b""
+            self.records[partition] += PIECE_WEIGHT
+            return
+        if value and value.startswith(SPLIT):
+            whole = b"".join(
+                piece for name, piece in self.pieces[partition].items() if name.startswith(value)
+            )
+            key, value = msgspec.msgpack.decode(whole)
+        if value is None:
+            self.rows[partition].pop(key, None)
         else:
-            self.rows[write.partition][write.key] = write.value
-        self.offsets[write.partition] = offset
-        self.records[write.partition] += 1
+            self.rows[partition][key] = value
+        self.records[partition] += 1
 
     def apply_changelog_batch(self, batch: Iterable[EventT[Any]], to_key: Any, to_value: Any) -> None:
         for event in batch:
@@ -47,7 +85,7 @@ class _Store(memory.Store[bytes, bytes]):
 
     async def on_recovery_completed(self, active_tps: set[TP], standby_tps: set[TP]) -> None:
         for partition in self.rows.keys() - {tp.partition for tp in active_tps}:
-            for book in (self.rows, self.offsets, self.records):
+            for book in (self.rows, self.offsets, self.records, self.pieces):
                 book.pop(partition, None)
 
 
@@ -82,17 +120,19 @@ class TableState:
             if self._store.records[partition] > 4 * len(self.rows(partition)) + DEAD_RECORDS:
                 await self._shorten(partition)
 
-    async def _append(self, writes: Sequence[Write]) -> list[int]:
-        offsets = await self._bus.deliver([Outgoing(self._name, w.key, w.value, w.partition) for w in writes])
-        for write, offset in zip(writes, offsets, strict=True):
-            self._store.apply(write, offset)
-        return offsets
+    async def _append(self, writes: Sequence[Write]) -> None:
+        records = [record for write in writes for record in _records(write)]
+        offsets = await self._bus.deliver(
+            [Outgoing(self._name, r.key, r.value, r.partition) for r in records]
+        )
+        for record, offset in zip(records, offsets, strict=True):
+            self._store.apply(record, offset)
 
     async def _shorten(self, partition: int) -> None:
         """Every start reads the whole changelog, and Kafka never compacts its newest segment."""
         start = self._store.offsets[partition] + 1
-        self._store.records[partition] = 0
         await self._append([Write(partition, key, row) for key, row in self.rows(partition).items()])
+        self._store.records[partition] = len(self.rows(partition))
         try:
             await self._bus.cluster.truncate(self._name, partition, start)
         except OutageError as error:

@@ -6,15 +6,23 @@ from flowstone.events import derived, facts, memory, work
 from flowstone.events.base import Event
 
 FOREVER = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
+# `delete` frees disk only by whole segments.
+SMALL_SEGMENTS = {"segment.bytes": str(64 << 20), "segment.ms": "86400000"}
+SYNCED = {"flush.messages": "1"}  # for the tiny topics that hold a crawl's end, against a power cut
 A_DAY = FOREVER | {"retention.ms": "86400000", "segment.ms": "86400000"}
 # A visit waits here while its crawl is stopped. Losing one costs only a second request.
 A_MONTH = A_DAY | {"retention.ms": "2592000000"}
 CHANGELOG = FOREVER | {"cleanup.policy": "compact,delete", "segment.bytes": str(64 << 20)}
+# Read whole when a worker starts with a backlog, so it is compacted early and often.
+CHECKPOINTS = {"cleanup.policy": "compact", "segment.bytes": str(1 << 20), "delete.retention.ms": "600000"}
+
+MAX_MESSAGE_BYTES = 900_000  # of key and value; under Kafka's default of 1 MiB
 
 FACTS = ("crawls", "pages", "assets", "redirects", "failures", "memory")
 DERIVED = ("documents", "links", "rules", "records", "extractions", "digests", "archives")
 PUBLIC = ("seeds", *FACTS, *DERIVED)
-CONFIGS = dict.fromkeys(PUBLIC, FOREVER) | {
+CONFIGS = dict.fromkeys(PUBLIC, FOREVER | SMALL_SEGMENTS) | {
+    "crawls": FOREVER | SMALL_SEGMENTS | SYNCED,
     "frontier": A_MONTH,
     "replays": A_MONTH,
     "fetches": A_DAY,
@@ -32,6 +40,10 @@ READS = {
 }
 # A table's changelog, and the topic whose partitions it follows.
 TABLES = {"frontier-table": "frontier", "archive-table": "crawls", "memory-table": "memory"}
+OFFSETS = "offsets"  # see checkpoints.py
+DECLARED = (
+    CONFIGS | dict.fromkeys(TABLES, CHANGELOG) | {"archive-table": CHANGELOG | SYNCED, OFFSETS: CHECKPOINTS}
+)
 
 # An event type's topic, and the field that is its key.
 _ROUTES: dict[type[Event], tuple[str, str]] = {
