@@ -189,12 +189,17 @@ if crashes:
     assert len(pids(started(make(script + SERVE)))) == 2
 
 
-def test_full_disk_refuses_workers_but_not_a_command_that_frees_space(make, monkeypatch):
+def test_full_disk_refuses_workers_but_not_a_command_that_frees_space(make, monkeypatch, local_settings):
+    services, reserve = make(broker=None), local_settings.home / "reserve"
+    services.hold()
+    assert reserve.stat().st_blocks * 512 >= 16_000_000
     usage = shutil.disk_usage(".")._replace(free=5_000_000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(FlowstoneError, match="too full"):
         make(broker=None).hold()
+    services.release()
     assert started(make(broker=None), workers=False).broker.is_ready()
+    assert not reserve.exists()
 
 
 def test_worker_that_ignores_sigterm_is_killed_with_its_tree(make):

@@ -21,7 +21,7 @@ from flowstone.broker import process
 from flowstone.broker.server import START_TIMEOUT, LocalBroker
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.settings import Settings
-from flowstone.storage.space import remove_orphans, require_room
+from flowstone.storage.space import keep_reserve, remove_orphans, require_room, spend_reserve
 from flowstone.storage.version import stamp_folder
 
 ROLES = ("frontier,memory,fetch,render", "derive,sink")  # one process each
@@ -75,6 +75,8 @@ class LocalServices:
 
     def hold(self, name: str | None = None, workers: bool = True, is_open: bool = False) -> Settings:
         """Launches or adopts the processes, without waiting for them. A named hold outlives this process."""
+        if not workers:  # Such as `prune`, which must start on a full disk.
+            spend_reserve(self._settings.home)
         with process.locked(self._folder):
             stamp_folder(self._settings.home)
             others = self._holders()
@@ -85,6 +87,8 @@ class LocalServices:
                 self._make_storage()
                 self._remove_half_archives()
                 self._require_room()
+                if self.is_local:
+                    keep_reserve(self._settings.home)
             owner = None if name else process.Identity.of(os.getpid())
             held = self._holder_file(name)
             # A second `up` leaves the broker as the first one made it.
