@@ -4,7 +4,7 @@ import pytest
 from tests.support.command import Flowstone, eventually
 
 from flowstone.cli import status
-from flowstone.events.facts import CrawlStarted
+from flowstone.events.facts import CrawlFinished, CrawlStarted
 from flowstone.events.seed import Options
 from flowstone.materialize.writer import TableWriter
 from flowstone.storage.files import Storage
@@ -56,4 +56,15 @@ def test_damaged_part_is_told_in_one_line(tmp_path, kept):
     flowstone = started(Flowstone(tmp_path))
     for part in flowstone.home.glob("tables/*/crawl_started/**/*.parquet"):
         part.write_bytes(part.read_bytes()[:kept])
-    assert flowstone.run("status", status=1).stderr.count("\n") == 1
+    said = flowstone.run("status", status=1).stderr
+    assert said.count("\n") == 1 and "flowstone rebuild" in said
+
+
+@pytest.mark.parametrize(("state", "verdict"), [("finished", "incomplete"), ("suspect", "suspect")])
+def test_crawl_that_is_not_good_says_why(tmp_path, state, verdict):
+    flowstone = started(Flowstone(tmp_path))
+    end = CrawlFinished(id="f", crawl_id="c", at=1.8e9, state=state, verdict=verdict, reason="9 pages failed")
+    TableWriter(Storage(str(flowstone.home))).write([end])
+    said = flowstone.run("status").stdout
+    assert f"c  {state}" in said and f"It is {verdict}: 9 pages failed." in said
+    assert report(flowstone)["crawls"][0]["verdict"] == verdict

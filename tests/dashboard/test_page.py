@@ -14,7 +14,7 @@ from tests.support.command import Flowstone, eventually
 from tests.support.site import Site
 
 from flowstone.events.derived import Extraction, Record
-from flowstone.events.facts import CrawlStarted
+from flowstone.events.facts import CrawlFinished, CrawlStarted
 from flowstone.events.memory import Lesson
 from flowstone.events.seed import Options
 from flowstone.materialize.writer import TableWriter
@@ -42,6 +42,7 @@ def stored(tmp_path_factory, dashboard_of):
     TableWriter(Storage(str(flowstone.home))).write(
         [
             CrawlStarted(id="s", url=script, urls=(script,), options=Options(), **base),
+            CrawlFinished(id="f", state="finished", verdict="incomplete", reason=HOSTILE, **base),
             Record(id="a", site="a.test", healed=True, **named),
             Record(id="b", site="b.test", **named),
             Extraction(id="e", site="a.test", **mended, **row),
@@ -127,6 +128,7 @@ def test_with_no_broker_it_says_so_and_shows_the_tables_as_text(stored, page):
     expect(page.locator("#healed-rows")).to_have_text("1 of 2 rows")
     expect(page.locator("#notices")).to_have_text(re.compile("^The broker is not running.*tables hold.$"))
     expect(page.locator("#crawls b")).to_have_text("javascript:alert(3)")
+    assert page.locator("#crawls :is(small, .pill)").all_text_contents() == [HOSTILE, "incomplete"]
     expect(page.locator(".room.structures summary")).to_contain_text(f"{HOSTILE}off")
     assert page.locator("#repairs td:nth-child(3)").all_text_contents() == ["lost", HOSTILE]
     nodes = [HOSTILE, "a.test", "b.test", HOSTILE, HOSTILE, "old"]

@@ -50,6 +50,8 @@ def status(
         if "pending" in row:
             counts += f", {row['pending']:,} to go, {byte_size(row['bytes'])}"
         print(inert(f"{row['crawl_id']}  {row['state']:<9} {row['url']}  {counts}"))
+        if row["verdict"] in ("incomplete", "suspect"):
+            print(inert(f"  It is {row['verdict']}: {row['reason']}."))
         if crawl and row["archive_path"]:
             print(inert(f"Archive: {row['archive_path']}"))
     if not crawls:
@@ -73,12 +75,13 @@ def _stored(settings: "Settings", crawl: str | None) -> list[Row]:
     from flowstone.materialize.database import reading
     from flowstone.storage import files
 
-    sql = """select crawl_id, state, url, archive_path from crawls
-             where $1 is null or $1 = 'last' or crawl_id = $1 order by started_at desc limit $2"""
+    columns = ("crawl_id", "state", "verdict", "reason", "url", "archive_path")
+    sql = f"""select {", ".join(columns)} from crawls
+              where $1 is null or $1 = 'last' or crawl_id = $1 order by started_at desc limit $2"""
     counted = ("pages", "assets", "failures")
     with reading(files.Storage(settings.storage), " ".join(["crawls", *counted])) as database:
         found = database.execute(sql, [crawl, 1 if crawl else MOST_SHOWN]).fetchall()
-        rows = [dict(zip(("crawl_id", "state", "url", "archive_path"), row, strict=True)) for row in found]
+        rows = [dict(zip(columns, row, strict=True)) for row in found]
         for table in counted:
             query = f"select crawl_id, count(*) from {table} where crawl_id in ? group by all"
             counts = (

@@ -16,8 +16,8 @@ MOST_SECONDS = 10.0  # for one query
 Row = dict[str, Any]
 
 _CRAWLS = f"""
-    SELECT crawl_id, url, state, reason, epoch(started_at) AS started, epoch(finished_at) AS finished,
-           archive_path IS NOT NULL AS archived
+    SELECT crawl_id, url, state, verdict, reason, epoch(started_at) AS started,
+           epoch(finished_at) AS finished, archive_path IS NOT NULL AS archived
     FROM crawls ORDER BY state = 'running' DESC, started_at DESC, crawl_id LIMIT {MOST_CRAWLS}"""
 
 # A panel's table and query. $crawls are the crawls that are shown.

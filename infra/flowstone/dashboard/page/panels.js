@@ -18,10 +18,11 @@ export function crawls(rows, progress) {
 
 function crawl(row) {
   const rate = row.finished > row.started && row.started ? row.pages / (row.finished - row.started) : row.rate;
+  const state = row.verdict === "incomplete" ? row.verdict : row.state;
   const link = { href: `archives/${encodeURIComponent(row.crawl_id)}`, target: "_blank", rel: "noopener" };
   return [
     el("div", "", clip(row.title || row.url, "b"), clip(row.reason || `${row.url} · ${row.crawl_id}`, "small")),
-    el("span", `pill ${row.state}`, row.state),
+    el("span", `pill ${state}`, state),
     row.started ? new Date(1000 * row.started).toLocaleString([], TIME) : "–",
     ...[row.pages, row.assets, row.failures, row.pending, rate].map((n) => (n == null ? "–" : number(n, 1))),
     row.archived ? Object.assign(el("a", "", "Open"), link) : "–",
