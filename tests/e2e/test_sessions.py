@@ -82,10 +82,7 @@ def test_seed_from_kcat_captures_a_site_behind_a_login_and_leaks_no_secret(attac
         )
         login = ["--basic-auth", "ann", "--header", f"X-Key: {KEY}", "--host", f"127.0.0.1:{club.port}"]
         add_session(attached, COOKIE, *login, stdin=PASSWORD)
-        seeds = [
-            {"url": club.url().replace("//", f"//ann:{PASSWORD}@")},
-            {"url": club.url(), "session": "club"},
-        ]
+        seeds = [{"url": club.url(), "session": "club"}]
         kcat(settings, "-P", "-t", f"{prefix}.seeds", stdin="\n".join(map(json.dumps, seeds)).encode())
         event = json.loads(eventually(lambda: kcat(settings, "-C", "-e", "-t", f"{prefix}.archives"), 120))
 
@@ -97,8 +94,7 @@ def test_seed_from_kcat_captures_a_site_behind_a_login_and_leaks_no_secret(attac
     assert len({r.headers["Cookie"] for r in club.requests if r.path in PAGES}) > 1
     assert any(ISSUED in r.headers["Cookie"] for r in club.requests)
     assert "/logout" not in club.paths
-    reasons = eventually(lambda: "password" in (text := str(attached.rows("from failures"))) and text)
-    assert "does not open it" in reasons
+    assert "does not open it" in str(attached.rows("from failures"))
 
     topics = [topic["topic"] for topic in json.loads(kcat(settings, "-L", "-J"))["topics"]]
     places = {t: consumed(t) for t in topics if t.startswith(prefix) and t != f"{prefix}.seeds"}

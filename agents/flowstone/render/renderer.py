@@ -16,7 +16,7 @@ from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected, 
 from flowstone.fetch.fetcher import Fetcher
 from flowstone.fetch.guard import Guard
 from flowstone.fetch.login import Answer, Logins
-from flowstone.render import outcomes
+from flowstone.render import masking, outcomes
 from flowstone.render.pool import Crashed, Pool, Unavailable
 from flowstone.render.results import Received, Rendered, TooSlow, Unreadable
 from flowstone.render.retries import Retries
@@ -44,6 +44,7 @@ class Renderer:
         self._bodies = bodies
         self._cookies = fetcher.cookies
         self._sessions = fetcher.sessions
+        self._credentials = fetcher.credentials
         self._logins = Logins()
         self._retries = Retries()
         self._retry_turn = asyncio.Lock()
@@ -114,10 +115,14 @@ class Renderer:
     async def _in_browser(
         self, fetch: Fetch, session: Session | None, stored: tuple[bytes, str] | None, seconds: float
     ) -> _Result:
+        credentials = self._credentials.for_fetch(fetch)
+        url, stored = masking.revealed(credentials, fetch.url, stored)
         for _ in range(2):  # the crash may have been another page's doing
             try:
-                async with self.pool.tab(fetch, session, seconds) as tab:
-                    return await tab.render(fetch.url, stored, seconds, _is_foreign_frame(fetch))
+                async with self.pool.tab(fetch, credentials.added_to(session), seconds) as tab:
+                    return masking.masked(
+                        credentials, await tab.render(url, stored, seconds, _is_foreign_frame(fetch))
+                    )
             except (Unavailable, Unreadable):
                 raise
             except Exception:  # Playwright raises a bare Exception when its driver dies
