@@ -75,3 +75,31 @@ def test_digests_reach_the_table_a_plain_consumer_and_llms_txt(up, tmp_path):
     assert "replay" in up.run("export", second, "--format", "llms", "-o", tmp_path / "none", status=2).stderr
     up.run("replay", second)
     assert len(up.rows(sql, second)) == 3
+
+
+def test_example_index_follows_snapshots_through_a_replay_and_a_delete(up):
+    def state(mark):
+        """The index once it has read all before a further page's digest, on every partition."""
+        last = {}
+        for number in range(6):
+            site.routes[path := f"/{mark}{number}"] = page(mark, "<p>Mark.")
+            last[site.url(path)] = None
+        up.crawl(*last, "--no-archive", "--render", "never", "--max-depth", 0)
+        index = indexed(up.broker, site, lambda index: last.keys() <= index.keys())
+        return {path: index.get(site.url(f"/{path}")) for path in ("news", "old", "secret")}
+
+    def home(*paths):
+        return page("Home", "".join(f"<a href=/{path}>{path}</a>" for path in paths))
+
+    flags = ("--no-archive", "--render", "never")
+    with Site(
+        {"/": home("news", "old"), "/news": page("N", "<p>Monday"), "/old": page("O", "<p>Old")}
+    ) as site:
+        first = up.crawl(site.url(), *flags)["crawl_id"]
+        site.routes |= {"/": home("news", "secret"), "/news": page("N", "<p>Tuesday")}
+        site.routes["/secret"] = page("S", "<p>Secret")
+        second = up.crawl(site.url(), *flags)["crawl_id"]
+        up.run("replay", first)
+        assert state("a") == {"news": "Tuesday", "old": None, "secret": "Secret"}
+        up.run("delete", second)
+        assert state("b") == {"news": "Monday", "old": None, "secret": None}

@@ -111,7 +111,7 @@ def test_poison_on_every_topic_becomes_failures_and_stops_nothing(attached, sett
 
 
 @pytest.mark.parametrize("column", ["pages.sha256", "documents.sha256"])
-def test_body_damaged_during_a_crawl_costs_only_its_page(up, column):
+def test_body_damaged_during_a_crawl_is_fetched_again(up, column):
     release = threading.Event()
     routes = {"/": "<a href=/a></a><a href=/slow></a>", "/a": f"<title>{column}</title>"}
     routes["/slow"] = lambda _: release.wait(60) and "<title>Slow</title>"
@@ -121,9 +121,7 @@ def test_body_damaged_during_a_crawl_costs_only_its_page(up, column):
         (up.home / "bodies" / sha256[:2] / f"{sha256}.zst").write_bytes(bytes(30))
         release.set()
         _, said = command.communicate(timeout=120)
-    if column == "pages.sha256":  # It had been cleaned already, so only a replay reads it again.
-        assert command.returncode == 0
-        said = up.run("replay", crawl_id, status=3).stderr
-    else:
-        assert command.returncode == 3 and "Slow" in titles(up.folder / f"{column}.zim")
-    assert "corrupt" in said
+    assert command.returncode == 0, said
+    assert {column, "Slow"} <= titles(up.folder / f"{column}.zim")
+    assert (site.paths.count("/"), site.paths.count("/a"), site.paths.count("/slow")) == (1, 2, 1)
+    assert up.rows("select url from failures where crawl_id = ?", crawl_id) == []

@@ -72,7 +72,7 @@ def test_deleted_crawl_loses_its_archive_and_stays_gone_in_a_rebuild(up, client,
     with Site({"/": "<title>Soon gone</title>"}) as site:
         gone = client.wait(client.publish(site.url()), timeout=90)
     assert Path(gone.archive_path).exists()
-    assert "events stay in Kafka" in up.run("delete", gone.crawl_id).stderr
+    assert "remain in Kafka" in up.run("delete", gone.crawl_id).stderr
     assert not Path(gone.archive_path).exists()
 
     empty = up.neighbour(tmp_path)

@@ -9,7 +9,7 @@ import pytest
 from tests.materialize.samples import SEED, ask, make, one_of_each
 
 from flowstone.archive import snapshots
-from flowstone.events.derived import Document
+from flowstone.events.derived import Digest, Document
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlStarted, Page
 from flowstone.events.memory import Lesson
@@ -145,3 +145,27 @@ def test_rebuild_mends_damage_passes_over_poison_and_keeps_what_the_log_lacks(sc
         assert (done.crawls, done.passed_over, done.strangers) == (1, 4, 1)
         assert home.tables() == before
         assert snapshots.latest(home.storage, (SEED,)).crawl_id == "a"
+
+
+def test_delete_cuts_each_topic_up_to_what_is_needed_and_says_what_remains(scenario):
+    async def left(home, topic):
+        return sorted(
+            {(type(e).__name__, e.crawl_id) async for e in home.client.events([topic], follow=False)}
+        )
+
+    @scenario
+    async def _(home):
+        for crawl, at in (("a", 1000.0), ("b", 2000.0)):
+            await home.crawl(crawl, "text", at=at)
+            await home.record(make(Digest, "text", crawl, markdown=f"Of {crawl}"))
+        swept = await removal.delete(home.client, home.storage, "b")
+        assert await left(home, "digests") == [("Digest", "a"), ("Digest", "b"), ("Removal", "b")]
+        assert swept.remaining["digests"] == 1
+
+        assert (await removal.delete(home.client, home.storage, "a")).remaining.keys() <= {
+            "crawls",
+            "digests",
+        }
+        assert await left(home, "documents") == []
+        assert ("Digest", "b") not in await left(home, "digests")
+        assert (await rebuild(home.client, home.storage.location)).crawls == 0

@@ -35,26 +35,36 @@ def contents_of(
 def standing(failures: list[Failure], documents: list[Document]) -> list[Failure]:
     """Without those that a later fetch has cured."""
     captured = {document.url for document in documents if document.sha256}
-    return [failure for failure in failures if failure.derivation or failure.url not in captured]
+    rounds = {document.url: document.round for document in documents}
+    return [
+        each
+        for each in failures
+        if (each.round >= rounds.get(each.url or "", 0) if each.derivation else each.url not in captured)
+    ]
 
 
 def damaged(documents: Iterable[Document], is_sound: Callable[[str], bool]) -> dict[str, Failure]:
     """By document id."""
     return {
-        each.id: Failure(
-            id=event_id(each.id, "damaged"),
-            crawl_id=each.crawl_id,
-            at=each.at,
-            url=each.url,
-            stage="archive",
-            reason=DAMAGED,
-            use=each.kind,
-            curable=True,
-            derivation=each.derivation,
-        )
+        each.id: damage(each)
         for each in documents
         if not all(map(is_sound, filter(None, (each.sha256, each.slots_sha256))))
     }
+
+
+def damage(document: Document) -> Failure:
+    return Failure(
+        id=event_id(document.id, "damaged", document.round),
+        crawl_id=document.crawl_id,
+        at=document.at,
+        url=document.url,
+        stage="archive",
+        reason=DAMAGED,
+        use=document.kind,
+        curable=True,
+        derivation=document.derivation,
+        round=document.round,
+    )
 
 
 def read_crawl(reader: CrawlReader, bodies: BodyStore) -> Contents:

@@ -1,22 +1,26 @@
 """The last step of a crawl whose tables are complete: pack it, and say how it ended."""
 
+import functools
+import itertools
 import logging
 import shutil
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
-from flowstone.archive import snapshots
+from flowstone.archive import removals, snapshots
 from flowstone.archive.contents import Contents
-from flowstone.archive.crawled import contents_of, damaged, standing
+from flowstone.archive.crawled import contents_of, damage, damaged, standing
 from flowstone.archive.pack import Packed, pack
+from flowstone.archive.verdict import BLANK, Outcome, judge
 from flowstone.events.base import Event, event_id
-from flowstone.events.derived import Archive, Document
+from flowstone.events.derived import Archive, Document, Removal
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlReplayed, Failure
+from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, CrawlReplayed, Failure, Page
 from flowstone.materialize import catalog
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.writer import TableWriter
@@ -27,63 +31,166 @@ log = logging.getLogger(__name__)
 
 def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> list[Event]:
     """The events to send. They are in the tables already, so whoever sees them can query at once."""
-    ending = CrawlFinished(
-        id=event_id(fetched.job, "finished"),
-        crawl_id=fetched.crawl_id,
-        at=fetched.at,
-        state="abandoned" if fetched.abandoned else "finished",
-        pages=fetched.pages,
-        assets=fetched.assets,
-        skipped=fetched.skipped,
-        round=fetched.round,
-        replay=fetched.replay if isinstance(fetched, CrawlReplayed) else None,
-    )
-    events: list[Event] = []
+    job = _Job(fetched, reader, bodies)
     try:
-        documents = reader.events(Document, fetched.derivation_id)
-        captured = {document.url for document in documents if document.sha256}
-        failures = standing(reader.events(Failure, fetched.derivation_id), documents)
-        ending = replace(
-            ending,
-            failures=len(failures),
-            curable=sum(failure.curable and failure.use in ("page", "frame") for failure in failures),
-            removed=dict(sum((Counter(document.removed) for document in documents), Counter())),
-        )
-        if not captured and not fetched.abandoned:
-            raise FlowstoneError(_why_nothing(fetched, failures))
-        if fetched.options.rulebook and not fetched.abandoned:
-            from flowstone.extract.closing import closed
-
-            ending, told = closed(ending, fetched, reader, bodies)
-            events += told
-        if not (fetched.abandoned or ending.replay):
-            present = {document.url for document in documents}
-            events += snapshots.removals(fetched, present, failures, bodies.storage)
-        if not (fetched.options.no_archive or fetched.abandoned):
-            try:
-                archive, packed = _archive(fetched, documents, failures, reader, bodies)
-            except BodyError:
-                lost = damaged(documents, bodies.is_intact)
-                documents = [replace(each, sha256=None) if each.id in lost else each for each in documents]
-                events, failures = [*events, *lost.values()], [*failures, *lost.values()]
-                pages = sum(failure.use == "page" for failure in lost.values())
-                ending = replace(ending, failures=len(failures), curable=ending.curable + pages)
-                archive, packed = _archive(fetched, documents, failures, reader, bodies)
-            events.append(archive)
-            ending = replace(ending, archive_path=archive.path, missing_assets=len(packed.missing))
-            ending = replace(ending, unindexed=packed.unindexed)
+        job.run()
     except OutageError:
         raise
     except Exception as error:
         if not isinstance(error, FlowstoneError):
             log.exception("Failed to pack %s.", fetched.crawl_id)
-        ending = replace(ending, state="failed", reason=str(error)[:2000] or repr(error))
-    events.append(replace(ending, at=max(time.time(), fetched.at)))
+        job.removals = []
+        job.note(state="failed", verdict=None, reason=str(error)[:2000] or repr(error))
+    ending = replace(job.ending, at=max(time.time(), fetched.at))
+    events = [*job.events, *job.removals, ending]
+    bodies.storage.sync()
     TableWriter(bodies.storage).write([fetched, *events])
     catalog.publish(bodies.storage)  # Its workers may be stopped as soon as the crawl is finished.
-    if ending.state == "finished" and not ending.replay:
-        snapshots.point(bodies.storage, fetched)
+    if ending.has_results and not ending.replay:
+        snapshots.append(bodies.storage, fetched)
     return events
+
+
+class _Job:
+    def __init__(self, fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> None:
+        self._fetched, self._reader, self._bodies = fetched, reader, bodies
+        self._documents: list[Document] = []
+        self._failures: list[Failure] = []
+        self.events: list[Event] = []
+        self.removals: list[Removal] = []
+        self.ending = CrawlFinished(
+            id=event_id(fetched.job, "finished"),
+            crawl_id=fetched.crawl_id,
+            at=fetched.at,
+            state="abandoned" if fetched.abandoned else "finished",
+            pages=fetched.pages,
+            assets=fetched.assets,
+            skipped=fetched.skipped,
+            nofollow=fetched.nofollow,
+            round=fetched.round,
+            replay=fetched.replay if isinstance(fetched, CrawlReplayed) else None,
+        )
+
+    def note(self, **fields: Any) -> None:
+        self.ending = replace(self.ending, **fields)
+
+    def run(self) -> None:
+        fetched, reader = self._fetched, self._reader
+        self._documents = reader.events(Document, fetched.derivation_id)
+        self._failures = standing(reader.events(Failure, fetched.derivation_id), self._documents)
+        if fetched.abandoned:
+            self._count()
+            return
+        if self._bodies.storage.is_local:  # A power cut leaves no other sign.
+            self._set_aside_damaged(served=not self.ending.replay)
+        now = self._assess()
+        if not now.captured and self.ending.state == "suspect":
+            return
+        if not now.captured:
+            raise FlowstoneError(_why_nothing(fetched, self._failures))
+        if fetched.options.rulebook:
+            from flowstone.extract.closing import closed
+
+            self.ending, told = closed(self.ending, fetched, reader, self._bodies)
+            if self.ending.state == "failed":
+                self.events += told
+                raise FlowstoneError(self.ending.reason)
+            # A maintenance page is no redesign to learn from.
+            self.events += told if self.ending.state == "finished" else []
+        if not fetched.options.no_archive:
+            self._pack()
+
+    def _set_aside_damaged(self, served: bool) -> None:
+        is_intact = functools.cache(self._bodies.is_intact)
+        lost = damaged(self._documents, is_intact)
+        if served:
+            spoilt = {
+                each.id
+                for each in (*self._reader.events(Page), *self._reader.events(Asset))
+                if not all(
+                    map(is_intact, filter(None, (each.sha256, getattr(each, "rendered_sha256", None))))
+                )
+            }
+            lost |= {each.id: damage(each) for each in self._documents if each.capture_id in spoilt}
+        self._documents = [
+            replace(each, sha256=None) if each.id in lost else each for each in self._documents
+        ]
+        reported = {each.url for each in self._failures if each.derivation and each.curable}
+        new = [failure for failure in lost.values() if failure.url not in reported]
+        self.events += new
+        self._failures += new
+
+    def _assess(self) -> Outcome:
+        now = self._count()
+        if self.ending.replay:
+            self._require_no_loss(now)
+        else:
+            self._judge(now)
+        return now
+
+    def _count(self) -> Outcome:
+        fetched, documents, failures = self._fetched, self._documents, self._failures
+        now = snapshots.outcome(fetched, documents, failures, self._reader)
+        lost = len({each.url for each in failures if each.derivation and each.curable})
+        if not self._reader.is_complete(fetched, fetched.derivation_id):
+            lost += max(1, fetched.pages + fetched.assets - len(documents))
+        self.note(
+            failures=len(failures),
+            curable=len(now.curable),
+            lost=lost,
+            traps=now.traps,
+            unrendered=sum(bool(document.unrendered) for document in documents),
+            removed=dict(sum((Counter(document.removed) for document in documents), Counter())),
+        )
+        return now
+
+    def _require_no_loss(self, now: Outcome) -> None:
+        """A replay's rows take the place of the earlier ones, so it needs all that those came from."""
+        reader = self._reader
+        had = {each.url for each in reader.events(Document, reader.shown()) if each.sha256}
+        lacking = sorted(had - now.urls)
+        if lacking or not reader.is_complete(self._fetched, self._fetched.derivation_id):
+            why = next(
+                (each.reason for each in self._failures if each.url in lacking[:1]), "its events were lost"
+            )
+            what = f"{len(lacking):,} captures, such as {lacking[0]}" if lacking else "some of its results"
+            raise FlowstoneError(f"The replay lost {what}: {why.rstrip('.')}. The rows are left as they are.")
+        if crawled := reader.ending():
+            self.note(
+                verdict=crawled.verdict, reason=crawled.verdict and crawled.reason, missing=crawled.missing
+            )
+
+    def _judge(self, now: Outcome) -> None:
+        fetched, storage = self._fetched, self._bodies.storage
+        # A crawl that began with nothing before it, as an import does, is measured against nothing.
+        earlier = (
+            snapshots.series(storage, fetched.urls, fetched.crawl_id) if fetched.options.previous else ()
+        )
+        newest, candidates, history = itertools.tee(earlier, 3)
+        last, baseline = next(newest, None), snapshots.baseline(candidates)
+        before, since = (last.outcome, last.ending.short_since) if last else (None, None)
+        found = judge(now, baseline.outcome if baseline else None, before, since)
+        if self.ending.lost:
+            lost = f"{self.ending.lost:,} of its captures did not survive in the storage"
+            found = found._replace(verdict="incomplete", reason=lost, short_since=None)
+        # A site that cannot be reached at all is a failure, and one that serves nothing is suspect.
+        if not now.captured and not any(each.reason.startswith(BLANK) for each in now.failed.values()):
+            return
+        known = removals.last_known(history)
+        self.removals, carried = removals.removals(now, found.verdict, known, self._reader)
+        self.note(**found._asdict(), carried=carried)
+        self.note(state="suspect" if found.verdict == "suspect" else "finished")
+
+    def _pack(self) -> None:
+        fetched, reader, bodies = self._fetched, self._reader, self._bodies
+        try:
+            archive, packed = _archive(fetched, self._documents, self._failures, reader, bodies)
+        except BodyError:
+            self._set_aside_damaged(served=False)
+            self._assess()
+            archive, packed = _archive(fetched, self._documents, self._failures, reader, bodies)
+        self.events.append(archive)
+        self.note(archive_path=archive.path, missing_assets=len(packed.missing), unindexed=packed.unindexed)
 
 
 def _why_nothing(fetched: CrawlFetched, failures: list[Failure]) -> str:

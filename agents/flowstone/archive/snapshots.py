@@ -1,40 +1,115 @@
-"""A crawl as one of a series: which came before it, what that one captured, and what has gone since."""
+"""A crawl as one of a series: those with the same seeds, and what each captured."""
 
 import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
+from msgspec.structs import replace
+
+from flowstone.archive.crawled import standing
+from flowstone.archive.verdict import Outcome
 from flowstone.events.base import event_id
-from flowstone.events.derived import Removal
+from flowstone.events.derived import Document, RuleUsed
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.facts import Asset, CrawlFetched, Failure, Page
+from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Failure, Page, Redirect
+from flowstone.events.seed import Options, Seed
 from flowstone.events.work import Captured
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.files import Storage
-from flowstone.urls.identity import url_key
 
 _SHARED = ("status", "headers", "media_type", "charset", "sha256", "bytes")
-_NARROWING = ("scope_prefix", "exclude", "subdomains", "max_depth", "no_sitemaps", "session", "render")
+_OF_PAGES = ("title", "rendered_sha256", "static")
 
 
-def point(storage: Storage, fetched: CrawlFetched) -> None:
-    """Records a finished crawl as the latest snapshot of its seeds."""
-    storage.write(_pointer(fetched.urls), fetched.crawl_id.encode())
+@dataclass(frozen=True)
+class Snapshot:
+    fetched: CrawlFetched
+    ending: CrawlFinished
+    reader: CrawlReader
+
+    @property
+    def crawl_id(self) -> str:
+        return self.fetched.crawl_id
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        shown = self.reader.shown()
+        documents = self.reader.events(Document, shown)
+        failures = standing(self.reader.events(Failure, shown), documents)
+        return outcome(self.fetched, documents, failures, self.reader)
 
 
-def latest(storage: Storage, urls: tuple[str, ...]) -> CrawlFetched | None:
-    """None also where it has been deleted."""
-    with contextlib.suppress(FileNotFoundError):
-        return CrawlReader(storage, storage.read(_pointer(urls)).decode(errors="replace")).fetched()
-    return None
+def outcome(
+    fetched: CrawlFetched, documents: list[Document], failures: list[Failure], reader: CrawlReader
+) -> Outcome:
+    redirects = {redirect.url: redirect.target for redirect in reader.events(Redirect)}
+    return Outcome(fetched, reach(fetched, reader), documents, failures, redirects)
+
+
+def reach(fetched: CrawlFetched, reader: CrawlReader) -> Options:
+    """The crawl's options, in which `rulebook` stands only for what its rules follow."""
+    rules = (rule.definition for rule in reader.events(RuleUsed, fetched.crawl_id))
+    follows = sorted(str((rule.get("match"), rule["follow"])) for rule in rules if rule.get("follow"))
+    return replace(fetched.options, rulebook=event_id(*follows) if follows else None)
+
+
+def append(storage: Storage, fetched: CrawlFetched) -> None:
+    """Records a finished crawl as the newest of its series."""
+    if fetched.crawl_id not in (known := _listed(storage, fetched.urls)):
+        replace_series(storage, fetched.urls, [*known, fetched.crawl_id])
+
+
+def replace_series(storage: Storage, urls: Iterable[str], crawl_ids: Iterable[str]) -> None:
+    """Oldest first."""
+    storage.write(_index(urls), "\n".join(crawl_ids).encode())
+
+
+def series(storage: Storage, urls: Iterable[str], before: str | None = None) -> Iterator[Snapshot]:
+    """Newest first, read as far as they are asked for. Deleted crawls are left out."""
+    crawl_ids = _listed(storage, urls)
+    for crawl_id in reversed(crawl_ids[: crawl_ids.index(before)] if before in crawl_ids else crawl_ids):
+        reader = CrawlReader(storage, crawl_id)
+        if (fetched := reader.fetched()) and (ending := reader.ending()):
+            yield Snapshot(fetched, ending, reader)
+
+
+def latest(storage: Storage, urls: Iterable[str]) -> CrawlFetched | None:
+    return next((snapshot.fetched for snapshot in series(storage, urls)), None)
+
+
+def baseline(snapshots: Iterable[Snapshot]) -> Snapshot | None:
+    """The newest good one. Until there is one, the fullest that is not suspect."""
+    others = []
+    for snapshot in snapshots:
+        if snapshot.ending.is_good:
+            return snapshot
+        if snapshot.ending.state == "finished":
+            others.append(snapshot)
+    return max(others, key=lambda each: each.ending.pages, default=None)
+
+
+def predecessor(storage: Storage, urls: tuple[str, ...], seed: Seed) -> CrawlFetched | None:
+    """The crawl that a seed continues, or else the snapshot that it is measured against."""
+    if seed.extend:
+        named = CrawlReader(storage, seed.crawl_id).fetched() if seed.crawl_id else None
+        return named if named and set(named.urls) == set(urls) else latest(storage, urls)
+    found = baseline(series(storage, urls))
+    return found.fetched if found else latest(storage, urls)
 
 
 def captures(storage: Storage, crawl_id: str) -> dict[str, Captured]:
-    """By URL. Damaged tables only cost the downloads that they would have spared."""
+    """By URL, those that are whole. Damaged tables only cost the downloads that they would have spared."""
     reader, found = CrawlReader(storage, crawl_id), {}
     try:
+        damaged = {
+            (each.url, each.round) for each in reader.events(Failure) if each.derivation and each.curable
+        }
         for each in (*reader.events(Asset), *reader.events(Page)):
-            names = (*_SHARED, "title", "rendered_sha256", "static") if isinstance(each, Page) else _SHARED
-            fields = {name: getattr(each, name) for name in names}
-            found[each.url] = Captured(**fields, is_page=isinstance(each, Page))
+            if (each.url, each.round) not in damaged and not getattr(each, "unrendered", None):
+                names = (*_SHARED, *_OF_PAGES) if isinstance(each, Page) else _SHARED
+                fields = {name: getattr(each, name) for name in names}
+                found[each.url] = Captured(**fields, is_page=isinstance(each, Page))
     except OutageError:
         raise
     except FlowstoneError:
@@ -42,33 +117,11 @@ def captures(storage: Storage, crawl_id: str) -> dict[str, Captured]:
     return found
 
 
-def removals(
-    fetched: CrawlFetched, captured: set[str], failures: list[Failure], storage: Storage
-) -> list[Removal]:
-    """A page is gone if the site says so, or if a crawl that saw everything found no way to it."""
-    previous = CrawlReader(storage, fetched.options.previous or "")
-    if fetched.options.previous in (None, fetched.crawl_id) or (before := previous.fetched()) is None:
-        return []
-    is_alike = all(getattr(before.options, name) == getattr(fetched.options, name) for name in _NARROWING)
-    is_alike &= (before.options.rulebook is None) == (fetched.options.rulebook is None)
-    saw_all = is_alike and not fetched.skipped and not any(failure.curable for failure in failures)
-    present = set(map(url_key, captured))
-    statuses = {url_key(failure.url): failure.status for failure in failures if failure.url}
-    return [
-        Removal(
-            id=event_id(fetched.crawl_id, "removal", topic, page.url),
-            crawl_id=fetched.crawl_id,
-            at=fetched.at,
-            url=page.url,
-            previous=before.crawl_id,
-            topic=topic,
-        )
-        for page in previous.events(Page)
-        if (key := url_key(page.url)) not in present
-        and (statuses[key] in (404, 410) if key in statuses else saw_all)
-        for topic in ("pages", "records", "digests")
-    ]
+def _listed(storage: Storage, urls: Iterable[str]) -> list[str]:
+    with contextlib.suppress(FileNotFoundError):
+        return storage.read(_index(urls)).decode(errors="replace").split()
+    return []
 
 
-def _pointer(urls: tuple[str, ...]) -> str:
+def _index(urls: Iterable[str]) -> str:
     return f"snapshots/{event_id(*sorted(urls))}"

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from flowstone.derive.material import Material
 from flowstone.events.base import Event, event_id
+from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Asset, CrawlReplayed, Page
 from flowstone.events.seed import new_crawl_id
@@ -35,10 +36,11 @@ class Replay:
             raise FlowstoneError(
                 f"The tables lack captures of {crawl_id}. `flowstone rebuild` restores them."
             )
-        if gone := [capture.url for capture in self._captures if not self._is_stored(capture)]:
+        shown = {each.capture_id for each in reader.events(Document, reader.shown()) if each.sha256}
+        if gone := [each.url for each in self._captures if each.id in shown and not self._is_stored(each)]:
             raise FlowstoneError(
-                f"{len(gone):,} bodies of {crawl_id} were pruned or lost, such as that of {gone[0]}. "
-                "Its rows are left as they are."
+                f"{len(gone):,} bodies of {crawl_id} were pruned, lost or corrupt, "
+                f"such as that of {gone[0]}. Its rows are left as they are."
             )
         if rules:
             changes["rulebook"] = with_rules(fetched.options.rulebook, rules, bodies)
@@ -68,4 +70,4 @@ class Replay:
         return CrawlReplayed(**asdict(fetched), replay=self.derivation)
 
     def _is_stored(self, capture: Page | Asset) -> bool:
-        return self._bodies.has(Material(capture, self.derivation, self._bodies).sha256)
+        return self._bodies.is_intact(Material(capture, self.derivation, self._bodies).sha256)

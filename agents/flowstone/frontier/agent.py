@@ -17,6 +17,7 @@ from flowstone.fetch.guard import Guard
 from flowstone.frontier import intake, records
 from flowstone.frontier.machine import HEARTBEAT, Frontier, Message, tick
 from flowstone.memory.reader import MemoryReader
+from flowstone.storage.credentials import conceal
 from flowstone.streams.client import check_size
 from flowstone.streams.stage import Context, Effects, Input, Stage, Write
 from flowstone.streams.topics import Addressed, Output
@@ -38,17 +39,19 @@ class IntakeAgent(Stage[Seed]):
 
     async def handle(self, inputs: Sequence[Input[Seed]]) -> Effects:
         effects = Effects()
-        for seed in inputs:
-            crawl_id = seed.value.crawl_id or crawl_id_for(seed.at, seed.place, seed.at)
-            start = await intake.start(seed.value, crawl_id, seed.at, self._guard, self.context.allow_private)
-            last = await asyncio.to_thread(snapshots.latest, self.context.bodies.storage, start.urls)
-            start = intake.after(last, start, seed.value)
-            if not seed.value.no_memory:
+        storage = self.context.bodies.storage
+        for message in inputs:
+            seed = await asyncio.to_thread(conceal, message.value, storage.location)
+            crawl_id = seed.crawl_id or crawl_id_for(message.at, message.place, message.at)
+            start = await intake.start(seed, crawl_id, message.at, self._guard, self.context.allow_private)
+            last = await asyncio.to_thread(snapshots.predecessor, storage, start.urls, seed)
+            start = intake.after(last, start, seed)
+            if not seed.no_memory:
                 start = intake.advised(start, await self.memory.current())
-            if seed.value.rules or any(" rule:" in key for key in start.hints):
+            if seed.rules or any(" rule:" in key for key in start.hints):
                 from flowstone.extract.pinning import pinned
 
-                start, rules = await asyncio.to_thread(pinned, start, seed.value.rules, self.context.bodies)
+                start, rules = await asyncio.to_thread(pinned, start, seed.rules, self.context.bodies)
                 effects.outputs += rules
             effects.outputs.append(start)
         return effects

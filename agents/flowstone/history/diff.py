@@ -11,12 +11,18 @@ from flowstone.storage.files import Storage
 
 Values = dict[str, Any]
 
+# URLs that the new crawl asked for in vain, though the site does not say that they are gone.
+_FAILED = """
+    SELECT url FROM failures
+    WHERE crawl_id = $new AND coalesce(status, 0) NOT IN (404, 410) AND stage != 'compress'
+"""
 _PAGE = "{title: title, sha256: sha256, rendered_sha256: rendered_sha256}"
 # A page that only one crawl rendered has not changed for that reason.
 _PAGES = f"""
     WITH a AS (SELECT *, to_json({_PAGE}) AS data FROM pages WHERE crawl_id = $old),
          b AS (SELECT *, to_json({_PAGE}) AS data FROM pages WHERE crawl_id = $new)
-    SELECT url, NULL, NULL, NULL, a.data, b.data FROM a FULL JOIN b USING (url)
+    SELECT url, NULL, NULL, NULL, a.data, b.data, url IN ({_FAILED})
+    FROM a FULL JOIN b USING (url)
     WHERE a.sha256 IS DISTINCT FROM b.sha256
        OR (a.rendered_sha256 != b.rendered_sha256 AND NOT (a."static" AND b."static"))
     ORDER BY url
@@ -33,7 +39,8 @@ _ROWS = """
 """
 _RECORDS = f"""
     WITH a AS ({_ROWS.format("$old")}), b AS ({_ROWS.format("$new")})
-    SELECT coalesce(b.url, a.url), site, rule, coalesce(b."key", a."key"), a.data, b.data
+    SELECT coalesce(b.url, a.url), site, rule, coalesce(b."key", a."key"), a.data, b.data,
+           a.url IN ({_FAILED})
     FROM a FULL JOIN b USING (site, rule, identity, nth)
     WHERE a.data::VARCHAR IS DISTINCT FROM b.data::VARCHAR
     ORDER BY site, rule, identity, nth
@@ -42,7 +49,7 @@ _RECORDS = f"""
 
 class Change(NamedTuple):
     kind: Literal["page", "record"]
-    change: Literal["added", "removed", "changed"]
+    change: Literal["added", "removed", "changed", "failed"]
     url: str
     site: str | None
     rule: str | None
@@ -61,9 +68,11 @@ def changes(storage: Storage, old_id: str, new_id: str) -> Iterator[Change]:
 
 def _changes(kind: Literal["page", "record"], result: duckdb.DuckDBPyConnection) -> Iterator[Change]:
     while rows := result.fetchmany(2048):
-        for url, site, rule, key, *texts in rows:
+        for url, site, rule, key, *texts, has_failed in rows:
             old, new = (None if text is None else json.loads(text) for text in texts)
-            if old is None or new is None:
-                yield Change(kind, "added" if old is None else "removed", url, site, rule, key, [], old, new)
+            if old is None:
+                yield Change(kind, "added", url, site, rule, key, [], old, new)
+            elif new is None:
+                yield Change(kind, "failed" if has_failed else "removed", url, site, rule, key, [], old, new)
             elif fields := [name for name in old | new if old.get(name) != new.get(name)]:
                 yield Change(kind, "changed", url, site, rule, key, fields, old, new)

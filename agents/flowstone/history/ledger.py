@@ -48,8 +48,10 @@ class Ledger:
         later = {end.crawl_id for end in self.ended.values() if end.at >= time and not end.replay}
         return self.crawls - self.unfinished - later
 
-    def snapshots(self) -> dict[frozenset[str], CrawlFetched]:
-        """For each set of seeds, the last crawl that ended well and was not deleted."""
-        good = [job for job, end in self.ended.items() if end.state == "finished" and job in self.fetched]
-        fetched = [self.fetched[job] for job in sorted(good, key=lambda job: (self.ended[job].at, job))]
-        return {frozenset(each.urls): each for each in fetched if each.crawl_id not in self.deleted}
+    def series(self) -> dict[frozenset[str], list[str]]:
+        """For each set of seeds, the crawls that have results and were not deleted, oldest first."""
+        found: dict[frozenset[str], dict[str, None]] = {frozenset(f.urls): {} for f in self.fetched.values()}
+        for job, end in sorted(self.ended.items(), key=lambda item: (item[1].at, item[1].id)):
+            if end.has_results and job in self.fetched and end.crawl_id not in self.deleted:
+                found[frozenset(self.fetched[job].urls)][end.crawl_id] = None
+        return {urls: list(crawl_ids) for urls, crawl_ids in found.items()}

@@ -70,8 +70,8 @@ async def rebuild(client: Client, location: str) -> Rebuilt:
                 continue
             result.lost += 1
         storage.remove(name)
-    for fetched in (await Ledger.read(client)).snapshots().values():
-        snapshots.point(storage, fetched)
+    for urls, crawl_ids in (await Ledger.read(client)).series().items():
+        snapshots.replace_series(storage, urls, crawl_ids)
     catalog.publish(storage)
     return result
 

@@ -11,7 +11,9 @@ from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted
 from flowstone.events.memory import Alert, Lesson, Observation
 from flowstone.history.ledger import Ledger
+from flowstone.history.retraction import retractions
 from flowstone.history.sweep import ORPHANS, Swept, sweep
+from flowstone.history.trim import remaining, trim
 from flowstone.history.usage import bodies_of
 from flowstone.materialize import catalog
 from flowstone.materialize.parts import crawl_folder, list_files
@@ -36,15 +38,22 @@ async def delete(client: Client, storage: Storage, crawl_id: str) -> Swept:
             f"The log at {client.cluster.address} has no crawl {crawl_id}. Give the --broker that it ran on."
         )
     deleted = CrawlDeleted(id=event_id(crawl_id, "deleted"), crawl_id=crawl_id, at=time.time())
+    # First, while the tables still say what it had: a `delete` that is killed here can be run again.
+    for events in retractions(storage, crawl_id, deleted.at):
+        await client.bus.send(events)
     await client.bus.send([deleted])
     ledger.deleted[crawl_id] = deleted
     _clear(storage, ledger)
-    return await sweep(client, storage)
+    await trim(client, ledger)
+    swept = await sweep(client, storage)
+    swept.remaining = await remaining(client, crawl_id)
+    return swept
 
 
 async def prune(client: Client, storage: Storage, before: float, dry_run: bool) -> Swept:
     if not dry_run:
-        _clear(storage, await Ledger.read(client))
+        _clear(storage, ledger := await Ledger.read(client))
+        await trim(client, ledger)
     return await sweep(client, storage, before, dry_run)
 
 
@@ -60,9 +69,9 @@ def _clear(storage: Storage, ledger: Ledger) -> None:
         return
     TableWriter(storage).write([ledger.deleted[crawl_id] for crawl_id in left])
     bereft = {frozenset(each.urls) for each in ledger.fetched.values() if each.crawl_id in left}
-    for urls, fetched in ledger.snapshots().items():
+    for urls, crawl_ids in ledger.series().items():
         if urls in bereft:
-            snapshots.point(storage, fetched)
+            snapshots.replace_series(storage, urls, crawl_ids)
     for crawl_id, parts in left.items():
         with storage.create(f"{ORPHANS}/{event_id(crawl_id, time.time())}") as file:
             for sha256 in bodies_of(storage, crawl_id):

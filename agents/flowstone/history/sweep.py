@@ -33,6 +33,7 @@ class Swept:
     bytes: int = 0
     unfinished: list[str] = field(default_factory=list)  # the crawls for whose sake nothing was freed
     interrupted: bool = False  # a crawl began, so the rest was spared
+    remaining: dict[str, int] = field(default_factory=dict)  # a deleted crawl's events in Kafka, by topic
 
 
 async def sweep(client: Client, storage: Storage, before: float = 0, dry_run: bool = False) -> Swept:

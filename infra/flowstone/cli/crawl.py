@@ -9,7 +9,7 @@ import typer
 
 from flowstone.cli.options import Broker, Storage
 from flowstone.cli.seed_flags import takes_seed
-from flowstone.cli.text import say
+from flowstone.cli.text import counted, say
 from flowstone.events.errors import FlowstoneError, InputError
 
 if TYPE_CHECKING:
@@ -27,7 +27,10 @@ def crawl(
     seed: "Seed",
     context: typer.Context,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE.zim", help="Default: HOST.zim.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE.zim", help="Default: HOST.zim, if no other site has it."
+        ),
     ] = None,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Abandon an unfinished crawl of these URLs.")
@@ -40,6 +43,8 @@ def crawl(
     storage: Storage = None,
 ) -> None:
     """Crawl a site into the tables and a ZIM archive. The same command resumes an unfinished crawl."""
+    import msgspec
+
     from flowstone.cli import preflight
     from flowstone.cli.connect import services_for
     from flowstone.cli.ticket import Ticket
@@ -49,7 +54,7 @@ def crawl(
     if seed.no_archive and output:
         raise InputError("--no-archive writes no file, so leave out -o.")
     if not seed.no_archive:
-        preflight.require_writable(output := output or preflight.default_output(seed.all_urls[0]))
+        preflight.require_writable(output or preflight.default_output(seed.all_urls[0]))
     preflight.require_folder(settings.home, "FLOWSTONE_HOME")
     if "://" not in settings.storage:
         preflight.require_folder(settings.storage, "--storage")
@@ -67,6 +72,10 @@ def crawl(
     abandon = unfinished.split()[0] if unfinished and fresh else None
     try:
         finished = _run(seed, round, services, ticket.write, abandon, not no_worker)
+        if finished and finished.lost:
+            say(f"{counted(finished.lost, 'capture')} did not survive in the storage. Fetching again.")
+            again = msgspec.structs.replace(seed, extend=True)
+            finished = _run(again, finished.round + 1, services, ticket.write, None, not no_worker)
         if finished is None:
             say("Stopped. The same command resumes this crawl; with --fresh it starts again.")
             raise typer.Exit(INTERRUPTED)
@@ -74,7 +83,7 @@ def crawl(
         from flowstone.cli.derivation import hand_over
 
         rule_paths = [Path(path) for path in context.params["rules"] or ()]
-        hand_over(finished, settings, output, as_json, began, rule_paths, ticket.clear)
+        hand_over(finished, settings, output or seed.all_urls[0], as_json, began, rule_paths, ticket.clear)
     finally:
         services.release()  # Last, since Kafka's first stop takes seconds.
 
@@ -86,14 +95,15 @@ def _identified(seed: "Seed", settings: "Settings", unfinished: str | None) -> t
     from flowstone.events.seed import new_crawl_id
 
     crawl_id, _, round = (unfinished or new_crawl_id()).partition(" ")
-    if not seed.extend:
-        return replace(seed, crawl_id=crawl_id), int(round or 0)
+    if not (seed.extend or int(round or 0)):
+        return replace(seed, crawl_id=crawl_id), 0
 
-    from flowstone.archive.snapshots import latest
+    from flowstone.archive.snapshots import predecessor
     from flowstone.frontier.intake import checked_urls
     from flowstone.storage import files
 
-    last = latest(files.Storage(settings.storage), checked_urls(seed))
+    wanted = replace(seed, extend=True, crawl_id=unfinished and crawl_id)
+    last = predecessor(files.Storage(settings.storage), checked_urls(seed), wanted)
     if unfinished:
         is_due = last is not None and last.crawl_id == crawl_id and last.round < int(round or 0)
         return replace(seed, crawl_id=crawl_id, extend=is_due), int(round or 0)

@@ -22,19 +22,28 @@ def delete(
     broker: options.Broker = None,
     storage: options.Storage = None,
 ) -> None:
-    """Remove a crawl's rows, its stored archives and the bodies only it used. Its events stay in Kafka."""
+    """Remove a crawl's rows, archives and bodies, tell consumers, and cut it out of the log."""
     from flowstone.cli.connect import with_client
     from flowstone.history import removal
     from flowstone.materialize.lookup import find_crawl
     from flowstone.settings import Settings
     from flowstone.storage.files import Storage
+    from flowstone.storage.space import spend_reserve
 
     settings = Settings.load(broker, storage)
+    spend_reserve(settings.home)
     files = Storage(settings.storage)
     crawl_id = find_crawl(files, crawl)
     swept = with_client(settings, lambda client: removal.delete(client, files, crawl_id))
-    say(f"Deleted crawl {crawl_id}. Its events stay in Kafka.")
+    say(f"Deleted crawl {crawl_id}.")
     _report(swept, "Freed")
+    if swept.remaining:
+        topics = ", ".join(f"{topic} {count:,}" for topic, count in swept.remaining.items())
+        say(f"Of its events, {sum(swept.remaining.values()):,} remain in Kafka: {topics}.")
+        say("They stand behind events that are still needed, and go when those crawls are deleted.")
+    else:
+        say("Its events are cut from Kafka.")
+    say("What memory learned from it remains, and so do copies of its archive.")
 
 
 def prune(
@@ -50,12 +59,14 @@ def prune(
     from flowstone.history import removal
     from flowstone.settings import Settings
     from flowstone.storage.files import Storage
+    from flowstone.storage.space import spend_reserve
 
     age = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw])", older_than)
     if not age:
         raise InputError(f"--older-than {older_than}: give a number and s, m, h, d or w, such as 30d.")
     before = time.time() - float(age[1]) * UNITS[age[2]]
     settings = Settings.load(broker, storage)
+    spend_reserve(settings.home)
     files = Storage(settings.storage)
     swept = with_client(settings, lambda client: removal.prune(client, files, before, dry_run))
     say(f"{counted(swept.outdated, 'crawl')} finished more than {older_than} ago.")

@@ -10,6 +10,7 @@ import typer
 
 from flowstone.cli import preflight, summary
 from flowstone.cli.connect import services_for
+from flowstone.cli.destination import deliver
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import CrawlFinished
 from flowstone.settings import Settings
@@ -67,27 +68,25 @@ async def _derived(settings: Settings, services: LocalServices, crawl_id: str, s
 def hand_over(
     finished: CrawlFinished,
     settings: Settings,
-    output: Path | None,
+    output: Path | str | None,
     as_json: bool,
     began: float,
     rule_paths: Sequence[Path],
     on_delivered: Callable[[], None] = lambda: None,
 ) -> None:
-    """Delivers the archive, prints the summary, and sets the exit status."""
+    """Delivers the archive, prints the summary, and sets the exit status. `output` is as for `deliver`."""
     store = Storage(settings.storage)
-    if output and finished.archive_path:
-        output = summary.deliver(finished.archive_path, store, output)
+    meant, written = deliver(finished, store, output) if output and finished.archive_path else (None, None)
     on_delivered()
     if as_json:
-        print(
-            msgspec.json.encode(msgspec.to_builtins(finished) | {"output": output and str(output)}).decode()
-        )
+        fields = msgspec.to_builtins(finished) | {"output": written and str(written)}
+        del fields["carried"]
+        print(msgspec.json.encode(fields).decode())
     summary.report_rules(finished, list(rule_paths))
-    if finished.state != "finished":
+    if not finished.has_results:
         raise FlowstoneError(finished.reason or f"The crawl was {finished.state}.")
-    output = output if finished.archive_path else None
-    summary.report(finished, store, output, time.monotonic() - began)
-    if output and not as_json:
-        print(output)
-    if finished.curable:
+    summary.report(finished, store, written, None if meant == written else meant, time.monotonic() - began)
+    if written and not as_json:
+        print(written)
+    if finished.is_short:
         raise typer.Exit(3)

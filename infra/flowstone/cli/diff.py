@@ -14,7 +14,7 @@ from flowstone.storage.whole import whole_file
 if TYPE_CHECKING:
     from flowstone.history.diff import Change
 
-SIGNS = {"added": "+", "removed": "-", "changed": "~"}
+SIGNS = {"added": "+", "removed": "-", "changed": "~", "failed": "?"}
 
 
 def diff(
@@ -42,7 +42,8 @@ def diff(
     except BrokenPipeError:
         return  # the reader, such as `head`, has all that it wants
     for kind in ("page", "record"):
-        say(f"{kind.title()}s: " + ", ".join(f"{counts[kind, how]:,} {how}" for how in SIGNS) + ".")
+        shown = [how for how in SIGNS if how != "failed" or counts[kind, how]]
+        say(f"{kind.title()}s: " + ", ".join(f"{counts[kind, how]:,} {how}" for how in shown) + ".")
 
 
 def _lines(change: "Change") -> Iterator[str]:

@@ -9,7 +9,7 @@ from flowstone.cli.display import Display
 from flowstone.cli.text import counted
 from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlPaused, CrawlStarted
+from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlPaused, CrawlStarted, Failure
 from flowstone.events.seed import Seed
 from flowstone.events.work import Progress
 from flowstone.settings import Settings
@@ -44,6 +44,7 @@ class Watch:
             readers = [
                 asyncio.create_task(self._read(client, "crawls", "beginning")),
                 asyncio.create_task(self._read(client, "progress", self._since)),
+                asyncio.create_task(self._read(client, "failures", self._since)),
             ]
             try:
                 return await self._wait(client, readers)
@@ -81,8 +82,13 @@ class Watch:
 
     async def _read(self, client: Client, topic: str, start: Start) -> None:
         async for event in client.events([topic], start):
-            is_other = getattr(event, "round", self._round) < self._round or getattr(event, "replay", None)
-            if event.crawl_id != self._crawl_id or is_other:
+            if event.crawl_id != self._crawl_id:
+                continue
+            if isinstance(event, Failure):
+                if event.stage == "intake":
+                    raise FlowstoneError(event.reason)
+                continue
+            if getattr(event, "round", self._round) < self._round or getattr(event, "replay", None):
                 continue
             if isinstance(event, Progress):
                 self._display.show(event)

@@ -13,9 +13,10 @@ from flowstone.cli.connect import services_for
 from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError, InputError
-from flowstone.events.facts import CrawlFinished
+from flowstone.events.facts import CrawlFinished, Failure
 from flowstone.frontier.intake import checked_urls
 from flowstone.settings import Settings
+from flowstone.storage.credentials import conceal
 from flowstone.streams import client as streams
 from flowstone.streams.topics import READS
 
@@ -66,6 +67,7 @@ class Client:
             seed = codec.decode_seed(msgspec.json.encode({"url": url, **options}))
         except (TypeError, UnicodeEncodeError) as error:
             raise InputError(f"not a seed: {error}") from None
+        seed = conceal(seed, self._client.cluster.settings.storage)
         checked_urls(seed)
         if seed.extend and seed.crawl_id is None:
             raise InputError("To continue a crawl, give its crawl_id too.")
@@ -102,10 +104,16 @@ class Client:
         """
 
         async def ending() -> CrawlFinished:
-            events = self._events(["crawls"], "beginning", crawl_id, follow=True)
+            events = self._events(["crawls", "failures"], "beginning", crawl_id, follow=True)
             async with asyncio.timeout(timeout), contextlib.aclosing(events):
                 while True:
                     event = await anext(events)
+                    if (
+                        isinstance(event, Failure)
+                        and event.stage == "intake"
+                        and await self._is_refused(event)
+                    ):
+                        raise FlowstoneError(f"Crawl {crawl_id} could not start: {event.reason}")
                     if isinstance(event, CrawlFinished) and not event.replay and event.round >= round:
                         return event
 
@@ -113,6 +121,10 @@ class Client:
             return self._call(ending())
         except TimeoutError:
             raise TimeoutError(f"Crawl {crawl_id} did not finish within {timeout:g} s.") from None
+
+    async def _is_refused(self, failure: Failure) -> bool:
+        """False where the crawl began all the same, from another sending of its seed."""
+        return not [each async for each in self._events(["crawls"], "beginning", failure.crawl_id, False)]
 
     async def _events(
         self, topics: Sequence[str], start: streams.Start, crawl_id: str | None, follow: bool

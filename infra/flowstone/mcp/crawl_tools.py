@@ -47,7 +47,10 @@ class CrawlTools:
         crawl_id: Crawl = None,
         wait: Annotated[float, Field(ge=0, le=50, description="Seconds to wait for it to end.")] = 0,
     ) -> str:
-        """A crawl's state and counts, or with no id the latest crawls. It is complete at state "finished"."""
+        """A crawl's state and counts, or with no id the latest crawls.
+
+        It has ended at state "finished", or "suspect" if the site looked broken.
+        """
         return await self._fit(json_lines(await self._crawls.status(await self._id(crawl_id), wait)))
 
     async def search(

@@ -19,6 +19,7 @@ from flowstone.fetch.guard import Guard
 from flowstone.frontier.intake import checked_urls
 from flowstone.materialize.database import reading
 from flowstone.settings import Settings
+from flowstone.storage.credentials import conceal
 from flowstone.storage.files import Storage
 from flowstone.streams.client import check_size
 from flowstone.worker.local import LocalServices
@@ -29,7 +30,7 @@ MOST_FAILURES = 5
 
 _ROWS = f"""
     WITH chosen AS (
-        SELECT crawl_id, url, state, reason, archive_path, started_at FROM crawls
+        SELECT crawl_id, url, state, verdict, reason, archive_path, started_at FROM crawls
         WHERE $1 IS NULL OR crawl_id = $1 ORDER BY started_at DESC LIMIT {MOST_LISTED}
     )
     SELECT * EXCLUDE (started_at),
@@ -83,6 +84,7 @@ class Crawls:
     async def start(self, fields: Row) -> Row:
         """Takes a seed's fields. With the id of a paused crawl, resumes that."""
         seed = codec.decode_seed(msgspec.json.encode(fields | {"public_only": not self._allow_private}))
+        seed = conceal(seed, self._storage.location)
         [url] = checked_urls(seed)
         parse_rules(seed.rules)
         if await Guard().is_private(url) and not self._allow_private:
@@ -107,7 +109,7 @@ class Crawls:
             if own not in rows and crawl_id in (None, own):
                 state = "stopped" if own not in busy else "running" if keeper.news else "starting"
                 rows = {own: {"crawl_id": own, "url": self._urls[own], "state": state}} | rows
-            if own in rows and rows[own]["state"] != "finished":
+            if own in rows and rows[own]["state"] not in ("finished", "suspect"):
                 if own in busy and rows[own]["state"] == "paused":
                     rows[own]["state"] = "running" if keeper.news else "starting"
                 rows[own] |= keeper.news  # the tables lag behind it

@@ -1,6 +1,6 @@
 """The body store: each body once, zstd-compressed, under its SHA-256.
 
-Bodies are synced together, as their crawl ends. The hash shows any damage, and storing the body again repairs it.
+Bodies are synced together, as their crawl ends. The hash shows any damage, and storing again repairs it.
 """
 
 import hashlib

@@ -1,0 +1,99 @@
+"""Where a crawl's archive goes. Only a good crawl replaces a good archive, and never one of another site."""
+
+import os
+import re
+import shutil
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+import msgspec
+
+from flowstone.cli.preflight import default_output
+from flowstone.events.base import event_id
+from flowstone.events.errors import FlowstoneError
+from flowstone.events.facts import CrawlFinished
+from flowstone.storage.space import remove_orphans, require_room
+from flowstone.urls.identity import split, url_key
+
+if TYPE_CHECKING:
+    from flowstone.archive.record import Record
+    from flowstone.storage.files import Storage
+
+
+def default_name(first: str, archive: Path) -> Path:
+    """HOST.zim, or a longer name where that file is something else than an archive of the same seeds."""
+    seeds = _seeds(archive)
+    parts = split(first)
+    place = "_".join(re.findall(r"[\w.-]+", unquote(f"{parts.host} {parts.path}")))[:60]
+    names = [default_output(first), Path(f"{place}.zim"), Path(f"{place}-{event_id(*sorted(seeds))[:6]}.zim")]
+    own = (name for name in names if name.is_file() and _seeds(name) == seeds)
+    return next(own, None) or next((name for name in names if not name.exists()), names[-1])
+
+
+def deliver(finished: CrawlFinished, storage: "Storage", output: Path | str) -> tuple[Path, Path]:
+    """The file that it was meant for, and the file written. `output` is a file, or a seed to name it by."""
+    address = finished.archive_path or ""
+    folder = output.resolve().parent if isinstance(output, Path) else Path.cwd()
+    remove_orphans(folder, ".flowstone-*.zim.tmp")
+    partial = folder / f".flowstone-{uuid.uuid4().hex[:12]}.zim.tmp"
+    try:
+        with storage.open(f"archives/{address.rpartition('/')[2]}") as source, partial.open("wb") as copy:
+            require_room(folder, source.seek(0, os.SEEK_END))
+            source.seek(0)
+            shutil.copyfileobj(source, copy, 1 << 20)
+            copy.flush()
+            os.fsync(copy.fileno())
+            written = meant = output if isinstance(output, Path) else default_name(output, partial)
+            if not _may_replace(finished, partial, meant, is_named=meant is output):
+                kind = "suspect" if finished.verdict == "suspect" else "partial"
+                written = meant.resolve().with_name(f"{meant.stem}.{kind}{meant.suffix}")
+            os.replace(partial, written.resolve())
+    except OSError as error:
+        cause = error.strerror or "it is not in this storage"
+        place = output if isinstance(output, Path) else folder
+        raise FlowstoneError(
+            f"Cannot copy {address} to {place}: {cause}. The same command tries again."
+        ) from None
+    finally:
+        partial.unlink(missing_ok=True)
+    return meant, written
+
+
+def _may_replace(finished: CrawlFinished, new: Path, old: Path, is_named: bool) -> bool:
+    # Exit status 0 promises the file that -o names.
+    if finished.is_good or not old.exists() or (is_named and not finished.is_short):
+        return True
+    if (pages := _pages(old)) is None:
+        return True
+    earlier = _record(old)
+    had_gaps = earlier is not None and any(gap.curable for gap in earlier.gaps)
+    return had_gaps and finished.verdict != "suspect" and pages <= (_pages(new) or set())
+
+
+def _seeds(archive: Path) -> frozenset[str]:
+    record = _record(archive)
+    return frozenset(map(url_key, record.seeds if record else ()))
+
+
+def _record(archive: Path) -> "Record | None":
+    from flowstone.archive import record
+    from flowstone.archive.zim.reader import Reader
+
+    try:
+        with Reader(archive) as reader:
+            return msgspec.json.decode(reader.metadata(record.NAME) or b"", type=record.Record)
+    except (FlowstoneError, msgspec.DecodeError):
+        return None
+
+
+def _pages(archive: Path) -> set[str] | None:
+    """None for a file that is no archive."""
+    from flowstone.archive.zim.reader import Reader
+
+    try:
+        with Reader(archive) as reader:
+            return {entry.path for entry in reader if entry.media_type.startswith("text/html")}
+    except FlowstoneError:
+        return None
