@@ -152,7 +152,9 @@ class Role:
         closing = [asyncio.ensure_future(stage.close()) for stage in self._stages]
         stopping = asyncio.ensure_future(self.app.stop())
         await asyncio.wait([stopping, *closing], timeout=5)
+        # Faust cannot stop cleanly once its consumer has died, and that error would hide why it died.
+        expected = (asyncio.CancelledError, *([RuntimeError] if self.app.crash_reason else []))
         for task in (stopping, *closing):
             task.cancel()
-            with contextlib.suppress(asyncio.CancelledError):
+            with contextlib.suppress(*expected):
                 await task
