@@ -18,8 +18,8 @@ from flowstone.archive import index
 from flowstone.archive.contents import Contents
 from flowstone.archive.pack import pack
 from flowstone.archive.words import page_words
-from flowstone.archive.zim.reader import Reader
 from flowstone.events.seed import Options
+from flowstone.zim.reader import Reader
 
 SITE = "https://example.org/"
 PAGES = {

@@ -6,7 +6,6 @@ from tests.support.archives import follow, kiwix_serve, zimcheck
 
 from flowstone.archive.contents import Contents
 from flowstone.archive.pack import pack
-from flowstone.archive.zim.reader import Reader
 from flowstone.derive.answer import answer
 from flowstone.events.derived import Document
 from flowstone.events.facts import CrawlStarted, Page
@@ -17,6 +16,7 @@ from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
 from flowstone.viewer.fulltext import FullText
 from flowstone.viewer.titles import Titles
+from flowstone.zim.reader import Reader
 
 SITE = "https://site.test/"
 PAGES = {

@@ -14,7 +14,6 @@ from typer.testing import CliRunner
 
 from flowstone.archive import folder as folders
 from flowstone.archive.job import conclude
-from flowstone.archive.zim.reader import Reader
 from flowstone.cli.main import build
 from flowstone.derive.answer import answer
 from flowstone.events.errors import FlowstoneError, InputError
@@ -27,6 +26,7 @@ from flowstone.storage.bodies import BodyStore, body_name
 from flowstone.storage.files import Storage
 from flowstone.verify.audit import audit
 from flowstone.verify.gaps import Judge, read_record
+from flowstone.zim.reader import Reader
 
 SITE = "http://a.test/"
 Image.new("RGB", (9, 9), "red").save(_png := io.BytesIO(), "PNG")

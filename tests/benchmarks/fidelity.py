@@ -19,7 +19,6 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote
 
-from flowstone.archive.zim.reader import Reader
 from flowstone.render.chromium import find_chromium
 from flowstone.settings import Settings
 from flowstone.verify.audit import audit
@@ -27,6 +26,7 @@ from flowstone.verify.camera import OnePort, open_camera, shoot
 from flowstone.verify.compare import compare, viewing
 from flowstone.verify.report import report
 from flowstone.verify.similarity import similarity
+from flowstone.zim.reader import Reader
 
 # An archive records its site's address, so the ports are fixed.
 SITES = {

@@ -8,7 +8,7 @@ from libzim.reader import Archive
 from tests.support.site import Reply, Site
 from tests.upgrade.version_1 import ADDRESS, FLAGS, HOME, RULE, routes
 
-from flowstone.archive.zim.reader import Reader
+from flowstone.zim.reader import Reader
 
 
 def ask(flowstone, sql):

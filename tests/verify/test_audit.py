@@ -12,11 +12,11 @@ from tests.support.command import Flowstone
 from flowstone.archive import record
 from flowstone.archive.contents import Contents
 from flowstone.archive.pack import pack
-from flowstone.archive.zim.reader import Reader
-from flowstone.archive.zim.writer import Writer
 from flowstone.events.facts import Failure
 from flowstone.events.seed import Options
 from flowstone.verify.audit import audit
+from flowstone.zim.reader import Reader
+from flowstone.zim.writer import Writer
 
 OUT = "https://cdn.test/x"
 SITE = "https://site.test/docs/"

@@ -15,11 +15,11 @@ import pytest
 from PIL import Image
 from tests.support.archives import follow
 
-from flowstone.archive.zim.reader import Reader
-from flowstone.archive.zim.source import ZimError
-from flowstone.archive.zim.writer import Writer
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.viewer import executable, freezer, window
+from flowstone.zim.reader import Reader
+from flowstone.zim.source import ZimError
+from flowstone.zim.writer import Writer
 
 FLOWSTONE = Path(sys.executable).with_name("flowstone")
 TITLE = 'Caves\nExec=touch x \\n "$(y)" <b>'

@@ -12,9 +12,9 @@ from playwright.sync_api import sync_playwright
 from tests.support.archives import follow, request
 from tests.support.browser import launch
 
-from flowstone.archive.zim.reader import Reader
-from flowstone.archive.zim.writer import Writer
 from flowstone.viewer.server import Viewer
+from flowstone.zim.reader import Reader
+from flowstone.zim.writer import Writer
 
 FLOWSTONE = Path(sys.executable).with_name("flowstone")
 

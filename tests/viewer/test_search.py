@@ -13,12 +13,12 @@ from tests.support.archives import request
 from tests.support.browser import launch
 from tests.support.old_zim import old_zim
 
-from flowstone.archive.zim.reader import Reader
-from flowstone.archive.zim.writer import Writer
 from flowstone.sanitize.page import POLICY
 from flowstone.viewer import fulltext, titles
 from flowstone.viewer.server import Viewer
 from flowstone.viewer.words import fold, page_text
+from flowstone.zim.reader import Reader
+from flowstone.zim.writer import Writer
 
 HOSTILE = '"><img src=x> & heron'
 HOME = f"""<!DOCTYPE html><meta http-equiv="Content-Security-Policy" content="{POLICY}"><title>Home</title>

@@ -20,10 +20,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from flowstone.archive.words import fold, page_words
-from flowstone.archive.zim.layout import INDEXES
-from flowstone.archive.zim.reader import Reader
-from flowstone.archive.zim.writer import Writer
 from flowstone.events.errors import FlowstoneError
+from flowstone.zim.layout import INDEXES
+from flowstone.zim.reader import Reader
+from flowstone.zim.writer import Writer
 
 MEDIA_TYPE = "application/octet-stream+xapian"
 FULL_TEXT, TITLES = "fulltext/xapian", "title/xapian"

@@ -14,12 +14,12 @@ from flowstone.archive.contents import EMPTY_SHA256, Catalog, Contents, Item
 from flowstone.archive.front import front_page
 from flowstone.archive.icon import SIDE, illustration
 from flowstone.archive.metadata import metadata, page_title
-from flowstone.archive.zim.layout import METADATA
-from flowstone.archive.zim.writer import LEVEL, Writer
 from flowstone.events.errors import FlowstoneError
 from flowstone.sanitize.slots import localize
 from flowstone.storage.bodies import BodyStore
 from flowstone.urls.paths import href
+from flowstone.zim.layout import METADATA
+from flowstone.zim.writer import LEVEL, Writer
 
 _METADATA_TYPE = "text/plain;charset=utf-8"
 

@@ -11,8 +11,8 @@ from flowstone.archive.crawled import without_lost
 from flowstone.archive.omit import Omissions, omit
 from flowstone.archive.pack import Packed, pack
 from flowstone.archive.record import LEFT_OUT
-from flowstone.archive.zim.writer import LEVEL
 from flowstone.storage.bodies import BodyError, BodyStore
+from flowstone.zim.writer import LEVEL
 
 NOT_THERE = "a page embeds it, but it is not there to pack"
 

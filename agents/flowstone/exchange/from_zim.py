@@ -12,14 +12,14 @@ import msgspec
 
 from flowstone.archive import record
 from flowstone.archive.front import INDEX_PATH
-from flowstone.archive.zim.layout import CONTENT
-from flowstone.archive.zim.reader import Entry, Reader
 from flowstone.events.errors import InputError
 from flowstone.events.work import Failed, Redirected
 from flowstone.exchange.harvest import Harvest, unix_time, web_url
 from flowstone.storage.bodies import CHUNK
 from flowstone.urls.identity import split, url_key
 from flowstone.urls.paths import archive_path
+from flowstone.zim.layout import CONTENT
+from flowstone.zim.reader import Entry, Reader
 
 _OLD_CONTENT = "-ABIJH"  # the namespaces that held content before format 6.1
 

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from flowstone.archive.zim.layout import MAGIC
-from flowstone.archive.zim.split import files_of, open_joined
 from flowstone.events.base import Event, event_id
 from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted
@@ -21,6 +19,8 @@ from flowstone.exchange.harvest import OPTIONS, Harvest
 from flowstone.extract.pinning import pinned
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
+from flowstone.zim.layout import MAGIC
+from flowstone.zim.split import files_of, open_joined
 
 
 class Imported(NamedTuple):

@@ -79,7 +79,7 @@ def _seeds(archive: Path) -> frozenset[str]:
 
 def _record(archive: Path) -> "Record | None":
     from flowstone.archive import record
-    from flowstone.archive.zim.reader import Reader
+    from flowstone.zim.reader import Reader
 
     try:
         with Reader(archive) as reader:
@@ -90,7 +90,7 @@ def _record(archive: Path) -> "Record | None":
 
 def _pages(archive: Path) -> set[str] | None:
     """None for a file that is no archive."""
-    from flowstone.archive.zim.reader import Reader
+    from flowstone.zim.reader import Reader
 
     try:
         with Reader(archive) as reader:

@@ -22,9 +22,9 @@ def open_archive(
     """Serve an archive on loopback and open it in the browser."""
     from functools import partial
 
-    from flowstone.archive.zim.reader import Reader
     from flowstone.viewer import running
     from flowstone.viewer.window import show, toolkit
+    from flowstone.zim.reader import Reader
 
     if extract and (window or port):
         raise InputError("--extract serves nothing, so it takes neither --window nor --port.")

@@ -10,7 +10,6 @@ from flowstone.archive.contents import Contents
 from flowstone.archive.crawled import read_crawl
 from flowstone.archive.folder import read_folder
 from flowstone.archive.scratch import FileBodies, Overlay
-from flowstone.archive.zim.reader import Reader
 from flowstone.cli.options import open_storage
 from flowstone.cli.preflight import default_output, require_writable
 from flowstone.events.errors import InputError
@@ -19,6 +18,7 @@ from flowstone.materialize.lookup import find_crawl
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
+from flowstone.zim.reader import Reader
 
 _CRAWL_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 

@@ -10,9 +10,9 @@ from flowstone.cli.text import counted, say
 from flowstone.events.errors import FlowstoneError, InputError
 
 if TYPE_CHECKING:
-    from flowstone.archive.zim.reader import Reader
     from flowstone.verify.audit import Audit
     from flowstone.verify.similarity import Pair
+    from flowstone.zim.reader import Reader
 
 SAMPLE = 12
 
@@ -31,9 +31,9 @@ def verify(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Audit an archive for dangling links, outside requests, scripts and what the crawl missed."""
-    from flowstone.archive.zim.reader import Reader
     from flowstone.cli.verify_report import as_document, print_findings
     from flowstone.verify.audit import audit
+    from flowstone.zim.reader import Reader
 
     if not screenshots and (sample or report):
         raise InputError("--sample and --report go with --screenshots.")

@@ -4,13 +4,13 @@ import secrets
 import threading
 from pathlib import Path
 
-from flowstone.archive.zim.reader import Reader
 from flowstone.dashboard.guard import matches
 from flowstone.dashboard.panels import archive_of
 from flowstone.events.errors import InputError
 from flowstone.storage.files import Storage
 from flowstone.viewer.replies import Reply, notice
 from flowstone.viewer.server import Viewer, _Handler
+from flowstone.zim.reader import Reader
 
 MOST_OPEN = 8
 

@@ -10,13 +10,13 @@ from urllib.parse import quote, unquote
 import ada_url
 
 from flowstone.archive.record import Record
-from flowstone.archive.zim.layout import INDEXES, METADATA, WELL_KNOWN
-from flowstone.archive.zim.reader import Entry, Reader
 from flowstone.urls.identity import page_url, url_key, without_fragment
 from flowstone.urls.paths import archive_path
 from flowstone.verify.findings import Finding, Findings
 from flowstone.verify.gaps import Judge, read_record
 from flowstone.verify.scan import Found, is_scanned, scan
+from flowstone.zim.layout import INDEXES, METADATA, WELL_KNOWN
+from flowstone.zim.reader import Entry, Reader
 
 LARGEST_DOCUMENT = 128 << 20
 LARGEST_SHEET = 32 << 20

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from flowstone.archive.record import Record
-from flowstone.archive.zim.reader import Reader
 from flowstone.events.errors import FlowstoneError
 from flowstone.fetch.guard import Guard
 from flowstone.urls.identity import split
 from flowstone.verify.camera import NoPicture, OnePort, open_camera, shoot
 from flowstone.verify.similarity import Pair, similarity
 from flowstone.viewer.server import Viewer
+from flowstone.zim.reader import Reader
 
 
 @contextlib.contextmanager

@@ -8,13 +8,13 @@ import msgspec
 
 from flowstone.archive import record
 from flowstone.archive.record import Gap, Record
-from flowstone.archive.zim.layout import METADATA
-from flowstone.archive.zim.reader import Reader
-from flowstone.archive.zim.source import ZimError
 from flowstone.urls.identity import route_of, split, url_key
 from flowstone.urls.paths import archive_path
 from flowstone.urls.scope import Scope, is_excluded
 from flowstone.verify.findings import Kind
+from flowstone.zim.layout import METADATA
+from flowstone.zim.reader import Reader
+from flowstone.zim.source import ZimError
 
 Verdict = tuple[Kind, str]
 

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from flowstone.archive.zim import embedded
-from flowstone.archive.zim.reader import Reader
 from flowstone.events.errors import InputError
 from flowstone.viewer import freezer, launchers
+from flowstone.zim import embedded
+from flowstone.zim.reader import Reader
 
 LARGEST_VIEWER = 256 << 20
 # A cookie's distance from its package is a 32-bit number. Farther off, the package is repeated.

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import platformdirs
 
-from flowstone.archive import zim
+from flowstone import zim
 from flowstone.events import errors
 from flowstone.events.errors import FlowstoneError
 

@@ -5,9 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-from flowstone.archive.zim.reader import Reader
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.viewer.running import extract, run
+from flowstone.zim.reader import Reader
 
 UNATTENDED_IDLE = 3600
 

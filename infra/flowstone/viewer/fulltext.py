@@ -14,11 +14,11 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from flowstone.archive.zim.layout import INDEXES
-from flowstone.archive.zim.reader import Entry, Reader
-from flowstone.archive.zim.source import ZimError
 from flowstone.viewer.titles import Titles
 from flowstone.viewer.words import fold, page_text, plain, starting, words_of
+from flowstone.zim.layout import INDEXES
+from flowstone.zim.reader import Entry, Reader
+from flowstone.zim.source import ZimError
 
 INDEX_SECONDS = 20
 READING_SECONDS = 5.0

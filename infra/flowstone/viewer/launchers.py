@@ -8,8 +8,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from flowstone.archive.zim.reader import Reader
 from flowstone.viewer.running import title_of
+from flowstone.zim.reader import Reader
 
 
 def write(system: str, program: Path, reader: Reader) -> list[Path]:

@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
-from flowstone.archive.zim.reader import Entry, Reader
+from flowstone.zim.reader import Entry, Reader
 
 POLICY = (
     "default-src 'self' data:; style-src 'self' data: 'unsafe-inline'; script-src 'none'; "

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from flowstone.archive.zim.reader import Reader
 from flowstone.events.errors import InputError
 from flowstone.viewer.server import Viewer
+from flowstone.zim.reader import Reader
 
 LONGEST_TITLE = 100
 

@@ -8,14 +8,14 @@ import re
 from functools import cached_property
 from urllib.parse import parse_qsl
 
-from flowstone.archive.zim.reader import Entry, Reader
-from flowstone.archive.zim.source import ZimError
 from flowstone.viewer import markup
 from flowstone.viewer.fulltext import FullText, Hits, text_of
 from flowstone.viewer.markup import LONGEST_QUERY, PAGE_SIZE, Found, Link, Result
 from flowstone.viewer.replies import Reply, address, notice, page_policy
 from flowstone.viewer.titles import Titles
 from flowstone.viewer.words import snippet, words_of
+from flowstone.zim.reader import Entry, Reader
+from flowstone.zim.source import ZimError
 
 MOST_SUGGESTIONS = 10
 MOST_TITLES_IN_BOX = 2000

@@ -6,11 +6,11 @@ import threading
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from flowstone.archive.zim.reader import Reader
-from flowstone.archive.zim.source import ZimError
 from flowstone.viewer.loopback import ADDRESS, LOCAL_HOST, binding
 from flowstone.viewer.replies import Reply, answer, guard_headers, notice
 from flowstone.viewer.search import Search
+from flowstone.zim.reader import Reader
+from flowstone.zim.source import ZimError
 
 
 class Viewer(socketserver.ThreadingTCPServer):

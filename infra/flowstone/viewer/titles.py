@@ -11,9 +11,9 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from flowstone.archive.zim.reader import Entry, Reader
-from flowstone.archive.zim.source import ZimError
 from flowstone.viewer.words import fold, plain, starting, words_of
+from flowstone.zim.reader import Entry, Reader
+from flowstone.zim.source import ZimError
 
 MOST_TITLES = 200_000
 READING_SECONDS = 0.5

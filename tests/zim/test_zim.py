@@ -9,11 +9,11 @@ import libzim.writer
 import pytest
 from tests.support.old_zim import old_zim
 
-from flowstone.archive.zim import clusters, source
-from flowstone.archive.zim.reader import Reader
-from flowstone.archive.zim.source import ZimError
-from flowstone.archive.zim.writer import Writer
 from flowstone.events.errors import FlowstoneError
+from flowstone.zim import clusters, source
+from flowstone.zim.reader import Reader
+from flowstone.zim.source import ZimError
+from flowstone.zim.writer import Writer
 
 NOISE = random.Random(1).randbytes(60_000)
 FILES = {
@@ -144,7 +144,7 @@ def test_damage_to_any_byte_ends_in_a_clear_error(tmp_path):
 
 def test_the_viewer_and_the_format_need_only_zstandard():
     code = (
-        "import sys; before = set(sys.modules); import flowstone.viewer.server, flowstone.archive.zim.writer;"
+        "import sys; before = set(sys.modules); import flowstone.viewer.server, flowstone.zim.writer;"
         "print(*sorted({m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names))"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"flowstone", b"zstandard"]

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import zstandard
 
-from flowstone.archive.zim import embedded, split
-from flowstone.archive.zim.layout import EXTENDED, STORED, XZ, ZSTD
 from flowstone.events.errors import InputError
+from flowstone.zim import embedded, split
+from flowstone.zim.layout import EXTENDED, STORED, XZ, ZSTD
 
 CHUNK = 1 << 18
 CACHE_BYTES = 64 << 20

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from flowstone.archive.zim import layout
-from flowstone.archive.zim.layout import CONTENT, INDEXES, METADATA
-from flowstone.archive.zim.source import Blob, Source, ZimError
+from flowstone.zim import layout
+from flowstone.zim.layout import CONTENT, INDEXES, METADATA
+from flowstone.zim.source import Blob, Source, ZimError
 
 MOST_REDIRECTS = 16
 

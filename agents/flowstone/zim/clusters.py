@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 import zstandard
 
-from flowstone.archive.zim.layout import EXTENDED, STORED, ZSTD, numbers
+from flowstone.zim.layout import EXTENDED, STORED, ZSTD, numbers
 
 CLUSTER_BYTES = 2 << 20
 # A larger body goes straight to the file, uncompressed, which also lets a reader seek in it.

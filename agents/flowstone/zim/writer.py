@@ -14,11 +14,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from flowstone.archive.zim import layout
-from flowstone.archive.zim.clusters import Clusters, Place
-from flowstone.archive.zim.layout import CONTENT, INDEXES, WELL_KNOWN, numbers
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.storage.whole import sync_folder
+from flowstone.zim import layout
+from flowstone.zim.clusters import Clusters, Place
+from flowstone.zim.layout import CONTENT, INDEXES, WELL_KNOWN, numbers
 
 LEVEL = 9
 MOST_THREADS = 16
