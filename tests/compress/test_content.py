@@ -1,7 +1,7 @@
 import pytest
 
 from flowstone.compress.content import content_of, main_content
-from flowstone.sanitize.parse import parse_page
+from flowstone.content.parse import parse_page
 
 URL = "https://example.org/docs/page.html"
 MENU = "".join(f'<li><a href="/{n}">Menu entry {n}</a>' for n in range(12))

@@ -1,8 +1,8 @@
 import pytest
 
+from flowstone.content.parse import parse_page
+from flowstone.content.template import template_of
 from flowstone.render.compare import scripts_matter
-from flowstone.render.template import template_of
-from flowstone.sanitize.parse import parse_page
 from flowstone.sanitize.survey import survey_page
 
 URL = "http://site.test/a/page"

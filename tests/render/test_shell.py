@@ -1,8 +1,8 @@
 import pytest
 
+from flowstone.content.parse import parse_page
 from flowstone.render.settle import Settling
 from flowstone.render.shell import needs_browser
-from flowstone.sanitize.parse import parse_page
 
 PROSE = "<p>" + "Plenty of words to read. " * 5 + "</p>"
 SCRIPT = "<script src=a.js></script>"

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from flowstone.content.parse import parse_markup
 from flowstone.sanitize.clean import clean
-from flowstone.sanitize.parse import parse_markup
 from flowstone.sanitize.slots import localize
 from flowstone.sanitize.survey import survey, survey_page
 from flowstone.urls.identity import seed_url, url_key

@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 
 from flowstone.archive.addresses import Addresses
 from flowstone.archive.contents import FOLDER_HOST, Contents, Label
-from flowstone.archive.extensions import media_types
 from flowstone.archive.metadata import LONGEST_TITLE, fit
 from flowstone.archive.record import LEFT_OUT
 from flowstone.archive.scratch import FileBodies
 from flowstone.archive.walk import unreadable, walk
+from flowstone.content.extensions import media_types
+from flowstone.content.media import SNIFFED_BYTES, media_type_of
 from flowstone.derive.answer import answer
 from flowstone.events.base import Event
 from flowstone.events.derived import Document, Links
 from flowstone.events.errors import InputError
 from flowstone.events.facts import Asset, Failure, Page
 from flowstone.events.seed import Options
-from flowstone.fetch.media import SNIFFED_BYTES, media_type_of
 from flowstone.sanitize.clean import needs_cleaning
 from flowstone.sanitize.survey import is_page
 from flowstone.urls.identity import seed_url, split

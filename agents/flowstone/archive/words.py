@@ -6,8 +6,8 @@ import unicodedata
 from collections import Counter
 from typing import NamedTuple
 
+from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError
-from flowstone.sanitize.parse import parse_page
 
 _UNSEEN = "head, script, style, template, rt, rp"
 # Menus repeat on every page, so every page would be a hit for their words.

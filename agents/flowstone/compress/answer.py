@@ -9,7 +9,7 @@ from flowstone.compress.ask import Ask
 from flowstone.compress.content import content_of
 from flowstone.compress.parts import split
 from flowstone.compress.router import route
-from flowstone.derive.material import Material
+from flowstone.content.capture import ParsedCapture
 from flowstone.events.base import Event
 from flowstone.events.derived import Digest
 from flowstone.events.errors import FlowstoneError
@@ -22,17 +22,17 @@ LONGEST_TITLE = 2000
 _TEXT_ENDINGS = ("json", "javascript", "typescript", "yaml", "toml", "x-python-code", "x-sh")
 
 
-def digested(material: Material) -> list[Event]:
-    capture = material.capture
+def digested(parsed: ParsedCapture) -> list[Event]:
+    capture = parsed.capture
     if isinstance(capture, Page):
         kind, title = "html", capture.title[:LONGEST_TITLE]
-        markdown = content_of(material.document, capture.url).markdown
-        before = tokens.estimate(material.body)
+        markdown = content_of(parsed.document, capture.url).markdown
+        before = tokens.estimate(parsed.body)
     elif _is_text(capture):
         if capture.bytes > LARGEST_FILE:
             raise FlowstoneError(f"it has no digest, being over {LARGEST_FILE:,} bytes")
-        text, title = webencodings.decode(material.body, _encoding(capture))[0], ""
-        markdown, kind = route(text, Ask(name=split_url(capture.url).path), material.sha256)
+        text, title = webencodings.decode(parsed.body, _encoding(capture))[0], ""
+        markdown, kind = route(text, Ask(name=split_url(capture.url).path), parsed.sha256)
         before = tokens.count(text)
     else:
         return []
@@ -40,11 +40,11 @@ def digested(material: Material) -> list[Event]:
     content_sha256 = hashlib.sha256(markdown.encode()).hexdigest()
     return [
         Digest(
-            **material.envelope("digest", number),
+            **parsed.envelope("digest", number),
             url=capture.url,
             kind=kind,
             title=title,
-            sha256=material.sha256,
+            sha256=parsed.sha256,
             content_sha256=content_sha256,
             markdown=part,
             part=number,

@@ -7,7 +7,7 @@ from turbohtml import Document, Element
 
 from flowstone.compress.markdown import headed, tidy, to_markdown, to_text
 from flowstone.compress.region import main_region
-from flowstone.sanitize.parse import parse_markup
+from flowstone.content.parse import parse_markup
 from flowstone.urls.identity import resolve
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from flowstone.derive.material import Material
+from flowstone.content.capture import ParsedCapture
 from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.derived import Document
@@ -36,51 +36,53 @@ def given_up(event: Event, bodies: BodyStore, reason: str) -> list[Event]:
     """The answer to a capture that cannot be derived at all."""
     if not (job := job_of(event)):
         return []
-    material = Material(*job, bodies)
-    return _with_document(material, [material.failure("derive", reason)])
+    parsed = ParsedCapture(*job, bodies)
+    return _with_document(parsed, [parsed.failure("derive", reason)])
 
 
 def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Event]:
-    material = Material(capture, derivation, bodies)
+    parsed = ParsedCapture(capture, derivation, bodies)
     events: list[Event] = []
     if capture.rulebook:
         from flowstone.extract.answer import extracted
 
-        events += _attempt("extract", extracted, material)
+        events += _attempt("extract", extracted, parsed)
     if not capture.no_digests:
         from flowstone.compress.answer import digested
 
-        events += _attempt("compress", digested, material)
+        events += _attempt("compress", digested, parsed)
     # Last, because it uses the tree up.
-    events += _attempt("sanitize", sanitize.cleaned, material)
-    return _with_document(material, events)
+    events += _attempt("sanitize", sanitize.cleaned, parsed)
+    return _with_document(parsed, events)
 
 
-def _with_document(material: Material, events: list[Event]) -> list[Event]:
+def _with_document(parsed: ParsedCapture, events: list[Event]) -> list[Event]:
     # What the bus would leave out is replaced here, before the document promises it to the sink.
     siblings = [
-        material.failure("derive", f"{oversized.complaint(event)}, so it was left out", event.id)
+        parsed.failure("derive", f"{oversized.complaint(event)}, so it was left out", event.id)
         if isinstance(event, oversized.WHOLE_OR_ABSENT) and not oversized.fits(event)
         else event
         for event in events
         if not isinstance(event, Document)
     ]
-    unclean = replace(sanitize.as_captured(material), sha256=None, bytes=0)
+    unclean = replace(sanitize.as_captured(parsed), sha256=None, bytes=0)
     document = next((event for event in events if isinstance(event, Document)), unclean)
     return [*siblings, replace(document, siblings=dict(Counter(codec.tag(type(each)) for each in siblings)))]
 
 
-def _attempt(stage: str, step: Callable[[Material], Iterable[Event]], material: Material) -> list[Event]:
+def _attempt(
+    stage: str, step: Callable[[ParsedCapture], Iterable[Event]], parsed: ParsedCapture
+) -> list[Event]:
     try:
-        return list(step(material))
+        return list(step(parsed))
     except OutageError:
         raise
     except Exception as error:
         expected = isinstance(error, FlowstoneError)
         if not expected:
-            log.exception("Failed on %r.", material.capture.url)
+            log.exception("Failed on %r.", parsed.capture.url)
         return [
-            material.failure(
+            parsed.failure(
                 stage, f"{error if expected else repr(error)}", curable=isinstance(error, BodyError)
             )
         ]

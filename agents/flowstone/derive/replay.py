@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from flowstone.derive.material import Material
+from flowstone.content.capture import ParsedCapture
 from flowstone.events.base import Event, event_id
 from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, InputError
@@ -70,4 +70,4 @@ class Replay:
         return CrawlReplayed(**asdict(fetched), replay=self.derivation)
 
     def _is_stored(self, capture: Page | Asset) -> bool:
-        return self._bodies.is_intact(Material(capture, self.derivation, self._bodies).sha256)
+        return self._bodies.is_intact(ParsedCapture(capture, self.derivation, self._bodies).sha256)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from flowstone.archive.metadata import page_title
 from flowstone.compress.markdown import tidy_tables
+from flowstone.content.parse import parse_page
 from flowstone.exchange.stored import StoredCrawl
 from flowstone.exchange.tree import Tree, whole_folder
-from flowstone.sanitize.parse import parse_page
 from flowstone.urls.paths import href
 
 INDEX = "index.md"

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from flowstone.derive.material import Material
+from flowstone.content.capture import ParsedCapture
 from flowstone.events.base import Event
 from flowstone.events.derived import Extraction, Record
 from flowstone.events.facts import Page
@@ -21,24 +21,24 @@ LONGEST_ENTITY = 300
 LARGEST_ROW = 800_000  # bytes; a Kafka message holds little more
 
 
-def source_for(material: Material) -> Source | None:
-    capture = material.capture
+def source_for(parsed: ParsedCapture) -> Source | None:
+    capture = parsed.capture
     if isinstance(capture, Page):
-        return Source(capture.url, datetime.fromtimestamp(capture.at, UTC), material.document)
+        return Source(capture.url, datetime.fromtimestamp(capture.at, UTC), parsed.document)
     if capture.use == "page" and is_readable_json(capture.media_type, capture.bytes):
-        return source_of(material.body, capture.url, capture.media_type, capture.charset, capture.at)
+        return source_of(parsed.body, capture.url, capture.media_type, capture.charset, capture.at)
     return None
 
 
-def extracted(material: Material) -> Iterator[Event]:
-    book = rulebook(material.capture.rulebook, material.bodies)
-    rules = [rule for rule in book.rules_for(material.capture.url) if rule.applies_to(material.capture.url)]
-    if rules and (source := source_for(material)):
+def extracted(parsed: ParsedCapture) -> Iterator[Event]:
+    book = rulebook(parsed.capture.rulebook, parsed.bodies)
+    rules = [rule for rule in book.rules_for(parsed.capture.url) if rule.applies_to(parsed.capture.url)]
+    if rules and (source := source_for(parsed)):
         for rule in rules:
             try:
-                yield from _by_rule(rule, book, source, material)
+                yield from _by_rule(rule, book, source, parsed)
             except RuleError as error:
-                yield material.failure("extract", str(error), rule.name)
+                yield parsed.failure("extract", str(error), rule.name)
 
 
 def _entities(fields: tuple[Field, ...], data: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -51,7 +51,7 @@ def _entities(fields: tuple[Field, ...], data: dict[str, Any]) -> Iterator[tuple
                 yield field.entity, " ".join(str(value).split())[:LONGEST_ENTITY]
 
 
-def _by_rule(rule: Rule, book: Rulebook, source: Source, material: Material) -> list[Event]:
+def _by_rule(rule: Rule, book: Rulebook, source: Source, parsed: ParsedCapture) -> list[Event]:
     healer = book.healer(rule, source.url)
     result = extract(rule, source, healer)
     if healer:
@@ -60,7 +60,7 @@ def _by_rule(rule: Rule, book: Rulebook, source: Source, material: Material) -> 
     events: list[Event] = []
     for position, row in enumerate(result.rows):
         record = Record(
-            **material.envelope("record", rule.name, position) | common,
+            **parsed.envelope("record", rule.name, position) | common,
             position=position,
             data=row.data,
             key=row.key,
@@ -72,10 +72,10 @@ def _by_rule(rule: Rule, book: Rulebook, source: Source, material: Material) -> 
             events.append(record)
         else:
             reason = f'rule "{rule.name}": row {position + 1} is larger than {LARGEST_ROW:,} bytes'
-            events.append(material.failure("extract", reason, rule.name, position))
+            events.append(parsed.failure("extract", reason, rule.name, position))
     extraction = Extraction(
-        **material.envelope("extraction", rule.name) | common,
-        capture_id=material.capture.id,
+        **parsed.envelope("extraction", rule.name) | common,
+        capture_id=parsed.capture.id,
         rows=len(result.rows),
         tally=msgspec.to_builtins(result.tally),
         problems=tuple(msgspec.to_builtins(result.problems)),

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from flowstone.derive.material import Material
+from flowstone.content.capture import ParsedCapture
 from flowstone.events.base import event_id
 from flowstone.events.derived import Extraction, Record
 from flowstone.events.facts import Asset, CrawlFetched, Page
@@ -60,7 +60,8 @@ def observations(
                 )
             elif best:
                 samples = [
-                    source_for(Material(captures[e.capture_id], e.derivation, bodies)) for e in best[:SAMPLES]
+                    source_for(ParsedCapture(captures[e.capture_id], e.derivation, bodies))
+                    for e in best[:SAMPLES]
                 ]
                 marks = learn(
                     rule, [each for each in samples if each], tallies[site, rule.name], book.marks(rule, site)

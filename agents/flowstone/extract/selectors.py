@@ -7,9 +7,9 @@ from typing import Any, Literal
 import turbohtml
 from turbohtml import Element, Node
 
+from flowstone.content.text import after_label, folded, text_of, with_text
 from flowstone.extract.jsonpath import find_json, find_json_ld, steps_of
 from flowstone.extract.source import read_json
-from flowstone.extract.text import after_label, folded, text_of, with_text
 from flowstone.extract.xpath import check_xpath, compiled_xpath
 
 Kind = Literal["css", "xpath", "text", "after", "json", "jsonld"]

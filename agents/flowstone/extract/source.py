@@ -10,7 +10,7 @@ from typing import Any
 import webencodings
 from turbohtml import Document
 
-from flowstone.sanitize.parse import parse_page
+from flowstone.content.parse import parse_page
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 

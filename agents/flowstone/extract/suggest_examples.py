@@ -8,8 +8,8 @@ from urllib.parse import urljoin
 from rapidfuzz import fuzz, process
 from turbohtml import Element
 
+from flowstone.content.elements import UNSEEN, children_of, within
 from flowstone.events.errors import InputError
-from flowstone.extract.elements import UNSEEN, children_of, within
 
 ADDRESSES = ("href", "src", "data-src")
 _MOST_PLACES = 8

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from turbohtml import Element
 
-from flowstone.extract.elements import children_of, lineage
+from flowstone.content.elements import children_of, lineage
 from flowstone.extract.similar import Likeness
 from flowstone.extract.suggest_examples import Spot
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from turbohtml import Element, Node
 
+from flowstone.content.text import text_of
 from flowstone.extract.limits import Budget
 from flowstone.extract.rule import Field
 from flowstone.extract.selectors import Hit
 from flowstone.extract.source import Source
-from flowstone.extract.text import text_of
 from flowstone.extract.transforms import NoMatchError, as_text
 
 

@@ -8,6 +8,7 @@ import time
 
 from msgspec.structs import replace
 
+from flowstone.content.media import charset_of, media_type_of
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected
 from flowstone.fetch.capture import Fetched as Fetched
@@ -16,7 +17,6 @@ from flowstone.fetch.cookies import Cookies
 from flowstone.fetch.guard import Guard, Refusal, Unresolved
 from flowstone.fetch.headers import redirect_target, retry_after
 from flowstone.fetch.login import Answer, Logins
-from flowstone.fetch.media import charset_of, media_type_of
 from flowstone.fetch.response import ON_THE_LOOP, Cap, Response
 from flowstone.fetch.sitemap import LARGEST_SITEMAP, read_sitemap
 from flowstone.fetch.transport import Transport

@@ -9,10 +9,10 @@ import urllib.parse
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.work import Failed, Fetch
 from flowstone.fetch.walls import readable
-from flowstone.sanitize.parse import parse_page
 from flowstone.storage.sessions import Session
 from flowstone.urls.identity import is_logout, site_of, split, url_key, without_fragment
 

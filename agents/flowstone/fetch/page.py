@@ -12,9 +12,9 @@ import turbohtml
 import webencodings
 from turbohtml import Document, Element
 
+from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Tier
-from flowstone.sanitize.parse import parse_page
 from flowstone.sanitize.survey import is_page
 from flowstone.urls.identity import resolve
 

@@ -10,10 +10,10 @@ from typing import IO
 
 from curl_cffi.curl import CURL_WRITEFUNC_ERROR
 
+from flowstone.content.media import SNIFFED_BYTES, is_text
 from flowstone.events.errors import OutageError
 from flowstone.events.work import Failed
 from flowstone.fetch.decoding import PIECE, Undecodable, codecs_of, decoded
-from flowstone.fetch.media import SNIFFED_BYTES, is_text
 from flowstone.storage.credentials import Credentials
 
 IN_MEMORY = 4 << 20

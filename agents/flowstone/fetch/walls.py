@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 from turbohtml import Document, Element, Text
 
+from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.work import Failed
-from flowstone.sanitize.parse import parse_page
 
 LARGEST_WALL = 256 << 10  # some carry their fonts and pictures inline
 

@@ -4,8 +4,8 @@ import dataclasses
 
 from msgspec.structs import replace
 
+from flowstone.content.media import is_text
 from flowstone.events.work import Redirected
-from flowstone.fetch.media import is_text
 from flowstone.render.results import Received, Rendered
 from flowstone.storage.credentials import Credentials
 

@@ -5,17 +5,17 @@ import time
 
 from msgspec.structs import replace
 
+from flowstone.content.blank import blankness
+from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Ref, Render
 from flowstone.fetch.capture import capture
 from flowstone.fetch.headers import retry_after
 from flowstone.fetch.sitemap import read_sitemap
 from flowstone.fetch.walls import wall_of
-from flowstone.render.blank import blankness
 from flowstone.render.compare import scripts_matter
 from flowstone.render.results import Received, Rendered
 from flowstone.render.shell import is_shell
-from flowstone.sanitize.parse import parse_page
 from flowstone.sanitize.survey import Survey, as_rendered, survey_page
 from flowstone.storage.bodies import BodyStore
 

@@ -11,6 +11,7 @@ import time
 
 from msgspec.structs import replace
 
+from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected, Render
 from flowstone.fetch.fetcher import Fetcher
@@ -20,7 +21,6 @@ from flowstone.render import masking, outcomes
 from flowstone.render.pool import Crashed, Pool, Unavailable
 from flowstone.render.results import Received, Rendered, TooSlow, Unreadable
 from flowstone.render.retries import Retries
-from flowstone.sanitize.parse import parse_page
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.storage.sessions import Session

@@ -2,8 +2,8 @@
 
 from turbohtml import Document, Element, Node, Text
 
+from flowstone.content.blank import APP_ROOTS, blankness
 from flowstone.events.seed import RenderMode
-from flowstone.render.blank import APP_ROOTS, blankness
 
 FEWEST_CHARACTERS = 40  # "Loading…" and "Please enable JavaScript" fit below this
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from flowstone.derive.material import Material
+from flowstone.content.capture import ParsedCapture
 from flowstone.events.base import Event
 from flowstone.events.derived import Document, Links
 from flowstone.events.facts import Page
@@ -15,10 +15,10 @@ LINK_BYTES = 400_000  # in one event
 LONGEST_TEXT = 2000
 
 
-def as_captured(material: Material) -> Document:
-    capture = material.capture
+def as_captured(parsed: ParsedCapture) -> Document:
+    capture = parsed.capture
     return Document(
-        **material.envelope("document"),
+        **parsed.envelope("document"),
         capture_id=capture.id,
         url=capture.url,
         kind="page" if isinstance(capture, Page) else "asset",
@@ -30,26 +30,26 @@ def as_captured(material: Material) -> Document:
     )
 
 
-def cleaned(material: Material) -> list[Event]:
-    """Uses the material's tree up."""
-    capture, bodies, document = material.capture, material.bodies, as_captured(material)
+def cleaned(parsed: ParsedCapture) -> list[Event]:
+    """Uses the parsed's tree up."""
+    capture, bodies, document = parsed.capture, parsed.bodies, as_captured(parsed)
     if not needs_cleaning(capture.media_type):
         if capture.charset and capture.media_type.startswith("text/"):
             # Packed as it came, so only its type can tell a reader its encoding.
             return [replace(document, media_type=f"{capture.media_type}; charset={capture.charset}")]
         return [document]
     if isinstance(capture, Page):
-        asked = directives_of(capture.headers, material.document)
+        asked = directives_of(capture.headers, parsed.document)
         document = replace(document, noindex=asked.noindex, nofollow=asked.nofollow)
     result = (
-        clean_page(material.document, capture.url, rendered=material.is_drawn)
+        clean_page(parsed.document, capture.url, rendered=parsed.is_drawn)
         if isinstance(capture, Page)
-        else clean(material.body, capture.url, capture.media_type, capture.charset)
+        else clean(parsed.body, capture.url, capture.media_type, capture.charset)
     )
     if result is None:
         return [document]
     links = [
-        Links(**material.envelope("links", number), source=capture.url, targets=targets)
+        Links(**parsed.envelope("links", number), source=capture.url, targets=targets)
         for number, targets in enumerate(_portions(result.links))
     ]
     document = replace(

@@ -7,11 +7,11 @@ from urllib.parse import unquote_to_bytes
 
 from tinycss2.bytes import decode_stylesheet_bytes
 
+from flowstone.content.parse import parse_markup, parse_page, xml_text
+from flowstone.content.syntax import syntax_of
 from flowstone.events.facts import Use
 from flowstone.sanitize import page
 from flowstone.sanitize.css import clean_css
-from flowstone.sanitize.media import syntax_of
-from flowstone.sanitize.parse import parse_markup, parse_page, xml_text
 from flowstone.sanitize.references import References
 from flowstone.sanitize.slots import plain
 from flowstone.sanitize.xmlfile import clean_xml

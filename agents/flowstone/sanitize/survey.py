@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from turbohtml import Document
 
+from flowstone.content.parse import parse_page
+from flowstone.content.syntax import syntax_of
 from flowstone.events.facts import Headers
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Ref
 from flowstone.sanitize import fingerprints, page
 from flowstone.sanitize.directives import directives_of
 from flowstone.sanitize.documents import references_for, rewrite
-from flowstone.sanitize.media import syntax_of
-from flowstone.sanitize.parse import parse_page
 from flowstone.sanitize.references import References
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 import msgspec
 
+from flowstone.content.template import tags_of
 from flowstone.events.errors import FlowstoneError
 from flowstone.extract.load import parse_rule
 from flowstone.extract.rule import Rule
 from flowstone.extract.source import Source
 from flowstone.memory import stored
 from flowstone.memory.palace import Palace, Slot
-from flowstone.render.template import tags_of
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage

@@ -11,7 +11,7 @@ import tinycss2
 import turbohtml
 import webencodings
 
-from flowstone.render.blank import Blank, blankness
+from flowstone.content.blank import Blank, blankness
 
 DEEPEST_DOCUMENT = 8
 

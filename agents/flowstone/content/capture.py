@@ -6,16 +6,16 @@ from typing import Any
 
 from turbohtml import Document
 
+from flowstone.content.parse import parse_page
 from flowstone.events.base import event_id
 from flowstone.events.facts import Asset, Failure, Page
-from flowstone.sanitize.parse import parse_page
 from flowstone.storage.bodies import BodyStore
 
 LONGEST_REASON = 2000
 
 
 @dataclass(frozen=True)
-class Material:
+class ParsedCapture:
     capture: Page | Asset
     derivation: str
     bodies: BodyStore

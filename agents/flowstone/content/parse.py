@@ -9,8 +9,8 @@ import turbohtml
 import webencodings
 from turbohtml import Document, Text
 
-from flowstone.sanitize.media import syntax_of
-from flowstone.sanitize.proportion import require_proportion
+from flowstone.content.proportion import require_proportion
+from flowstone.content.syntax import syntax_of
 
 DEEPEST_ELEMENT = 512  # as in Chromium, deeper elements become siblings at this depth
 

@@ -1,7 +1,7 @@
 import pytest
 
-from flowstone.render.blank import blankness
-from flowstone.sanitize.parse import parse_markup
+from flowstone.content.blank import blankness
+from flowstone.content.parse import parse_markup
 
 PROSE = "The tide comes in twice a day. " * 12
 

@@ -1,6 +1,6 @@
 import pytest
 
-from flowstone.sanitize.parse import parse_page
+from flowstone.content.parse import parse_page
 
 
 @pytest.mark.parametrize("text", ["café", "Grüße aus Köln", "Привет, мир", "日本語のページ"])
