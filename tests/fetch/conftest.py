@@ -4,9 +4,9 @@ import pytest
 from tests.support.fetching import PublicSiteGuard, lease
 from tests.support.site import Site
 
-from flowstone.fetch.fetcher import Fetcher
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
+from flowstone.web.fetcher import Fetcher
 
 
 @pytest.fixture

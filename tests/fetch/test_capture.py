@@ -5,8 +5,8 @@ import pytest
 from tests.support.fetching import lease
 from tests.support.site import Reply
 
-from flowstone.fetch.capture import capture
-from flowstone.fetch.response import IN_MEMORY
+from flowstone.web.capture import capture
+from flowstone.web.response import IN_MEMORY
 
 TEXT = "<p>A page with enough words in it that nobody would take it for a shell.</p>"
 

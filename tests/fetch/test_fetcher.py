@@ -10,8 +10,8 @@ from tests.support.site import Reply
 
 from flowstone.events.errors import OutageError
 from flowstone.events.work import Failed, Listed, Redirected, Ref
-from flowstone.fetch import cookies
-from flowstone.fetch.fetcher import LARGEST_PAGE
+from flowstone.web import cookies
+from flowstone.web.fetcher import LARGEST_PAGE
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 NOISE = random.Random(1).randbytes(50_000)

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from flowstone.events.errors import FlowstoneError
-from flowstone.fetch.guard import Guard, Refusal, kind_of
+from flowstone.web.guard import Guard, Refusal, kind_of
 
 KINDS = {
     "public": "93.184.216.34 2606:4700::1111 ::ffff:93.184.216.34 64:ff9b::5db8:d822 2002:5db8:d822::1",

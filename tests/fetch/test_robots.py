@@ -1,7 +1,7 @@
 import pytest
 from tests.support.site import Reply
 
-from flowstone.frontier.robots import Robots
+from flowstone.web.robots import Robots
 
 
 @pytest.mark.parametrize(

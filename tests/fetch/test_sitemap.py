@@ -4,7 +4,7 @@ import io
 import pytest
 
 from flowstone.events.work import Listed, Ref
-from flowstone.fetch import sitemap
+from flowstone.web import sitemap
 
 A, B = "http://a.test/a?x=1&copy=2", "http://a.test/b"
 XML = f"""

@@ -18,7 +18,7 @@ from flowstone.streams.stage import Context, Input
 def handle(site, fetcher, bodies, monkeypatch):
     """Takes paths by lane. Gives each path's answer: a status, or "back"."""
     monkeypatch.setattr(turns, "LONGEST_WAIT", 60)
-    monkeypatch.setattr("flowstone.fetch.lease.RENEW_EVERY", 60)
+    monkeypatch.setattr("flowstone.web.lease.RENEW_EVERY", 60)
     agent = FetchAgent(Context(None, None, bodies, allow_private=True), fetcher)
 
     async def one(path, lane, after):

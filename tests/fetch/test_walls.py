@@ -4,7 +4,7 @@ import pytest
 from tests.support.site import Reply
 
 from flowstone.events.work import Failed
-from flowstone.fetch.walls import wall_of
+from flowstone.web.challenges import wall_of
 
 HTML = [("Content-Type", "text/html")]
 PROSE = "<p>Sites use many ways to tell people from programs, and each has its cost.</p>" * 40

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from tests.support.limiters import KINDS, Case, family, meets_target
 
-from flowstone.frontier.pace import Pace
+from flowstone.web.pace import Pace
 
 
 def test_host_that_never_refused_is_not_slowed_and_teaches_nothing():

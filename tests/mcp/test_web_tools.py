@@ -3,8 +3,9 @@ import json
 import pytest
 from tests.support.site import Reply, Site
 
-from flowstone.fetch import guard, visitor
+from flowstone.fetch import visitor
 from flowstone.mcp.bounds import LONGEST_ANSWER
+from flowstone.web import guard
 
 STORY = "The tide came in over the flats, and the herons left for the marsh. " * 8
 PAGE = f"""<title>Tides</title><nav><a href=/home>Home</a></nav>

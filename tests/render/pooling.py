@@ -9,9 +9,9 @@ import msgspec
 import psutil
 from tests.support.fetching import PublicSiteGuard, lease
 
-from flowstone.fetch.cookies import Cookies
 from flowstone.render.pool import Pool
 from flowstone.settings import Settings
+from flowstone.web.cookies import Cookies
 
 MADE = "<body><script>document.body.append('made ' + 'here')</script>"
 

@@ -8,12 +8,12 @@ from tests.support.fetching import PublicSiteGuard, lease
 from tests.support.site import Reply, Site
 
 from flowstone.events.work import Redirected, Ref, Render
-from flowstone.fetch.fetcher import Fetcher
 from flowstone.render import pool
 from flowstone.render.renderer import Renderer
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
+from flowstone.web.fetcher import Fetcher
 
 MADE = "<body><script>document.body.append('made ' + 'here')</script>"
 

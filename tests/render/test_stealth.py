@@ -6,9 +6,9 @@ from tests.render.pooling import Lender, until
 from tests.support.fetching import PublicSiteGuard, lease
 from tests.support.site import Reply, Site
 
-from flowstone.fetch.fetcher import Fetcher
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
+from flowstone.web.fetcher import Fetcher
 
 MARKS = Path(__file__).with_name("marks.html").read_text()
 SENT = ("User-Agent", "sec-ch-ua", "sec-ch-ua-platform", "sec-ch-ua-mobile", "Accept-Language")

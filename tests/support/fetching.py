@@ -4,7 +4,7 @@ import socket
 
 from flowstone.events.seed import Options
 from flowstone.events.work import Fetch
-from flowstone.fetch.guard import Guard
+from flowstone.web.guard import Guard
 
 
 def lease(url, purpose="page", crawl_id="one", referrer=None, allow_private=True, **options):

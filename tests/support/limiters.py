@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from flowstone.frontier.pace import Pace
+from flowstone.web.pace import Pace
 
 KINDS = ("bucket", "fixed", "sliding", "gap")
 

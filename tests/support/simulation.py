@@ -29,9 +29,9 @@ from flowstone.events.work import (
     Stop,
     Visit,
 )
-from flowstone.fetch.capture import capture
 from flowstone.frontier.machine import Frontier, tick
 from flowstone.urls.identity import resolve, seed_url, site_of, without_fragment
+from flowstone.web.capture import capture
 
 HOME = "https://site.test"
 LATENCY = 0.01

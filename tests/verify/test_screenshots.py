@@ -8,11 +8,11 @@ from tests.support.command import Flowstone
 from tests.support.site import Site
 
 from flowstone.archive.record import Record
-from flowstone.fetch.guard import Guard
 from flowstone.render.chromium import find_chromium
 from flowstone.settings import Settings
 from flowstone.verify.camera import NoPicture, OnePort, open_camera, shoot
 from flowstone.verify.compare import compare
+from flowstone.web.guard import Guard
 from flowstone.zim.reader import Reader
 
 SHEET = "body{font-family:sans-serif;margin:2rem}h1{color:#a30}"

@@ -14,10 +14,10 @@ from flowstone.events.work import Captured, Failed, Outcome, Redirected
 from flowstone.exchange.harvest import OPTIONS, Harvest, unix_time, web_url
 from flowstone.exchange.warc import PLAYBACK_FIELD, RENDERED_FIELD, SEED_FIELD, UNRENDERED_FIELD
 from flowstone.exchange.warc_records import Damaged, Record, records
-from flowstone.fetch.decoding import Undecodable, codecs_of, decoded
-from flowstone.fetch.headers import recorded
 from flowstone.storage.bodies import CHUNK
 from flowstone.urls.identity import resolve
+from flowstone.web.decoding import Undecodable, codecs_of, decoded
+from flowstone.web.headers import recorded
 
 MAX_REASON = 2000
 

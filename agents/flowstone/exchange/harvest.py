@@ -12,9 +12,9 @@ from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, CrawlFetched, CrawlStarted, Failure, Page, Redirect, Use
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected
-from flowstone.fetch.capture import capture
 from flowstone.storage.bodies import BodyStore
 from flowstone.urls.identity import page_url, resolve, split
+from flowstone.web.capture import capture
 
 OPTIONS = Options(render="never", no_memory=True)
 LONGEST_URL = 8192

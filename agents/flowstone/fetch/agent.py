@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from flowstone.events.base import event_id
 from flowstone.events.work import LEASE, Captured, Failed, Fetch, Render
-from flowstone.fetch import lease
-from flowstone.fetch.fetcher import Fetched, Fetcher
 from flowstone.fetch.turns import Turns
 from flowstone.streams.stage import Context, Effects, Input, Stage
+from flowstone.web import lease
+from flowstone.web.fetcher import Fetched, Fetcher
 
 
 class FetchAgent(Stage[Fetch]):

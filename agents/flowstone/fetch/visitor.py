@@ -12,22 +12,21 @@ import msgspec
 from msgspec.structs import replace
 
 from flowstone.events.errors import InputError
-from flowstone.events.facts import Tier
+from flowstone.events.facts import TIERS, Tier
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected, Render
 from flowstone.fetch import TierChoice
-from flowstone.fetch.fetcher import Fetcher
-from flowstone.fetch.guard import Guard, Refusal, endpoint, kind_of
 from flowstone.fetch.page import FetchError, Headers, Page
-from flowstone.frontier.pace import LONGEST_BACKOFF, Pace, retry_delay
-from flowstone.frontier.robots import Robots
-from flowstone.frontier.tiers import TIERS
 from flowstone.render.renderer import Renderer
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
 from flowstone.storage.sessions import SessionStore
 from flowstone.urls.identity import is_logout, page_url, seed_url, split
+from flowstone.web.fetcher import Fetcher
+from flowstone.web.guard import Guard, Refusal, endpoint, kind_of
+from flowstone.web.pace import LONGEST_BACKOFF, Pace, retry_delay
+from flowstone.web.robots import Robots
 
 MOST_REDIRECTS = 20
 LARGEST_BODY = 256 << 20  # it is held in memory

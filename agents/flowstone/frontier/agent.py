@@ -13,7 +13,6 @@ from flowstone.archive import snapshots
 from flowstone.events import codec
 from flowstone.events.seed import Seed, crawl_id_for
 from flowstone.events.work import Captured, Failed, Tick, Visit
-from flowstone.fetch.guard import Guard
 from flowstone.frontier import intake, records
 from flowstone.frontier.machine import HEARTBEAT, Frontier, Message, tick
 from flowstone.memory.reader import MemoryReader
@@ -21,6 +20,7 @@ from flowstone.storage.credentials import conceal
 from flowstone.streams.client import check_size
 from flowstone.streams.stage import Context, Effects, Input, Stage, Write
 from flowstone.streams.topics import Addressed, Output
+from flowstone.web.guard import Guard
 
 
 class IntakeAgent(Stage[Seed]):

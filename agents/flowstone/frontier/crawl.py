@@ -13,10 +13,10 @@ from flowstone.frontier import records, tiers
 from flowstone.frontier.budget import Budget
 from flowstone.frontier.originals import Originals
 from flowstone.frontier.records import Entry, Record
-from flowstone.frontier.robots import Robots
 from flowstone.urls.identity import plain_escapes, site_name, split
 from flowstone.urls.scope import Scope
 from flowstone.urls.series import place
+from flowstone.web.robots import Robots
 
 MOST_NOTES = 20
 NOFOLLOW = "nofollow "  # opens the key of an entry that only notes a link which was left

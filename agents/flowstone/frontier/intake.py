@@ -9,10 +9,10 @@ from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import CrawlFetched
 from flowstone.events.seed import Seed
 from flowstone.events.work import Hint, Start
-from flowstone.fetch.guard import Guard
 from flowstone.memory.palace import Palace
 from flowstone.urls.identity import seed_url, site_name, site_of, split, without_fragment
 from flowstone.urls.scope import Scope
+from flowstone.web.guard import Guard
 
 MOST_HINTS = 2000  # they are stored in one row
 PRIVATE = "a private address, which this worker refuses. Start it with --allow-private"

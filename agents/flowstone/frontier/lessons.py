@@ -9,10 +9,10 @@ from flowstone.events.base import event_id
 from flowstone.events.memory import Observation
 from flowstone.frontier import advice, tiers
 from flowstone.frontier.crawl import Crawl
-from flowstone.frontier.pace import Pace
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import site_name, split
 from flowstone.urls.scope import pattern_of
+from flowstone.web.pace import Pace
 
 MOST_TEMPLATES = 200  # for one site: those with the most pages
 MOST_OBSERVATIONS = 5000

@@ -16,9 +16,9 @@ from flowstone.frontier import advice, captures, duplicates, sampling, sitemaps,
 from flowstone.frontier.admission import robots_key, switch
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.lanes import Lanes
-from flowstone.frontier.pace import NEVER, Pace
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import split
+from flowstone.web.pace import NEVER, Pace
 
 MOST_LEASES = 256
 # A page's files go before further pages, so that a crawl cut short still has whole pages.

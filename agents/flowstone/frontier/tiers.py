@@ -1,14 +1,12 @@
 """Which tier a URL starts on, and whether one that met a wall tries the next."""
 
 from collections import Counter
-from typing import get_args
 
-from flowstone.events.facts import Tier
+from flowstone.events.facts import TIERS, Tier
 from flowstone.events.seed import Options
 from flowstone.events.work import Failed
 from flowstone.frontier.records import Entry
 
-TIERS: tuple[Tier, ...] = get_args(Tier)
 CONVINCING = 2  # A single challenge often leaves a cookie with which plain HTTP works again.
 HOPELESS = 3
 

@@ -10,10 +10,10 @@ from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Listed, Redirected, Visit
 from flowstone.frontier import admission, advice, captures, duplicates, sitemaps, tiers
 from flowstone.frontier.crawl import Crawl
-from flowstone.frontier.pace import retry_delay
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import LONGEST_URL, split
 from flowstone.urls.scope import Scope
+from flowstone.web.pace import retry_delay
 
 MOST_REDIRECTS = 20
 MAX_REASON = 1000

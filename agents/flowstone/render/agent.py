@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from flowstone.events.work import Render
-from flowstone.fetch import lease
 from flowstone.render.renderer import Renderer
 from flowstone.streams.stage import Context, Effects, Input, Stage
+from flowstone.web import lease
 
 
 class RenderAgent(Stage[Render]):

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from playwright import async_api as playwright
 
 from flowstone.events.work import Fetch
-from flowstone.fetch.guard import Guard
 from flowstone.render import stealth
 from flowstone.render.context import Context
 from flowstone.render.launch import CLOSE_SECONDS, START_SECONDS, Launch, only_through
@@ -17,6 +16,7 @@ from flowstone.render.proxy import GuardingProxy
 from flowstone.render.tab import Tab
 from flowstone.render.upstream import login
 from flowstone.storage.sessions import Session
+from flowstone.web.guard import Guard
 
 PAGES_FOR_A_TAB = 50
 PAGES_FOR_A_BROWSER = 1000

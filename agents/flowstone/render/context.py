@@ -9,8 +9,8 @@ from typing import Any
 
 from playwright import async_api as playwright
 
-from flowstone.fetch.cookies import Cookie, Jar
 from flowstone.render.proxy import GuardingProxy
+from flowstone.web.cookies import Cookie, Jar
 
 _State = dict[tuple[str, str, str], Cookie]
 

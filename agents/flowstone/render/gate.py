@@ -11,10 +11,10 @@ from typing import Any
 
 from playwright import async_api as playwright
 
-from flowstone.fetch.fetcher import LARGEST_PAGE
 from flowstone.render import blocking
 from flowstone.render.navigation import Navigation
 from flowstone.render.results import Received, Unreadable
+from flowstone.web.fetcher import LARGEST_PAGE
 
 HeadersFor = Callable[[str], dict[str, str]]
 

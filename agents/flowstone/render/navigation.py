@@ -1,9 +1,9 @@
 """Decides what a tab's top frame may load while it shows one page. Pure: the tab does the I/O."""
 
 from flowstone.events.work import Redirected
-from flowstone.fetch.walls import wall_of
 from flowstone.render.results import Received, Unreadable
 from flowstone.urls.identity import LONGEST_URL, resolve, without_fragment
+from flowstone.web.challenges import wall_of
 
 MOST_LOADS = 5  # of the page itself: a challenge may take a few rounds
 MOST_HOPS = 16

@@ -9,15 +9,15 @@ from flowstone.content.blank import blankness
 from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Ref, Render
-from flowstone.fetch.capture import capture
-from flowstone.fetch.headers import retry_after
-from flowstone.fetch.sitemap import read_sitemap
-from flowstone.fetch.walls import wall_of
 from flowstone.render.compare import scripts_matter
 from flowstone.render.results import Received, Rendered
-from flowstone.render.shell import is_shell
 from flowstone.sanitize.survey import Survey, as_rendered, survey_page
 from flowstone.storage.bodies import BodyStore
+from flowstone.web.capture import capture
+from flowstone.web.challenges import wall_of
+from flowstone.web.headers import retry_after
+from flowstone.web.shell import is_shell
+from flowstone.web.sitemap import read_sitemap
 
 BLANK = "blank page: "  # opens the reason for such a failure
 

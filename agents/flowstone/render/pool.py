@@ -10,12 +10,12 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from flowstone.events.work import Fetch
-from flowstone.fetch.cookies import Cookies
-from flowstone.fetch.guard import Guard
 from flowstone.render.chromium import find_chromium, hint
 from flowstone.render.results import TooSlow
 from flowstone.settings import Settings
 from flowstone.storage.sessions import Session
+from flowstone.web.cookies import Cookies
+from flowstone.web.guard import Guard
 
 if TYPE_CHECKING:
     from flowstone.render.browser import Browser

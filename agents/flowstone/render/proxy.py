@@ -9,9 +9,9 @@ import ipaddress
 from collections.abc import Sequence
 from typing import Literal
 
-from flowstone.fetch.guard import Guard, Refusal, Unresolved
-from flowstone.fetch.transport import NEVER_BY_PROXY
 from flowstone.render.upstream import CONNECT_SECONDS, Streams, Upstream, forward
+from flowstone.web.guard import Guard, Refusal, Unresolved
+from flowstone.web.transport import NEVER_BY_PROXY
 
 Reach = Literal["nothing", "public", "private"]
 

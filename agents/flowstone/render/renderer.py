@@ -14,9 +14,6 @@ from msgspec.structs import replace
 from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected, Render
-from flowstone.fetch.fetcher import Fetcher
-from flowstone.fetch.guard import Guard
-from flowstone.fetch.login import Answer, Logins
 from flowstone.render import masking, outcomes
 from flowstone.render.pool import Crashed, Pool, Unavailable
 from flowstone.render.results import Received, Rendered, TooSlow, Unreadable
@@ -25,6 +22,9 @@ from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.storage.sessions import Session
 from flowstone.urls.identity import site_of
+from flowstone.web.fetcher import Fetcher
+from flowstone.web.guard import Guard
+from flowstone.web.login import Answer, Logins
 
 LONGEST_WAIT = 15.0  # for a page to settle; a shorter `timeout` option lowers it
 RETRY_FACTOR = 4  # the second try has this many times as long, or `timeout` if that is longer

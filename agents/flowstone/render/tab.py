@@ -13,7 +13,6 @@ from playwright import async_api as playwright
 from flowstone.content.blank import blankness
 from flowstone.content.parse import parse_markup
 from flowstone.events.work import Redirected
-from flowstone.fetch.fetcher import LARGEST_PAGE
 from flowstone.render import scripts
 from flowstone.render.gate import Gate, HeadersFor
 from flowstone.render.loaded import Loaded
@@ -21,6 +20,7 @@ from flowstone.render.navigation import Navigation
 from flowstone.render.results import Received, Rendered, TooSlow, Trouble, Unreadable
 from flowstone.render.settle import Settling
 from flowstone.render.troubles import Troubles
+from flowstone.web.fetcher import LARGEST_PAGE
 
 LOOK_EVERY = 0.03
 BLANK_LOOK_EVERY = 0.3

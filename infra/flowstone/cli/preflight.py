@@ -43,7 +43,7 @@ def require_host(url: str, timeout: float) -> None:
     """Opens a connection and sends nothing."""
     import asyncio
 
-    from flowstone.fetch.guard import Guard
+    from flowstone.web.guard import Guard
 
     parts = split(url)
     port = parts.host.rpartition("]")[2].partition(":")[2] or {"http": 80, "https": 443}[parts.scheme]

@@ -59,11 +59,11 @@ def verify(
 def _photograph(reader: "Reader", found: "Audit", sample: int, target: Path) -> "list[Pair]":
     import asyncio
 
-    from flowstone.fetch.guard import Guard
     from flowstone.render.chromium import find_chromium, hint
     from flowstone.settings import Settings
     from flowstone.verify.compare import compare
     from flowstone.verify.report import report
+    from flowstone.web.guard import Guard
 
     file, crawl, settings = reader.source.path, found.record, Settings.load()
     if not crawl or not crawl.pages:

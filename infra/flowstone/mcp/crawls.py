@@ -15,13 +15,13 @@ from flowstone.events import codec
 from flowstone.events.errors import InputError
 from flowstone.events.seed import new_crawl_id
 from flowstone.extract.rulebook import parse_rules
-from flowstone.fetch.guard import Guard
 from flowstone.frontier.intake import checked_urls
 from flowstone.materialize.database import reading
 from flowstone.settings import Settings
 from flowstone.storage.credentials import conceal
 from flowstone.storage.files import Storage
 from flowstone.streams.client import check_size
+from flowstone.web.guard import Guard
 from flowstone.worker.local import LocalServices
 
 MOST_AT_ONCE = 4

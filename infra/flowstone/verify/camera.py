@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator
 from playwright import async_api as playwright
 
 from flowstone.events.errors import FlowstoneError
-from flowstone.fetch.guard import Guard, Refusal
 from flowstone.render.launch import Launch, only_through
 from flowstone.render.proxy import GuardingProxy
+from flowstone.web.guard import Guard, Refusal
 
 WIDTH, HEIGHT = 1280, 1024
 PAGE_SECONDS = 45

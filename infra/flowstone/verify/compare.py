@@ -7,11 +7,11 @@ from urllib.parse import quote
 
 from flowstone.archive.record import Record
 from flowstone.events.errors import FlowstoneError
-from flowstone.fetch.guard import Guard
 from flowstone.urls.identity import split
 from flowstone.verify.camera import NoPicture, OnePort, open_camera, shoot
 from flowstone.verify.similarity import Pair, similarity
 from flowstone.viewer.server import Viewer
+from flowstone.web.guard import Guard
 from flowstone.zim.reader import Reader
 
 

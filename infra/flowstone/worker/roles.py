@@ -9,9 +9,9 @@ from flowstone.events.errors import InputError
 from flowstone.streams.topics import READS
 
 if TYPE_CHECKING:
-    from flowstone.fetch.fetcher import Fetcher
-    from flowstone.fetch.guard import Guard
     from flowstone.streams.stage import Context, Stage
+    from flowstone.web.fetcher import Fetcher
+    from flowstone.web.guard import Guard
 
 ROLES = tuple(READS)
 
@@ -72,12 +72,12 @@ class Cast:
 
     @cached_property
     def _guard(self) -> "Guard":
-        from flowstone.fetch.guard import Guard
+        from flowstone.web.guard import Guard
 
         return Guard()
 
     @cached_property
     def _fetcher(self) -> "Fetcher":
-        from flowstone.fetch.fetcher import Fetcher
+        from flowstone.web.fetcher import Fetcher
 
         return Fetcher(self.context.bodies, self._guard, self.fetches)

@@ -1,6 +1,6 @@
 """Facts: what happened in a crawl. They are kept for ever, and all else is derived from them."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from flowstone.events.base import Event
 from flowstone.events.seed import Options
@@ -10,6 +10,7 @@ Use = Literal["page", "frame", "style", "asset"]
 Headers = tuple[tuple[str, str], ...]
 # How a URL is asked for: impersonated HTTP, a browser, or a browser without automation marks.
 Tier = Literal["http", "browser", "stealth"]
+TIERS: tuple[Tier, ...] = get_args(Tier)
 Verdict = Literal["good", "incomplete", "suspect"]
 
 

@@ -11,22 +11,21 @@ from msgspec.structs import replace
 from flowstone.content.media import charset_of, media_type_of
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected
-from flowstone.fetch.capture import Fetched as Fetched
-from flowstone.fetch.capture import capture, recapture
-from flowstone.fetch.cookies import Cookies
-from flowstone.fetch.guard import Guard, Refusal, Unresolved
-from flowstone.fetch.headers import redirect_target, retry_after
-from flowstone.fetch.login import Answer, Logins
-from flowstone.fetch.response import ON_THE_LOOP, Cap, Response
-from flowstone.fetch.sitemap import LARGEST_SITEMAP, read_sitemap
-from flowstone.fetch.transport import Transport
-from flowstone.fetch.walls import LARGEST_WALL, wall_of
-from flowstone.frontier.robots import robots_text
 from flowstone.sanitize.survey import needs_survey
 from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.storage.credentials import CredentialStore
 from flowstone.storage.sessions import Session, SessionError, SessionStore
 from flowstone.urls.identity import LONGEST_URL, resolve, route_of, without_fragment
+from flowstone.web.capture import Fetched, capture, recapture
+from flowstone.web.challenges import LARGEST_WALL, wall_of
+from flowstone.web.cookies import Cookies
+from flowstone.web.guard import Guard, Refusal, Unresolved
+from flowstone.web.headers import redirect_target, retry_after
+from flowstone.web.login import Answer, Logins
+from flowstone.web.response import ON_THE_LOOP, Cap, Response
+from flowstone.web.robots import robots_text
+from flowstone.web.sitemap import LARGEST_SITEMAP, read_sitemap
+from flowstone.web.transport import Transport
 
 LARGEST_PAGE = 32 << 20  # pages and stylesheets are parsed in memory
 LARGEST_ROBOTS = 500 << 10

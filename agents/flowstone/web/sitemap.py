@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Literal
 
 from flowstone.events.work import Failed, Listed, Ref
-from flowstone.fetch.decoding import Undecodable, decoded
 from flowstone.urls.identity import LONGEST_URL, page_url, resolve
+from flowstone.web.decoding import Undecodable, decoded
 
 LARGEST_SITEMAP = 100 << 20
 MOST_URLS = 200_000

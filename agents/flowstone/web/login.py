@@ -12,9 +12,9 @@ from typing import NamedTuple
 from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.work import Failed, Fetch
-from flowstone.fetch.walls import readable
 from flowstone.storage.sessions import Session
 from flowstone.urls.identity import is_logout, site_of, split, url_key, without_fragment
+from flowstone.web.challenges import readable
 
 MOST_CRAWLS = 256
 MOST_WITNESSES = 3  # the first page captured, and the latest

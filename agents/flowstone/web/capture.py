@@ -11,12 +11,12 @@ from flowstone.content.media import SNIFFED_BYTES, charset_of, media_type_of
 from flowstone.content.parse import parse_page
 from flowstone.content.template import tags_of, template_of
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected
-from flowstone.fetch.headers import recorded, redirect_target
-from flowstone.render.shell import needs_browser, never_rendered
 from flowstone.sanitize import fingerprints
 from flowstone.sanitize.survey import is_page, needs_survey, survey, survey_page
 from flowstone.storage.bodies import CHUNK, BodyStore
 from flowstone.urls.identity import without_fragment
+from flowstone.web.headers import recorded, redirect_target
+from flowstone.web.shell import needs_browser, never_rendered
 
 LARGEST_REREAD = 32 << 20  # No larger body can refer to anything.
 

@@ -12,15 +12,15 @@ from curl_cffi.requests.impersonate import DEFAULT_CHROME
 from msgspec.structs import replace
 
 from flowstone.events.work import Failed, Fetch
-from flowstone.fetch.chains import MAX_CERTIFICATE_BYTES, UNKNOWN_ISSUER, Chains
-from flowstone.fetch.cookies import Cookies
-from flowstone.fetch.endless import endless
-from flowstone.fetch.guard import Guard, Refusal, Unresolved, endpoint
-from flowstone.fetch.headers import conditions, request_headers
-from flowstone.fetch.proxies import Rotation
-from flowstone.fetch.response import Cap, Response
 from flowstone.storage.sessions import Session
 from flowstone.urls.identity import resolve
+from flowstone.web.chains import MAX_CERTIFICATE_BYTES, UNKNOWN_ISSUER, Chains
+from flowstone.web.cookies import Cookies
+from flowstone.web.endless import endless
+from flowstone.web.guard import Guard, Refusal, Unresolved, endpoint
+from flowstone.web.headers import conditions, request_headers
+from flowstone.web.proxies import Rotation
+from flowstone.web.response import Cap, Response
 
 SLOWEST = 1024  # bytes a second, averaged over SPEED_WINDOW timeouts
 SPEED_WINDOW = 4
