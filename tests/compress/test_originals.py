@@ -9,7 +9,7 @@ from flowstone.cli.main import main
 from flowstone.compress import compress, retrieve, tokens
 from flowstone.compress.originals import Originals
 from flowstone.events.errors import InputError
-from flowstone.history.usage import bodies_outside
+from flowstone.materialize.usage import bodies_outside
 from flowstone.storage.bodies import body_name
 
 LOG = "".join(f"2024-05-01 10:00:{n % 60:02} INFO served request {n}\n" for n in range(1, 201))

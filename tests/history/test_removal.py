@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from tests.materialize.samples import SEED, ask, make, one_of_each
 
-from flowstone.archive import snapshots
 from flowstone.events.derived import Digest, Document
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import CrawlFetched, CrawlFinished, CrawlStarted, Page
 from flowstone.events.memory import Lesson
 from flowstone.history import removal, sweep
 from flowstone.history.rebuild import rebuild
+from flowstone.materialize import snapshots
 from flowstone.materialize.tables import TABLES
 from flowstone.materialize.writer import TableWriter
 from flowstone.storage.bodies import BodyStore

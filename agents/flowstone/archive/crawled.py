@@ -11,7 +11,7 @@ from flowstone.events.base import event_id
 from flowstone.events.derived import Document, Links
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Asset, CrawlFetched, CrawlStarted, Failure, Page, Redirect
-from flowstone.materialize.reader import CrawlReader
+from flowstone.materialize.reader import CrawlReader, standing
 from flowstone.storage.bodies import BodyStore
 from flowstone.urls.identity import is_logout, url_key
 from flowstone.urls.scope import Scope, is_excluded
@@ -30,17 +30,6 @@ def contents_of(
     captured_at = min(document.at for document in documents)
     skipped = crawl.skipped if isinstance(crawl, CrawlFetched) else 0
     return Contents(crawl.urls, captured_at, documents, redirects, crawl.options, failures, skipped)
-
-
-def standing(failures: list[Failure], documents: list[Document]) -> list[Failure]:
-    """Without those that a later fetch has cured."""
-    captured = {document.url for document in documents if document.sha256}
-    rounds = {document.url: document.round for document in documents}
-    return [
-        each
-        for each in failures
-        if (each.round >= rounds.get(each.url or "", 0) if each.derivation else each.url not in captured)
-    ]
 
 
 def damaged(documents: Iterable[Document], is_sound: Callable[[str], bool]) -> dict[str, Failure]:

@@ -10,7 +10,7 @@ import zstandard
 
 from flowstone.compress.router import REF_LENGTH
 from flowstone.events.errors import InputError
-from flowstone.history.usage import KEPT, bodies_outside
+from flowstone.materialize.usage import KEPT, bodies_outside
 from flowstone.settings import Settings
 from flowstone.storage.bodies import LEVEL, BodyStore, body_name
 from flowstone.storage.files import Storage

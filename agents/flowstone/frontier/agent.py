@@ -9,12 +9,12 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from flowstone.archive import snapshots
 from flowstone.events import codec
 from flowstone.events.seed import Seed, crawl_id_for
 from flowstone.events.work import Captured, Failed, Tick, Visit
 from flowstone.frontier import intake, records
 from flowstone.frontier.machine import HEARTBEAT, Frontier, Message, tick
+from flowstone.materialize import snapshots
 from flowstone.memory.reader import MemoryReader
 from flowstone.storage.credentials import conceal
 from flowstone.streams.client import check_size

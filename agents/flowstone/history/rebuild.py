@@ -13,13 +13,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow import parquet
 
-from flowstone.archive import snapshots
 from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.errors import InputError
 from flowstone.history.ledger import Ledger
 from flowstone.history.removal import OUTLIVE_A_CRAWL, folders_of
-from flowstone.materialize import catalog
+from flowstone.materialize import catalog, snapshots
 from flowstone.materialize.parts import ROOT
 from flowstone.materialize.tables import STORED
 from flowstone.materialize.writer import TableWriter, UnstorableError

@@ -3,7 +3,6 @@
 import itertools
 import time
 
-from flowstone.archive import snapshots
 from flowstone.events import codec
 from flowstone.events.base import event_id
 from flowstone.events.derived import Archive
@@ -14,11 +13,11 @@ from flowstone.history.ledger import Ledger
 from flowstone.history.retraction import retractions
 from flowstone.history.sweep import ORPHANS, Swept, sweep
 from flowstone.history.trim import remaining, trim
-from flowstone.history.usage import bodies_of
-from flowstone.materialize import catalog
+from flowstone.materialize import catalog, snapshots
 from flowstone.materialize.parts import crawl_folder, list_files
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.tables import STORED
+from flowstone.materialize.usage import bodies_of
 from flowstone.materialize.writer import TableWriter
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client

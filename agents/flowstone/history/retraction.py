@@ -4,11 +4,11 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
-from flowstone.archive.removals import TOPICS, published
 from flowstone.events.base import Event, event_id
 from flowstone.events.derived import Digest, Record, Removal
 from flowstone.materialize.database import reading
 from flowstone.materialize.reader import CrawlReader
+from flowstone.materialize.snapshots import REMOVAL_TOPICS, published
 from flowstone.storage.files import Storage
 
 BATCH = 500
@@ -44,7 +44,7 @@ def _events(storage: Storage, crawl_id: str, now: float) -> Iterator[Event]:
             continue
         if holder:
             older[holder].add(url)
-        for topic in TOPICS:
+        for topic in REMOVAL_TOPICS:
             if topic != "pages" or not holder:
                 unique = event_id(crawl_id, "deleted", topic, url)
                 yield Removal(

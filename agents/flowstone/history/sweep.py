@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.history.ledger import Ledger
-from flowstone.history.usage import KEPT, SHA256, bodies_of, bodies_outside, difference
 from flowstone.materialize.database import reading
 from flowstone.materialize.reader import CrawlReader
+from flowstone.materialize.usage import KEPT, SHA256, bodies_of, bodies_outside, difference
 from flowstone.storage.bodies import body_name
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client

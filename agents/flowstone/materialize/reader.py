@@ -132,3 +132,14 @@ class CrawlReader:
                 if error.errno is None and self.storage.is_local:  # Arrow's own, for a damaged footer or page
                     raise corrupt(self.storage, name, error) from None
                 raise OutageError(f"Cannot read {self.storage.address(name)}: {error}") from error
+
+
+def standing(failures: list[Failure], documents: list[Document]) -> list[Failure]:
+    """Without those that a later fetch has cured."""
+    captured = {document.url for document in documents if document.sha256}
+    rounds = {document.url: document.round for document in documents}
+    return [
+        each
+        for each in failures
+        if (each.round >= rounds.get(each.url or "", 0) if each.derivation else each.url not in captured)
+    ]

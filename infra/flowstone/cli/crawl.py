@@ -98,8 +98,8 @@ def _identified(seed: "Seed", settings: "Settings", unfinished: str | None) -> t
     if not (seed.extend or int(round or 0)):
         return replace(seed, crawl_id=crawl_id), 0
 
-    from flowstone.archive.snapshots import predecessor
     from flowstone.frontier.intake import checked_urls
+    from flowstone.materialize.snapshots import predecessor
     from flowstone.storage import files
 
     wanted = replace(seed, extend=True, crawl_id=unfinished and crawl_id)

@@ -72,8 +72,7 @@ def report(
 
 
 def _list_failures(finished: CrawlFinished, storage: Storage) -> None:
-    from flowstone.archive.crawled import standing
-    from flowstone.materialize.reader import CrawlReader
+    from flowstone.materialize.reader import CrawlReader, standing
 
     reader, derivation = CrawlReader(storage, finished.crawl_id), finished.replay or finished.crawl_id
     failures = standing(reader.events(Failure, derivation), reader.events(Document, derivation))

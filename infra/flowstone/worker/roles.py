@@ -65,10 +65,10 @@ class Cast:
         return [DeriveAgent(self.context)]
 
     def _sink(self) -> Sequence["Stage[Any]"]:
-        from flowstone.archive.agent import ArchiveAgent
+        from flowstone.finish.agent import FinishAgent
         from flowstone.materialize.agent import MaterializeAgent
 
-        return MaterializeAgent(self.context), ArchiveAgent(self.context)
+        return MaterializeAgent(self.context), FinishAgent(self.context)
 
     @cached_property
     def _guard(self) -> "Guard":

@@ -3,20 +3,19 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from msgspec.structs import replace
 
-from flowstone.archive.crawled import standing
-from flowstone.archive.verdict import Outcome
 from flowstone.events.base import event_id
-from flowstone.events.derived import Document, RuleUsed
+from flowstone.events.derived import Digest, Extraction, RuleUsed
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Failure, Page, Redirect
+from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Failure, Page
 from flowstone.events.seed import Options, Seed
 from flowstone.events.work import Captured
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.files import Storage
+
+REMOVAL_TOPICS = ("pages", "records", "digests")
 
 _SHARED = ("status", "headers", "media_type", "charset", "sha256", "bytes")
 _OF_PAGES = ("title", "rendered_sha256", "static")
@@ -31,20 +30,6 @@ class Snapshot:
     @property
     def crawl_id(self) -> str:
         return self.fetched.crawl_id
-
-    @cached_property
-    def outcome(self) -> Outcome:
-        shown = self.reader.shown()
-        documents = self.reader.events(Document, shown)
-        failures = standing(self.reader.events(Failure, shown), documents)
-        return outcome(self.fetched, documents, failures, self.reader)
-
-
-def outcome(
-    fetched: CrawlFetched, documents: list[Document], failures: list[Failure], reader: CrawlReader
-) -> Outcome:
-    redirects = {redirect.url: redirect.target for redirect in reader.events(Redirect)}
-    return Outcome(fetched, reach(fetched, reader), documents, failures, redirects)
 
 
 def reach(fetched: CrawlFetched, reader: CrawlReader) -> Options:
@@ -125,3 +110,8 @@ def _listed(storage: Storage, urls: Iterable[str]) -> list[str]:
 
 def _index(urls: Iterable[str]) -> str:
     return f"snapshots/{event_id(*sorted(urls))}"
+
+
+def published(reader: CrawlReader) -> set[str]:
+    """The URLs for which a consumer of `REMOVAL_TOPICS` may hold something of this crawl."""
+    return reader.urls(Page) | reader.urls(Digest) | reader.urls(Extraction)

@@ -3,10 +3,10 @@ from msgspec.structs import replace
 from tests.materialize.samples import SEED, make
 
 from flowstone.archive.contents import EMPTY_SHA256
-from flowstone.archive.verdict import OUTAGE_SECONDS, Outcome, judge
 from flowstone.events.derived import Document
 from flowstone.events.facts import CrawlFetched, Failure
 from flowstone.events.seed import Options
+from flowstone.finish.verdict import OUTAGE_SECONDS, Outcome, judge
 
 PATHS = ["", *(f"p{n}" for n in range(20))]
 

@@ -5,12 +5,12 @@ import contextlib
 import time
 from collections.abc import Sequence
 
-from flowstone.archive.job import conclude
 from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import CrawlDeleted, CrawlFetched, CrawlFinished
 from flowstone.events.memory import Lesson, Observation
+from flowstone.finish.job import conclude
 from flowstone.materialize.parts import crawl_folder, list_parts
 from flowstone.materialize.reader import CrawlReader
 from flowstone.streams.client import Client
@@ -22,7 +22,7 @@ DOUBT_AFTER = 5  # seconds of waiting for rows, after which it asks whether any 
 DONE = b"done"  # kept, so that an event that comes twice packs once
 
 
-class ArchiveAgent(Stage[Event]):
+class FinishAgent(Stage[Event]):
     name = "archive"
     topics = ("crawls",)
     accepts = codec.PUBLIC_EVENTS

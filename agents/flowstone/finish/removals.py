@@ -3,24 +3,18 @@
 import functools
 from collections.abc import Iterable
 
-from flowstone.archive.snapshots import Snapshot, reach
-from flowstone.archive.verdict import GONE, Outcome, is_accident, is_narrower
 from flowstone.events.base import event_id
-from flowstone.events.derived import Digest, Extraction, Removal
-from flowstone.events.facts import Page, Verdict
+from flowstone.events.derived import Removal
+from flowstone.events.facts import Verdict
 from flowstone.events.seed import Options
+from flowstone.finish.verdict import GONE, Outcome, is_accident, is_narrower
 from flowstone.materialize.reader import CrawlReader
+from flowstone.materialize.snapshots import REMOVAL_TOPICS, Snapshot, published, reach
 from flowstone.urls.identity import url_key
 
-TOPICS = ("pages", "records", "digests")
 MAX_CARRIED_BYTES = 100_000  # they travel in one event
 
 _SCOPE = ("scope_prefix", "exclude", "subdomains", "no_assets")
-
-
-def published(reader: CrawlReader) -> set[str]:
-    """The URLs for which a consumer of `TOPICS` may hold something of this crawl."""
-    return reader.urls(Page) | reader.urls(Digest) | reader.urls(Extraction)
 
 
 def last_known(earlier: Iterable[Snapshot]) -> dict[str, str]:
@@ -77,7 +71,7 @@ def removals(
             topic=topic,
         )
         for url in sorted(filter(is_gone, lacking))
-        for topic in TOPICS
+        for topic in REMOVAL_TOPICS
     ]
     # A URL that was captured and gave nothing this time, as with --no-digests, is still held by consumers.
     settled = published(reader) | {event.url for event in events}

@@ -12,17 +12,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from flowstone.archive import removals, snapshots
 from flowstone.archive.contents import Contents
-from flowstone.archive.crawled import contents_of, damage, damaged, standing
+from flowstone.archive.crawled import contents_of, damage, damaged
 from flowstone.archive.pack import Packed, pack
-from flowstone.archive.verdict import BLANK, Outcome, judge
 from flowstone.events.base import Event, event_id
 from flowstone.events.derived import Archive, Document, Removal
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, CrawlReplayed, Failure, Page
-from flowstone.materialize import catalog
-from flowstone.materialize.reader import CrawlReader
+from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, CrawlReplayed, Failure, Page, Redirect
+from flowstone.finish import removals
+from flowstone.finish.verdict import BLANK, Outcome, judge
+from flowstone.materialize import catalog, snapshots
+from flowstone.materialize.reader import CrawlReader, standing
 from flowstone.materialize.writer import TableWriter
 from flowstone.storage.bodies import CHUNK, BodyError, BodyStore
 
@@ -89,7 +89,7 @@ class _Job:
         if not now.captured:
             raise FlowstoneError(_why_nothing(fetched, self._failures))
         if fetched.options.rulebook:
-            from flowstone.extract.closing import closed
+            from flowstone.finish.report import closed
 
             self.ending, told = closed(self.ending, fetched, reader, self._bodies)
             if self.ending.state == "failed":
@@ -130,7 +130,7 @@ class _Job:
 
     def _count(self) -> Outcome:
         fetched, documents, failures = self._fetched, self._documents, self._failures
-        now = snapshots.outcome(fetched, documents, failures, self._reader)
+        now = _outcome(fetched, documents, failures, self._reader)
         lost = len({each.url for each in failures if each.derivation and each.curable})
         if not self._reader.is_complete(fetched, fetched.derivation_id):
             lost += max(1, fetched.pages + fetched.assets - len(documents))
@@ -168,8 +168,9 @@ class _Job:
         )
         newest, candidates, history = itertools.tee(earlier, 3)
         last, baseline = next(newest, None), snapshots.baseline(candidates)
-        before, since = (last.outcome, last.ending.short_since) if last else (None, None)
-        found = judge(now, baseline.outcome if baseline else None, before, since)
+        before, since = (_outcome_of(last), last.ending.short_since) if last else (None, None)
+        good = before if baseline is last else _outcome_of(baseline) if baseline else None
+        found = judge(now, good, before, since)
         if self.ending.lost:
             lost = f"{self.ending.lost:,} of its captures did not survive in the storage"
             found = found._replace(verdict="incomplete", reason=lost, short_since=None)
@@ -236,3 +237,16 @@ def _store(contents: Contents, bodies: BodyStore, name: str) -> Packed:
         with target.open("rb") as source, storage.create(name) as copy:
             shutil.copyfileobj(source, copy, CHUNK)
         return packed
+
+
+def _outcome_of(snapshot: snapshots.Snapshot) -> Outcome:
+    reader, shown = snapshot.reader, snapshot.reader.shown()
+    documents = reader.events(Document, shown)
+    return _outcome(snapshot.fetched, documents, standing(reader.events(Failure, shown), documents), reader)
+
+
+def _outcome(
+    fetched: CrawlFetched, documents: list[Document], failures: list[Failure], reader: CrawlReader
+) -> Outcome:
+    redirects = {redirect.url: redirect.target for redirect in reader.events(Redirect)}
+    return Outcome(fetched, snapshots.reach(fetched, reader), documents, failures, redirects)

@@ -1,0 +1,1 @@
+"""Ends a crawl: its verdict, removals, report and lessons."""
