@@ -1,4 +1,4 @@
-"""seeds -> frontier, and frontier -> fetches, crawls, pages, assets, redirects, failures, progress."""
+"""frontier -> fetches, crawls, pages, assets, redirects, failures, progress."""
 
 import asyncio
 import contextlib
@@ -9,58 +9,15 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from flowstone.events import codec
-from flowstone.events.seed import Seed, crawl_id_for
-from flowstone.events.work import Captured, Failed, Tick, Visit
-from flowstone.frontier import intake, records
+from flowstone.events.work import Captured, Failed, Hint, Tick, Visit
+from flowstone.frontier import records
 from flowstone.frontier.machine import HEARTBEAT, Frontier, Message, tick
 from flowstone.materialize import snapshots
+from flowstone.memory.palace import Palace
 from flowstone.memory.reader import MemoryReader
-from flowstone.storage.credentials import conceal
-from flowstone.streams.client import check_size
 from flowstone.streams.stage import Context, Effects, Input, Stage, Write
 from flowstone.streams.topics import Addressed, Output
-from flowstone.web.guard import Guard
-
-
-class IntakeAgent(Stage[Seed]):
-    name = "intake"
-    topics = ("seeds",)
-    concurrency = 16
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self.memory = MemoryReader(context.settings)
-        self._guard = Guard()
-
-    def decode(self, data: bytes) -> Seed:
-        check_size(data)
-        return codec.decode_seed(data)
-
-    async def handle(self, inputs: Sequence[Input[Seed]]) -> Effects:
-        effects = Effects()
-        storage = self.context.bodies.storage
-        for message in inputs:
-            seed = await asyncio.to_thread(conceal, message.value, storage.location)
-            crawl_id = seed.crawl_id or crawl_id_for(message.at, message.place, message.at)
-            start = await intake.start(seed, crawl_id, message.at, self._guard, self.context.allow_private)
-            last = await asyncio.to_thread(snapshots.predecessor, storage, start.urls, seed)
-            start = intake.after(last, start, seed)
-            if not seed.no_memory:
-                start = intake.advised(start, await self.memory.current())
-            if seed.rules or any(" rule:" in key for key in start.hints):
-                from flowstone.extract.pinning import pinned
-
-                start, rules = await asyncio.to_thread(pinned, start, seed.rules, self.context.bodies)
-                effects.outputs += rules
-            effects.outputs.append(start)
-        return effects
-
-    async def run(self) -> None:
-        await self.memory.current()  # so that the first seed does not wait for the whole topic
-
-    async def close(self) -> None:
-        await self.memory.close()
+from flowstone.urls.identity import site_name
 
 
 class FrontierAgent(Stage[Message]):
@@ -127,10 +84,20 @@ class FrontierAgent(Stage[Message]):
         ):
             return message
         palace = await self._memory.current()
-        return replace(message, kin=intake.kin(message.outcome.tags, message.url, palace, message.at))
+        return replace(message, kin=_kin(message.outcome.tags, message.url, palace, message.at))
 
     def _wake_at(self, partition: int) -> float:
         if partition in self._ticked:
             return self._ticked[partition] + 4 * HEARTBEAT
         frontier = self._frontiers.get(partition)
         return frontier.wake_at if frontier else 0
+
+
+def _kin(tags: tuple[str, ...], url: str, palace: Palace, now: float) -> Hint | None:
+    """With caution: none unless every site like this one was static."""
+    alike = [
+        each for each in palace.similar(tags, site_name(url), now) if each.value.get("static") is not None
+    ]
+    if alike and all(lesson.value.get("static") for lesson in alike):
+        return Hint(alike[0].lesson_id, alike[0].value)
+    return None

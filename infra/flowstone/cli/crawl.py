@@ -98,7 +98,7 @@ def _identified(seed: "Seed", settings: "Settings", unfinished: str | None) -> t
     if not (seed.extend or int(round or 0)):
         return replace(seed, crawl_id=crawl_id), 0
 
-    from flowstone.frontier.intake import checked_urls
+    from flowstone.intake.seeds import checked_urls
     from flowstone.materialize.snapshots import predecessor
     from flowstone.storage import files
 

@@ -14,7 +14,7 @@ from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import CrawlFinished, Failure
-from flowstone.frontier.intake import checked_urls
+from flowstone.intake.seeds import checked_urls
 from flowstone.settings import Settings
 from flowstone.storage.credentials import conceal
 from flowstone.streams import client as streams

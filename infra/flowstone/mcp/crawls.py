@@ -15,7 +15,7 @@ from flowstone.events import codec
 from flowstone.events.errors import InputError
 from flowstone.events.seed import new_crawl_id
 from flowstone.extract.rulebook import parse_rules
-from flowstone.frontier.intake import checked_urls
+from flowstone.intake.seeds import checked_urls
 from flowstone.materialize.database import reading
 from flowstone.settings import Settings
 from flowstone.storage.credentials import conceal

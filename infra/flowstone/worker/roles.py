@@ -36,7 +36,8 @@ class Cast:
         return agents
 
     def _frontier(self) -> Sequence["Stage[Any]"]:
-        from flowstone.frontier.agent import FrontierAgent, IntakeAgent
+        from flowstone.frontier.agent import FrontierAgent
+        from flowstone.intake.agent import IntakeAgent
 
         intake = IntakeAgent(self.context)
         return intake, FrontierAgent(self.context, intake.memory)

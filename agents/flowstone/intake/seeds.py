@@ -70,16 +70,6 @@ def advised(start: Start, palace: Palace) -> Start:
     return replace(start, hints=hints)
 
 
-def kin(tags: tuple[str, ...], url: str, palace: Palace, now: float) -> Hint | None:
-    """With caution: none unless every site like this one was static."""
-    alike = [
-        each for each in palace.similar(tags, site_name(url), now) if each.value.get("static") is not None
-    ]
-    if alike and all(lesson.value.get("static") for lesson in alike):
-        return Hint(alike[0].lesson_id, alike[0].value)
-    return None
-
-
 async def _is_private(guard: Guard, url: str) -> bool:
     try:
         return await guard.is_private(url)

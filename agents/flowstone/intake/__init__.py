@@ -1,0 +1,1 @@
+"""Checks what users send, and turns it into work."""
