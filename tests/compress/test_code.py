@@ -9,7 +9,7 @@ from tests.benchmarks.compression.cases import signatures
 
 from flowstone.compress import code
 from flowstone.compress.ask import Ask
-from flowstone.compress.code_source import parsed
+from flowstone.compress.code.source import parsed
 
 WORK = "total = secret(1) + secret(2) + secret(3)"
 PYTHON = f'''\

@@ -1,6 +1,6 @@
 import pytest
 
-from flowstone.compress.content import content_of, main_content
+from flowstone.compress.html.content import content_of, main_content
 from flowstone.content.parse import parse_page
 
 URL = "https://example.org/docs/page.html"

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.support.json_tables import decoded, exact
 
-from flowstone.compress import data, tokens
+from flowstone.compress import json as data
+from flowstone.compress import tokens
 from flowstone.compress.ask import Ask
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flowstone.compress import prose, tokens
 from flowstone.compress.ask import Ask
-from flowstone.compress.prose_units import cut, join
+from flowstone.compress.prose.units import cut, join
 from flowstone.events.errors import InputError
 
 MODEL = Path(__file__).parents[2] / ".tools/encoder"

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 import turbohtml
 
-from flowstone.extract import limits, rehearsal
+from flowstone.extract import limits
 from flowstone.extract.engine import Column, Finder, RuleError, extract, follow_links
-from flowstone.extract.load import parse_rule
+from flowstone.extract.rules import sandbox
+from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.source import source_of
 from flowstone.extract.xpath import compiled_xpath
 
@@ -122,7 +123,7 @@ def test_a_healed_column_marks_only_the_rows_that_it_filled():
 
 def test_an_endless_selector_is_stopped_and_the_next_rule_runs(monkeypatch):
     xpath = "//p" + "[count(../p" * 5 + ") > 0]" * 5
-    monkeypatch.setattr(rehearsal, "SECONDS", 0.3)
+    monkeypatch.setattr(sandbox, "SECONDS", 0.3)
     body = f"<p>{'a' * 60}!" * 300
     with pytest.raises(RuleError, match="Simplify"):
         rows({"fields": {"v": {"xpath": xpath}}}, body)

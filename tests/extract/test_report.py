@@ -1,6 +1,6 @@
 from flowstone.extract.engine import extract
-from flowstone.extract.load import parse_rule
 from flowstone.extract.report import report_lines, strict_message, warnings
+from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.source import source_of
 
 RULE = parse_rule("item: p\nfields: {name: b, n: {selector: i, type: int, default: 0}}", "r", True)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from flowstone.events.errors import InputError
-from flowstone.extract.load import load_rules, parse_rule
+from flowstone.extract.rules.load import load_rules, parse_rule
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))
 

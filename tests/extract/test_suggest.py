@@ -4,7 +4,7 @@ import yaml
 
 from flowstone.events.errors import InputError
 from flowstone.extract.engine import extract
-from flowstone.extract.load import parse_rule
+from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.similar import find_similar
 from flowstone.extract.source import source_of
 from flowstone.extract.suggest import suggest

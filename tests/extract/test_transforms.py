@@ -5,7 +5,7 @@ import pytest
 from flowstone.events.errors import InputError
 from flowstone.extract import transforms
 from flowstone.extract.engine import value_of
-from flowstone.extract.load import parse_rule
+from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.source import Source
 
 

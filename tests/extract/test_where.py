@@ -1,6 +1,6 @@
 import pytest
 
-from flowstone.extract.load import parse_rule
+from flowstone.extract.rules.load import parse_rule
 
 FIELDS = "fields: {n: {type: int}, s: p, b: {type: bool}, t: {many: true}}\n"
 ROWS = [

@@ -13,8 +13,9 @@ from flowstone.events import codec
 from flowstone.events.errors import InputError
 from flowstone.events.facts import Page
 from flowstone.events.work import Failed, Listed, Spilled, Visit
-from flowstone.extract.rulebook import with_rules
-from flowstone.frontier.agent import FrontierAgent, IntakeAgent
+from flowstone.extract.rules.rulebook import with_rules
+from flowstone.frontier.agent import FrontierAgent
+from flowstone.intake.agent import IntakeAgent
 from flowstone.streams.bus import Outgoing
 from flowstone.streams.stage import Effects, Write
 from flowstone.streams.topics import Addressed

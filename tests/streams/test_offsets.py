@@ -13,7 +13,7 @@ from flowstone.events import codec
 from flowstone.events.facts import CrawlDeleted, CrawlFinished, CrawlStarted
 from flowstone.events.seed import Options, Seed
 from flowstone.events.work import Start, Tick
-from flowstone.frontier.agent import IntakeAgent
+from flowstone.intake.agent import IntakeAgent
 from flowstone.streams.bus import Outgoing
 from flowstone.streams.topics import Addressed
 

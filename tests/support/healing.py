@@ -2,7 +2,7 @@
 
 from flowstone.extract.engine import Tally, extract
 from flowstone.extract.healing import Healer, learn
-from flowstone.extract.load import parse_rule
+from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.source import source_of
 
 ORIGIN = "http://shop.test"

@@ -6,7 +6,7 @@ import webencodings
 
 from flowstone.compress import tokens
 from flowstone.compress.ask import Ask
-from flowstone.compress.content import content_of
+from flowstone.compress.html.content import content_of
 from flowstone.compress.parts import split
 from flowstone.compress.router import route
 from flowstone.content.capture import ParsedCapture

@@ -16,7 +16,7 @@ from flowstone.exchange.from_wacz import read_wacz
 from flowstone.exchange.from_warc import WarcImport
 from flowstone.exchange.from_zim import read_zim
 from flowstone.exchange.harvest import OPTIONS, Harvest
-from flowstone.extract.pinning import pinned
+from flowstone.extract.rules.pinning import pinned
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
 from flowstone.zim.layout import MAGIC

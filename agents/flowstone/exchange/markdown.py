@@ -5,7 +5,7 @@ from html import escape
 from pathlib import Path
 
 from flowstone.archive.metadata import page_title
-from flowstone.compress.markdown import tidy_tables
+from flowstone.compress.html.markdown import tidy_tables
 from flowstone.content.parse import parse_page
 from flowstone.exchange.stored import StoredCrawl
 from flowstone.exchange.tree import Tree, whole_folder

@@ -12,8 +12,8 @@ from flowstone.events.derived import Extraction, Record
 from flowstone.events.facts import Page
 from flowstone.extract.engine import RuleError, extract, follow_links
 from flowstone.extract.guide import is_readable_json
-from flowstone.extract.rule import Field, Rule
-from flowstone.extract.rulebook import Rulebook, rulebook
+from flowstone.extract.rules.rule import Field, Rule
+from flowstone.extract.rules.rulebook import Rulebook, rulebook
 from flowstone.extract.source import Source, source_of
 from flowstone.urls.identity import site_name
 

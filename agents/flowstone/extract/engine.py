@@ -10,7 +10,7 @@ from turbohtml import Element
 
 from flowstone.extract.finder import Column, Finder, Found
 from flowstone.extract.limits import Budget, RuleError
-from flowstone.extract.rule import Field, Rule
+from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.selectors import Hit
 from flowstone.extract.source import Source
 from flowstone.extract.tally import FieldTally, Problem, Tally

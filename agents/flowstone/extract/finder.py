@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from flowstone.extract.limits import Budget, RuleError
-from flowstone.extract.rehearsal import needs_rehearsal, rehearse
-from flowstone.extract.rule import Field, Rule
+from flowstone.extract.rules.rule import Field, Rule
+from flowstone.extract.rules.sandbox import needs_rehearsal, rehearse
 from flowstone.extract.selectors import Hit, Selector
 from flowstone.extract.source import Source
 

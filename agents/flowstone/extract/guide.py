@@ -7,7 +7,7 @@ from turbohtml import Document
 
 from flowstone.events.work import Captured, Fetch, Ref
 from flowstone.extract.engine import follow_links
-from flowstone.extract.rulebook import rulebook
+from flowstone.extract.rules.rulebook import rulebook
 from flowstone.extract.source import Source, is_json, source_of
 from flowstone.storage.bodies import BodyStore
 

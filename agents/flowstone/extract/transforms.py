@@ -16,7 +16,7 @@ import ada_url
 from flowstone.extract.dates import check_format, read_moment
 from flowstone.extract.numbers import read_number
 from flowstone.extract.patterns import compiled
-from flowstone.extract.place import Place
+from flowstone.extract.rules.place import Place
 from flowstone.extract.source import Source
 
 ENTRY_POINTS = "flowstone.transforms"

@@ -6,7 +6,7 @@ from turbohtml import Element, Node
 
 from flowstone.content.text import text_of
 from flowstone.extract.limits import Budget
-from flowstone.extract.rule import Field
+from flowstone.extract.rules.rule import Field
 from flowstone.extract.selectors import Hit
 from flowstone.extract.source import Source
 from flowstone.extract.transforms import NoMatchError, as_text

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flowstone.extract.patterns import compiled
-from flowstone.extract.place import Place
+from flowstone.extract.rules.place import Place
 from flowstone.extract.transforms import as_text, literal
 
 _ORDER: dict[str, Callable[[Any, Any], bool]] = {

@@ -14,7 +14,7 @@ from flowstone.events.memory import Observation
 from flowstone.extract.answer import source_for
 from flowstone.extract.healing import learn
 from flowstone.extract.report import Tallies
-from flowstone.extract.rulebook import Rulebook
+from flowstone.extract.rules.rulebook import Rulebook
 from flowstone.extract.tally import Tally
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore

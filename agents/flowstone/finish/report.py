@@ -10,7 +10,7 @@ from flowstone.events.derived import Extraction
 from flowstone.events.facts import CrawlFetched, CrawlFinished
 from flowstone.events.memory import Observation
 from flowstone.extract import report
-from flowstone.extract.rulebook import Rulebook, rulebook
+from flowstone.extract.rules.rulebook import Rulebook, rulebook
 from flowstone.extract.tally import Problem, Tally
 from flowstone.finish.lessons import Groups, observations
 from flowstone.materialize.reader import CrawlReader

@@ -13,8 +13,8 @@ from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Asset, CrawlReplayed, Page
 from flowstone.events.seed import new_crawl_id
 from flowstone.events.work import Derive
-from flowstone.extract.pinning import used
-from flowstone.extract.rulebook import rulebook, with_rules
+from flowstone.extract.rules.pinning import used
+from flowstone.extract.rules.rulebook import rulebook, with_rules
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
 

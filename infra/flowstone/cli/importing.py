@@ -37,7 +37,7 @@ def import_file(
     from flowstone.cli.derivation import follow
     from flowstone.events.errors import InputError
     from flowstone.exchange.importing import read_crawl
-    from flowstone.extract.load import load_rules
+    from flowstone.extract.rules.load import load_rules
     from flowstone.storage.bodies import BodyStore
 
     if output and output.resolve() == file.resolve():

@@ -8,8 +8,8 @@ import msgspec
 
 from flowstone.content.template import tags_of
 from flowstone.events.errors import FlowstoneError
-from flowstone.extract.load import parse_rule
-from flowstone.extract.rule import Rule
+from flowstone.extract.rules.load import parse_rule
+from flowstone.extract.rules.rule import Rule
 from flowstone.extract.source import Source
 from flowstone.memory import stored
 from flowstone.memory.palace import Palace, Slot

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flowstone.cli.text import read_text, say
 from flowstone.extract.healing import repaired
-from flowstone.extract.load import load_rules, rule_files
+from flowstone.extract.rules.load import load_rules, rule_files
 
 
 def offer(paths: Sequence[Path], name: str, repairs: Mapping[str, str]) -> None:

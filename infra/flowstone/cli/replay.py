@@ -34,7 +34,7 @@ def replay(
     """Derive a crawl again from the log, with no request to the site. Its rows replace the earlier ones."""
     from flowstone.cli.connect import send_all
     from flowstone.cli.derivation import follow
-    from flowstone.extract.load import load_rules
+    from flowstone.extract.rules.load import load_rules
     from flowstone.intake.replay import Replay
     from flowstone.materialize.lookup import find_crawl
     from flowstone.storage import bodies

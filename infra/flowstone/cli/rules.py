@@ -23,7 +23,7 @@ def validate(
     rules: Annotated[list[Path], typer.Argument(metavar="RULES...", help="Rule files, or folders of them.")],
 ) -> None:
     """Check rule files, and name the line of the first fault."""
-    from flowstone.extract.load import load_rules
+    from flowstone.extract.rules.load import load_rules
 
     for rule in load_rules(rules):
         print(inert(f"{rule.name}: valid, {counted(len(rule.fields), 'field')}"))
@@ -64,8 +64,8 @@ def run(
     from flowstone.cli.rules_healing import Fingerprints
     from flowstone.cli.rules_run import Run
     from flowstone.cli.rules_sources import Sources, check_sources
-    from flowstone.extract.load import load_rules
     from flowstone.extract.outputs import Target, output_for
+    from flowstone.extract.rules.load import load_rules
 
     loaded, write = load_rules([rules]), output_for(format, output)
     check_sources(sources, base_url, follow, output)

@@ -10,7 +10,7 @@ from flowstone.events.errors import OutageError
 from flowstone.extract.healing import Healer, Marks, MarkStore, learn
 from flowstone.extract.healing.learning import MOST_SAMPLES
 from flowstone.extract.report import Tallies
-from flowstone.extract.rule import Rule
+from flowstone.extract.rules.rule import Rule
 from flowstone.extract.source import Source
 from flowstone.settings import Settings
 from flowstone.storage.files import Storage

@@ -11,7 +11,7 @@ from flowstone.extract import report
 from flowstone.extract.engine import extract, follow_links
 from flowstone.extract.finder import Finder
 from flowstone.extract.outputs import Row
-from flowstone.extract.rule import Rule
+from flowstone.extract.rules.rule import Rule
 from flowstone.extract.source import Source
 from flowstone.extract.tally import Tally
 from flowstone.fetch.page import FetchError, Page

@@ -103,7 +103,7 @@ def _seed(values: dict[str, Any]) -> "Seed":
     if not urls:
         raise InputError("Give a URL to start from, such as https://example.org/.")
     if paths := values.pop("rules"):
-        from flowstone.extract.load import load_rules
+        from flowstone.extract.rules.load import load_rules
 
         values["rules"] = [rule.data for rule in load_rules(paths)]
     values["continue"] = values.pop("extend")

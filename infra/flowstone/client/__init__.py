@@ -72,7 +72,7 @@ class Client:
         if seed.extend and seed.crawl_id is None:
             raise InputError("To continue a crawl, give its crawl_id too.")
         if seed.rules:
-            from flowstone.extract.rulebook import parse_rules
+            from flowstone.extract.rules.rulebook import parse_rules
 
             parse_rules(seed.rules)
         return self._call(self._client.publish(seed))

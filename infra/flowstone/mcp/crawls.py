@@ -14,7 +14,7 @@ import msgspec
 from flowstone.events import codec
 from flowstone.events.errors import InputError
 from flowstone.events.seed import new_crawl_id
-from flowstone.extract.rulebook import parse_rules
+from flowstone.extract.rules.rulebook import parse_rules
 from flowstone.intake.seeds import checked_urls
 from flowstone.materialize.database import reading
 from flowstone.settings import Settings

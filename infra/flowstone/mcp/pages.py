@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from turbohtml import Element
 
-from flowstone.compress.content import content_of
-from flowstone.compress.markdown import tidy, to_markdown, to_text
-from flowstone.compress.region import main_region
+from flowstone.compress.html.content import content_of
+from flowstone.compress.html.markdown import tidy, to_markdown, to_text
+from flowstone.compress.html.region import main_region
 from flowstone.events.errors import InputError
 from flowstone.extract.engine import extract
 from flowstone.extract.report import warnings
-from flowstone.extract.rule import Rule
+from flowstone.extract.rules.rule import Rule
 from flowstone.extract.source import is_json, source_of
 from flowstone.fetch.page import Page
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from flowstone.compress.api import compress
 from flowstone.compress.originals import Originals
 from flowstone.events.errors import FlowstoneError
-from flowstone.extract.load import parse_rule
+from flowstone.extract.rules.load import parse_rule
 from flowstone.fetch import TierChoice
 from flowstone.fetch.page import Page
 from flowstone.fetch.visitor import Visitor

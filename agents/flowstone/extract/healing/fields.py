@@ -12,7 +12,7 @@ from flowstone.extract.finder import select_all
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.evidence import Wanted
 from flowstone.extract.healing.marks import Column, Marks
-from flowstone.extract.rule import Field
+from flowstone.extract.rules.rule import Field
 from flowstone.extract.selectors import Hit, Selector
 from flowstone.extract.source import Source
 from flowstone.extract.values import raw_value, value_of

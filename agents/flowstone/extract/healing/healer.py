@@ -24,7 +24,7 @@ from flowstone.extract.healing.fields import (
 )
 from flowstone.extract.healing.items import Group, find_items, is_the_list
 from flowstone.extract.healing.marks import Marks
-from flowstone.extract.rule import Field, Rule
+from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.selectors import Hit
 from flowstone.extract.source import Source
 

@@ -6,7 +6,7 @@ import re
 
 from turbohtml import Element, Markdown, PlainText, Text
 
-from flowstone.compress.spans import Grid
+from flowstone.compress.html.spans import Grid
 from flowstone.urls.identity import resolve
 
 # A long base makes every short href long. Past these, a page's further links stay as they were written.

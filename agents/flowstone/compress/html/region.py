@@ -11,7 +11,7 @@ import re
 
 from turbohtml import Document, Element, Text
 
-from flowstone.compress.article import article_body, link_share
+from flowstone.compress.html.article import article_body, link_share
 
 _UNREAD = (
     "script, style, template, svg, iframe, object, embed, canvas, video, audio, select, textarea, input,"

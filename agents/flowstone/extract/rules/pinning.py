@@ -11,9 +11,9 @@ from flowstone.events.base import event_id
 from flowstone.events.derived import RuleUsed
 from flowstone.events.errors import InputError
 from flowstone.events.work import Hint, Start
-from flowstone.extract.load import parse_rule
-from flowstone.extract.rule import Rule
-from flowstone.extract.rulebook import Recalled, Stored, parse_rules
+from flowstone.extract.rules.load import parse_rule
+from flowstone.extract.rules.rule import Rule
+from flowstone.extract.rules.rulebook import Recalled, Stored, parse_rules
 from flowstone.storage.bodies import BodyError, BodyStore
 
 

@@ -9,9 +9,9 @@ from turbohtml import Element, Text
 
 from flowstone.content.elements import children_of, lineage, parent_of, within
 from flowstone.extract.similar import Likeness
-from flowstone.extract.suggest_examples import ADDRESSES, Spot, pattern_for, tidy
-from flowstone.extract.suggest_items import Listing, after
-from flowstone.extract.suggest_selectors import meaningful, selector_within
+from flowstone.extract.suggest.examples import ADDRESSES, Spot, pattern_for, tidy
+from flowstone.extract.suggest.items import Listing, after
+from flowstone.extract.suggest.selectors import meaningful, selector_within
 
 Field = dict[str, Any]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from flowstone.compress.code_source import Keywords, Source
+from flowstone.compress.code.source import Keywords, Source
 
 LONGEST_VALUE = 40
 LONGEST_BODY = 26

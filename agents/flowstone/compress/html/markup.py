@@ -4,8 +4,8 @@ import re
 
 from flowstone.compress import prose
 from flowstone.compress.ask import Ask, Shrunk
-from flowstone.compress.content import main_content
-from flowstone.compress.markdown import headed
+from flowstone.compress.html.content import main_content
+from flowstone.compress.html.markdown import headed
 
 _GLANCE = 20_000  # characters
 _SOURCE_ENDINGS = (

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
-from flowstone.compress.data_table import Cells, columns_of, kinds
-from flowstone.compress.data_values import Number, Value, clipped, dotted
+from flowstone.compress.json.table import Cells, columns_of, kinds
+from flowstone.compress.json.values import Number, Value, clipped, dotted
 
 NAN = b"NaN"
 RARE = 0.02

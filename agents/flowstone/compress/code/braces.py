@@ -7,7 +7,7 @@ from functools import cache
 
 from tree_sitter import Node, Query, QueryCursor
 
-from flowstone.compress.code_source import Source, grammar
+from flowstone.compress.code.source import Source, grammar
 
 SHORTEST_BODY = 32  # bytes; a marker is no shorter
 SHORTEST_LITERAL = 200

@@ -8,7 +8,7 @@ from turbohtml import Element
 
 from flowstone.content.elements import children_of, lineage
 from flowstone.extract.similar import Likeness
-from flowstone.extract.suggest_examples import Spot
+from flowstone.extract.suggest.examples import Spot
 
 _ITEM_TAGS = ("li", "tr", "article")
 

@@ -5,9 +5,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from flowstone.compress.data_columns import MOST_NUMERIC_CODES, NAN, RARE, size, tally
-from flowstone.compress.data_table import Cells
-from flowstone.compress.data_values import Number, Path, Value, compact
+from flowstone.compress.json.columns import MOST_NUMERIC_CODES, NAN, RARE, size, tally
+from flowstone.compress.json.table import Cells
+from flowstone.compress.json.values import Number, Path, Value, compact
 
 _TERM = re.compile(r"\w+(?:[.@-]\w+)*")
 _FILLER = re.compile(r"a|an|and|are|by|did|do|does|for|from|has|how|in|is|of|on|or|the|to|was|wh\w{1,3}|with")

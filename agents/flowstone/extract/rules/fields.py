@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from flowstone.extract.place import Place
-from flowstone.extract.rule import Field
+from flowstone.extract.rules.place import Place
+from flowstone.extract.rules.rule import Field
 from flowstone.extract.selectors import Kind, Selector, kind_of
 from flowstone.extract.transforms import Options, Step, literal, parse_step
 

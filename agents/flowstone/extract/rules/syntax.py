@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from flowstone.events.errors import InputError
-from flowstone.extract.place import Trail
+from flowstone.extract.rules.place import Trail
 
 LARGEST_RULE = 256 * 1024  # characters
 MOST_VALUES = 10_000  # with aliases written out

@@ -5,8 +5,8 @@ from functools import cached_property
 
 from turbohtml import Document, Element
 
-from flowstone.compress.markdown import headed, tidy, to_markdown, to_text
-from flowstone.compress.region import main_region
+from flowstone.compress.html.markdown import headed, tidy, to_markdown, to_text
+from flowstone.compress.html.region import main_region
 from flowstone.content.parse import parse_markup
 from flowstone.urls.identity import resolve
 

@@ -8,8 +8,8 @@ import msgspec
 
 from flowstone.events.errors import InputError
 from flowstone.extract.healing import Healer, Marks
-from flowstone.extract.load import parse_rule
-from flowstone.extract.rule import Rule
+from flowstone.extract.rules.load import parse_rule
+from flowstone.extract.rules.rule import Rule
 from flowstone.storage.bodies import BodyStore
 from flowstone.urls.identity import site_name
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from flowstone.compress.data_values import Number, Path, Value, cell, dotted, quoted
+from flowstone.compress.json.values import Number, Path, Value, cell, dotted, quoted
 
 Cells: TypeAlias = Mapping[int, Value]  # by row number; a row without the key has no entry
 

@@ -16,8 +16,8 @@ A line `# city = Oslo` among the rows holds for those below it, until the next s
 from collections.abc import Iterator
 from itertools import groupby
 
-from flowstone.compress.data_table import EMPTIEST, Cells, is_keyed, kinds, table_of
-from flowstone.compress.data_values import Value, cell, compact, dotted, quoted
+from flowstone.compress.json.table import EMPTIEST, Cells, is_keyed, kinds, table_of
+from flowstone.compress.json.values import Value, cell, compact, dotted, quoted
 
 SHORTEST_END = 8  # characters that all of a column's strings share
 SHORTEST_RUN = 6  # rows with one value, on average

@@ -6,11 +6,11 @@ from pathlib import Path, PurePath
 import webencodings
 
 from flowstone.events.errors import InputError
-from flowstone.extract.fields import SELECTOR_KEYS, parse_fields, parse_selector
-from flowstone.extract.place import Place
-from flowstone.extract.rule import Rule
+from flowstone.extract.rules.fields import SELECTOR_KEYS, parse_fields, parse_selector
+from flowstone.extract.rules.place import Place
+from flowstone.extract.rules.rule import Rule
+from flowstone.extract.rules.syntax import LARGEST_RULE, plain_copy, read_text
 from flowstone.extract.selectors import Selector
-from flowstone.extract.syntax import LARGEST_RULE, plain_copy, read_text
 from flowstone.extract.transforms import Options
 from flowstone.extract.where import parse_condition
 

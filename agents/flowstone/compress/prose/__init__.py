@@ -5,8 +5,8 @@ With neither there is no telling what matters, and the text is left whole. So it
 
 from flowstone.compress import tokens
 from flowstone.compress.ask import Ask, Shrunk
-from flowstone.compress.prose_scores import centrality, relevance, scaled, terms_of
-from flowstone.compress.prose_units import Unit, cut, join
+from flowstone.compress.prose.scores import centrality, relevance, scaled, terms_of
+from flowstone.compress.prose.units import Unit, cut, join
 from flowstone.settings import Settings
 
 SHARE = 0.32  # of the text's tokens, at most, unless a budget is given
@@ -79,7 +79,7 @@ def _for_summary(pieces: list[str], units: list[Unit]) -> list[float]:
 def _by_meaning(pieces: list[str], query: str | None, lexical: list[float]) -> list[float] | None:
     if not (name := Settings.load().encoder):
         return None
-    from flowstone.compress import encoder
+    from flowstone.compress.prose import encoder
 
     candidates = _best_first(lexical)[: encoder.MOST_PIECES]
     similar = encoder.load(name).similarities([pieces[index] for index in candidates], query)

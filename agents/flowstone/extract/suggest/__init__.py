@@ -10,14 +10,14 @@ from turbohtml import Element
 
 from flowstone.events.errors import InputError
 from flowstone.extract.engine import Extraction, extract
-from flowstone.extract.load import parse_rule
-from flowstone.extract.rule import Rule
+from flowstone.extract.rules.load import parse_rule
+from flowstone.extract.rules.rule import Rule
 from flowstone.extract.similar import Likeness
 from flowstone.extract.source import Source
-from flowstone.extract.suggest_examples import Spot, fold, locate, tidy
-from flowstone.extract.suggest_fields import Drafter, Field
-from flowstone.extract.suggest_items import Listing, find_listing
-from flowstone.extract.suggest_selectors import meaningful, selector_for
+from flowstone.extract.suggest.examples import Spot, fold, locate, tidy
+from flowstone.extract.suggest.fields import Drafter, Field
+from flowstone.extract.suggest.items import Listing, find_listing
+from flowstone.extract.suggest.selectors import meaningful, selector_for
 
 Example = tuple[str | None, str]
 Draft = dict[str, Any]

@@ -1,0 +1,1 @@
+"""Rule files: reading and checking them, and pinning them for a crawl."""
