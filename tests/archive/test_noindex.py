@@ -6,7 +6,7 @@ from tests.support.archives import follow, kiwix_serve, zimcheck
 
 from flowstone.archive.contents import Contents
 from flowstone.archive.pack import pack
-from flowstone.derive.answer import answer
+from flowstone.derive.handler import answer
 from flowstone.events.derived import Document
 from flowstone.events.facts import CrawlStarted, Page
 from flowstone.events.seed import Options

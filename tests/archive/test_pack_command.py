@@ -14,11 +14,11 @@ from typer.testing import CliRunner
 
 from flowstone.archive import folder as folders
 from flowstone.cli.main import build
-from flowstone.derive.answer import answer
+from flowstone.derive.handler import answer
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Capture, CrawlDeleted
 from flowstone.events.seed import Options
-from flowstone.exchange.harvest import Harvest
+from flowstone.exchange.batch import Harvest
 from flowstone.finish.job import conclude
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.writer import TableWriter

@@ -8,8 +8,8 @@ import pytest
 from tests.benchmarks.compression.cases import signatures
 
 from flowstone.compress import code
-from flowstone.compress.ask import Ask
 from flowstone.compress.code.source import parsed
+from flowstone.compress.options import Ask
 
 WORK = "total = secret(1) + secret(2) + secret(3)"
 PYTHON = f'''\

@@ -7,7 +7,7 @@ from tests.support.json_tables import decoded, exact
 
 from flowstone.compress import json as data
 from flowstone.compress import tokens
-from flowstone.compress.ask import Ask
+from flowstone.compress.options import Ask
 
 
 def orders():

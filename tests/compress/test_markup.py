@@ -1,7 +1,7 @@
 import pytest
 
-from flowstone.compress.ask import Ask
 from flowstone.compress.html import markup
+from flowstone.compress.options import Ask
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowstone.compress import prose, tokens
-from flowstone.compress.ask import Ask
+from flowstone.compress.options import Ask
 from flowstone.compress.prose.units import cut, join
 from flowstone.events.errors import InputError
 

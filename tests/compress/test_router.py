@@ -4,7 +4,7 @@ import json
 import pytest
 
 from flowstone.compress import logs, tokens
-from flowstone.compress.ask import Ask
+from flowstone.compress.options import Ask
 from flowstone.compress.router import route
 
 REF = "0123456789abcdef"

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from flowstone.derive import pool
-from flowstone.derive.answer import answers
+from flowstone.derive.handler import answers
 from flowstone.derive.pool import BACKLOG, Pool
 from flowstone.events.derived import Document
 from flowstone.events.errors import OutageError

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from flowstone.derive.answer import answer
+from flowstone.derive.handler import answer
 from flowstone.events.facts import Capture
 from flowstone.exchange.stored import StoredCrawl
 from flowstone.materialize.reader import CrawlReader

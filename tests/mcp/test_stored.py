@@ -8,7 +8,8 @@ from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted, CrawlStarted
 from flowstone.materialize.tables import TABLES
 from flowstone.materialize.writer import TableWriter
-from flowstone.mcp import sealed, sql
+from flowstone.mcp import sandbox
+from flowstone.mcp import sql
 from flowstone.mcp.index import Index
 from flowstone.storage.files import Storage
 

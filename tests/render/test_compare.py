@@ -3,7 +3,7 @@ import pytest
 from flowstone.content.parse import parse_page
 from flowstone.content.template import template_of
 from flowstone.render.compare import scripts_matter
-from flowstone.sanitize.survey import survey_page
+from flowstone.sanitize.links import survey_page
 
 URL = "http://site.test/a/page"
 TEXT = "<p>" + "Words to read. " * 20 + "</p>"

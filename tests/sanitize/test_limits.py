@@ -5,7 +5,7 @@ from tests.sanitize.cleaning import URL
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.sanitize.clean import clean
-from flowstone.sanitize.survey import survey
+from flowstone.sanitize.links import survey
 
 
 def srcdocs(depth):

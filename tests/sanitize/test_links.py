@@ -2,7 +2,7 @@ import pytest
 from tests.sanitize.cleaning import SITE, URL, pack, packed, values
 
 from flowstone.sanitize.clean import clean
-from flowstone.sanitize.survey import survey
+from flowstone.sanitize.links import survey
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 
 from flowstone.content.parse import parse_markup
 from flowstone.sanitize.clean import clean
+from flowstone.sanitize.links import survey, survey_page
 from flowstone.sanitize.slots import localize
-from flowstone.sanitize.survey import survey, survey_page
 from flowstone.urls.identity import seed_url, url_key
 
 APP = "http://a.test/app/"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec.structs import replace
 
 from flowstone.archive.contents import Catalog, Contents
-from flowstone.derive.answer import answer
+from flowstone.derive.handler import answer
 from flowstone.events.base import event_id
 from flowstone.events.derived import Document, Links
 from flowstone.events.errors import FlowstoneError

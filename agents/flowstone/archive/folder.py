@@ -18,14 +18,14 @@ from flowstone.archive.scratch import FileBodies
 from flowstone.archive.walk import unreadable, walk
 from flowstone.content.extensions import media_types
 from flowstone.content.media import SNIFFED_BYTES, media_type_of
-from flowstone.derive.answer import answer
+from flowstone.derive.handler import answer
 from flowstone.events.base import Event
 from flowstone.events.derived import Document, Links
 from flowstone.events.errors import InputError
 from flowstone.events.facts import Asset, Failure, Page
 from flowstone.events.seed import Options
 from flowstone.sanitize.clean import needs_cleaning
-from flowstone.sanitize.survey import is_page
+from flowstone.sanitize.links import is_page
 from flowstone.urls.identity import seed_url, split
 
 LARGEST_CLEANED = 32 << 20

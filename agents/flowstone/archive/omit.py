@@ -14,7 +14,7 @@ from flowstone.content.extensions import media_types
 from flowstone.events.derived import Document
 from flowstone.events.errors import InputError
 from flowstone.events.facts import Failure
-from flowstone.sanitize.survey import is_page
+from flowstone.sanitize.links import is_page
 from flowstone.storage.bodies import BodyStore
 
 _GLOB = re.compile(r"[\w.+*?-]+/[\w.+*?-]+")

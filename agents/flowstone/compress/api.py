@@ -6,7 +6,7 @@ from functools import cached_property
 import webencodings
 
 from flowstone.compress import excerpts, tokens
-from flowstone.compress.ask import Ask
+from flowstone.compress.options import Ask
 from flowstone.compress.originals import Originals
 from flowstone.compress.router import KINDS, route
 from flowstone.events.errors import InputError

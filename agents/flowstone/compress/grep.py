@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
 from flowstone.compress import sampling, tokens
-from flowstone.compress.ask import Ask, Shrunk
+from flowstone.compress.options import Ask, Shrunk
 
 FEWEST_LINES = 20
 SAMPLE = 40  # lines in all, though each file shows one

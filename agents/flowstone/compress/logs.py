@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 from itertools import groupby
 
 from flowstone.compress import sampling
-from flowstone.compress.ask import Ask, Shrunk
+from flowstone.compress.options import Ask, Shrunk
 from flowstone.compress.templates import Template, is_trouble, merged, templates_of
 
 FEWEST_LINES = 20

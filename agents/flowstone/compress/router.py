@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from flowstone.compress import layout, sampling, tokens
-from flowstone.compress.ask import Ask, Shrunk
+from flowstone.compress.options import Ask, Shrunk
 from flowstone.events.errors import FlowstoneError
 
 MODULES = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from flowstone.derive.answer import given_up
+from flowstone.derive.handler import given_up
 from flowstone.derive.pool import Pool, pool_size
 from flowstone.events.base import Event
 from flowstone.events.derived import Removal

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from flowstone.derive.answer import answers
+from flowstone.derive.handler import answers
 from flowstone.events import codec
 from flowstone.events.errors import FlowstoneError
 from flowstone.storage.bodies import BodyStore

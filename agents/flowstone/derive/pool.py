@@ -16,8 +16,8 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from flowstone.derive.answer import given_up, job_of
 from flowstone.derive.child import LENGTH_BYTES, Reply, Request, framed
+from flowstone.derive.handler import given_up, job_of
 from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.errors import OutageError

@@ -12,8 +12,8 @@ from typing import IO, cast
 import msgspec
 
 from flowstone.events.errors import InputError
+from flowstone.exchange.batch import Harvest, web_url
 from flowstone.exchange.from_warc import WarcImport
-from flowstone.exchange.harvest import Harvest, web_url
 
 MAX_DEPTH = 3
 

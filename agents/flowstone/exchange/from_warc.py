@@ -11,7 +11,7 @@ from warcio.bufferedreaders import ChunkedDataReader
 from warcio.statusandheaders import StatusAndHeadersParser
 
 from flowstone.events.work import Captured, Failed, Outcome, Redirected
-from flowstone.exchange.harvest import OPTIONS, Harvest, unix_time, web_url
+from flowstone.exchange.batch import OPTIONS, Harvest, unix_time, web_url
 from flowstone.exchange.warc import PLAYBACK_FIELD, RENDERED_FIELD, SEED_FIELD, UNRENDERED_FIELD
 from flowstone.exchange.warc_records import Damaged, Record, records
 from flowstone.storage.bodies import CHUNK

@@ -14,7 +14,7 @@ from flowstone.archive import record
 from flowstone.archive.front import INDEX_PATH
 from flowstone.events.errors import InputError
 from flowstone.events.work import Failed, Redirected
-from flowstone.exchange.harvest import Harvest, unix_time, web_url
+from flowstone.exchange.batch import Harvest, unix_time, web_url
 from flowstone.storage.bodies import CHUNK
 from flowstone.urls.identity import split, url_key
 from flowstone.urls.paths import archive_path

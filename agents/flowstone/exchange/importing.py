@@ -12,10 +12,10 @@ from flowstone.events.base import Event, event_id
 from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted
 from flowstone.events.work import Start
+from flowstone.exchange.batch import OPTIONS, Harvest
 from flowstone.exchange.from_wacz import read_wacz
 from flowstone.exchange.from_warc import WarcImport
 from flowstone.exchange.from_zim import read_zim
-from flowstone.exchange.harvest import OPTIONS, Harvest
 from flowstone.extract.rules.pinning import pinned
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore

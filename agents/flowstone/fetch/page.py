@@ -15,7 +15,7 @@ from turbohtml import Document, Element
 from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Tier
-from flowstone.sanitize.survey import is_page
+from flowstone.sanitize.links import is_page
 from flowstone.urls.identity import resolve
 
 _UNSEEN = frozenset({"head", "script", "style", "template"})

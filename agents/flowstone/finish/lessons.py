@@ -11,7 +11,7 @@ from flowstone.events.base import event_id
 from flowstone.events.derived import Extraction, Record
 from flowstone.events.facts import Asset, CrawlFetched, Page
 from flowstone.events.memory import Observation
-from flowstone.extract.answer import source_for
+from flowstone.extract.handler import source_for
 from flowstone.extract.healing import learn
 from flowstone.extract.report import Tallies
 from flowstone.extract.rules.rulebook import Rulebook

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.facts import Asset, Page
 from flowstone.events.work import Captured, Hint, Visit
-from flowstone.frontier import admission, advice, duplicates, sampling, traps
+from flowstone.frontier import admission, duplicates, sampling, traps
+from flowstone.frontier import learned
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.sanitize.page import MAX_TITLE

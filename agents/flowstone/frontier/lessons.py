@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from flowstone.events.base import event_id
 from flowstone.events.memory import Observation
-from flowstone.frontier import advice, tiers
+from flowstone.frontier import learned
+from flowstone.frontier import tiers
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import site_name, split

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.facts import CrawlPaused, CrawlStarted
 from flowstone.events.work import LEASE, RENEW_EVERY, Failed, Renewal, Start, Stop, Tick, Visit
-from flowstone.frontier import admission, advice, captures, duplicates, lessons, records, visits
+from flowstone.frontier import admission, captures, duplicates, lessons, records, visits
+from flowstone.frontier import learned
 from flowstone.frontier.crawl import Crawl, Earlier, Journal
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.schedule import Lease, Schedule

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from flowstone.events.work import Hint
-from flowstone.frontier import advice
+from flowstone.frontier import learned
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import split

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from flowstone.events.base import event_id
 from flowstone.events.facts import Tier
 from flowstone.events.work import LEASE, Fetch, Render
-from flowstone.frontier import advice, captures, duplicates, sampling, sitemaps, tiers
+from flowstone.frontier import captures, duplicates, sampling, sitemaps, tiers
+from flowstone.frontier import learned
 from flowstone.frontier.admission import robots_key, switch
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.lanes import Lanes

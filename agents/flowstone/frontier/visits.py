@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Listed, Redirected, Visit
-from flowstone.frontier import admission, advice, captures, duplicates, sitemaps, tiers
+from flowstone.frontier import admission, captures, duplicates, sitemaps, tiers
+from flowstone.frontier import learned
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import LONGEST_URL, split

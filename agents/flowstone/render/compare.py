@@ -9,7 +9,7 @@ from collections import Counter
 
 from turbohtml import Document, Element
 
-from flowstone.sanitize.survey import Survey
+from flowstone.sanitize.links import Survey
 from flowstone.urls.identity import url_key
 
 FEWEST_RESTYLED = 10  # elements

@@ -11,7 +11,7 @@ from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Ref, Render
 from flowstone.render.compare import scripts_matter
 from flowstone.render.results import Received, Rendered
-from flowstone.sanitize.survey import Survey, as_rendered, survey_page
+from flowstone.sanitize.links import Survey, as_rendered, survey_page
 from flowstone.storage.bodies import BodyStore
 from flowstone.web.capture import capture
 from flowstone.web.challenges import wall_of

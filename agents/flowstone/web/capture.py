@@ -12,7 +12,7 @@ from flowstone.content.parse import parse_page
 from flowstone.content.template import tags_of, template_of
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected
 from flowstone.sanitize import fingerprints
-from flowstone.sanitize.survey import is_page, needs_survey, survey, survey_page
+from flowstone.sanitize.links import is_page, needs_survey, survey, survey_page
 from flowstone.storage.bodies import CHUNK, BodyStore
 from flowstone.urls.identity import without_fragment
 from flowstone.web.headers import recorded, redirect_target

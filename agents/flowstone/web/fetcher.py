@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from flowstone.content.media import charset_of, media_type_of
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected
-from flowstone.sanitize.survey import needs_survey
+from flowstone.sanitize.links import needs_survey
 from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.storage.credentials import CredentialStore
 from flowstone.storage.sessions import Session, SessionError, SessionStore

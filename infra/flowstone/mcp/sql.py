@@ -20,7 +20,7 @@ MOST_BYTES = 16_000_000
 async def run(storage: str, sql: str) -> str:
     """The rows as JSON Lines."""
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "flowstone.mcp.sealed", storage),
+        *(sys.executable, "-P", "-m", "flowstone.mcp.sandbox", storage),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 
 from flowstone.compress import tokens
 from flowstone.compress.api import Compressed, compress
-from flowstone.compress.ask import Ask
+from flowstone.compress.options import Ask
 from flowstone.compress.originals import Originals
 from flowstone.compress.router import route
 from flowstone.proxy import responses, retrieval

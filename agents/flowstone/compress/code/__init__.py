@@ -1,9 +1,9 @@
 """Compresses source code to its imports, types and signatures. The result parses as the source did."""
 
-from flowstone.compress.ask import Ask, Shrunk
 from flowstone.compress.code.braces import Folding
 from flowstone.compress.code.python import Outline
 from flowstone.compress.code.source import candidates, parsed
+from flowstone.compress.options import Ask, Shrunk
 
 
 def recognizes(text: str, ask: Ask) -> bool:

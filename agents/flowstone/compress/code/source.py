@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 from tree_sitter import Language, Node, Parser
 
-from flowstone.compress.ask import Ask
+from flowstone.compress.options import Ask
 
 _ENDINGS = {
     "python": "py pyi pyw",

@@ -3,9 +3,9 @@
 import re
 
 from flowstone.compress import prose
-from flowstone.compress.ask import Ask, Shrunk
 from flowstone.compress.html.content import main_content
 from flowstone.compress.html.markdown import headed
+from flowstone.compress.options import Ask, Shrunk
 
 _GLANCE = 20_000  # characters
 _SOURCE_ENDINGS = (

@@ -3,11 +3,11 @@
 import re
 
 from flowstone.compress import tokens
-from flowstone.compress.ask import Ask, Shrunk
 from flowstone.compress.json.digest import Line, Rank, outline
 from flowstone.compress.json.lossless import written
 from flowstone.compress.json.rows import terms_of
 from flowstone.compress.json.values import Value, read
+from flowstone.compress.options import Ask, Shrunk
 
 SMALL = 2000  # characters, below which a digest saves too little to be worth a value
 CHARACTERS_PER_TOKEN_SHOWN = 28  # JSON has about 3.3 to a token, so this aims at an eighth

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import islice
 
-from flowstone.compress.json import rows
+from flowstone.compress.json.rows import error_rows, matching_rows, outliers, terms_in
 from flowstone.compress.json.columns import described, is_tuples, tally
 from flowstone.compress.json.table import Cells, Table, is_keyed, table_of
 from flowstone.compress.json.values import Path, Value, cell, clipped, dotted
@@ -62,7 +62,7 @@ def outline(value: Value, terms: set[str], name: str = "", indent: str = "") -> 
         members = value.items() if isinstance(value, dict) else enumerate(value)
         for key, member in members:
             yield from outline(member, terms, dotted([key]) if isinstance(key, str) else f"[{key}]", inner)
-    elif terms and rows.terms_in([name, value], terms):
+    elif terms and terms_in([name, value], terms):
         yield Line(label + cell(value), Rank.MATCH)
     else:
         yield Line(label + clipped(value, LONGEST_FIELD), Rank.FACT)
@@ -102,8 +102,8 @@ def _table(
     table = table_of(rows)
     varying = table.varying
     searched: dict[Path, Cells] = {**table.columns, ("", "key"): dict(enumerate(keys or ()))}
-    matches = rows.matches(searched, len(rows), terms)
-    errors, mentions = rows.errors(varying)
+    matches = matching_rows(searched, len(rows), terms)
+    errors, mentions = error_rows(varying)
     counts = {"rows": len(rows), "matching the query": len(matches), "with errors": len(errors)}
     yield Line(
         label + ", ".join(f"{count} {what}" for what, count in counts.items() if count),
@@ -122,7 +122,7 @@ def _table(
         Rank.FIRST: [0],
         Rank.LAST: [len(rows) - 1],
         Rank.MORE: [*matches[:MOST_ROWS], *errors[:MOST_ROWS], *mentions[:SURE_ROWS]],
-        Rank.OUTLIER: [*islice(rows.outliers(varying, len(rows)), MOST_ROWS)],
+        Rank.OUTLIER: [*islice(outliers(varying, len(rows)), MOST_ROWS)],
     }
     picked: dict[int, tuple[Rank, int]] = {}
     for rank, numbers in reasons.items():

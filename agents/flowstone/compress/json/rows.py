@@ -35,7 +35,7 @@ def _lowered(value: Value) -> str:
     return (value if isinstance(value, str) else compact(value)).lower()
 
 
-def matches(columns: dict[Path, Cells], rows: int, terms: set[str]) -> list[int]:
+def matching_rows(columns: dict[Path, Cells], rows: int, terms: set[str]) -> list[int]:
     """The rows that hold most of the query, best first. A term counts for more the fewer rows have it."""
     holders: defaultdict[str, set[int]] = defaultdict(set)
     for cells in columns.values() if terms else ():
@@ -54,7 +54,7 @@ def matches(columns: dict[Path, Cells], rows: int, terms: set[str]) -> list[int]
     return sorted((row for row in scores if scores[row] > enough), key=lambda row: (-scores[row], row))
 
 
-def errors(columns: dict[Path, Cells]) -> tuple[list[int], list[int]]:
+def error_rows(columns: dict[Path, Cells]) -> tuple[list[int], list[int]]:
     """The rows that report an error, and those that only mention one. New kinds come before repeats."""
     reports: defaultdict[int, str] = defaultdict(str)
     mentions: defaultdict[int, str] = defaultdict(str)

@@ -4,7 +4,7 @@ With neither there is no telling what matters, and the text is left whole. So it
 """
 
 from flowstone.compress import tokens
-from flowstone.compress.ask import Ask, Shrunk
+from flowstone.compress.options import Ask, Shrunk
 from flowstone.compress.prose.scores import centrality, relevance, scaled, terms_of
 from flowstone.compress.prose.units import Unit, cut, join
 from flowstone.settings import Settings

@@ -11,7 +11,7 @@ from rapidfuzz import fuzz
 from turbohtml import Element, Node
 
 from flowstone.extract.healing import cells
-from flowstone.extract.healing.marks import Column
+from flowstone.extract.healing.fingerprints import Column
 
 ENOUGH = 3.0
 NEVER = -99.0

@@ -11,7 +11,7 @@ from turbohtml import Element, Node
 from flowstone.extract.finder import select_all
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.evidence import Wanted
-from flowstone.extract.healing.marks import Column, Marks
+from flowstone.extract.healing.fingerprints import Column, Marks
 from flowstone.extract.rules.rule import Field
 from flowstone.extract.selectors import Hit, Selector
 from flowstone.extract.source import Source

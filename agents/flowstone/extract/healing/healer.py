@@ -22,8 +22,8 @@ from flowstone.extract.healing.fields import (
     title_of,
     wanted_for,
 )
+from flowstone.extract.healing.fingerprints import Marks
 from flowstone.extract.healing.items import Group, find_items, is_the_list
-from flowstone.extract.healing.marks import Marks
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.selectors import Hit
 from flowstone.extract.source import Source

@@ -12,7 +12,7 @@ from flowstone.content.elements import children_of, lineage, parent_of, within
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.columns import Candidate, assign, promise
 from flowstone.extract.healing.evidence import Rows, Wanted
-from flowstone.extract.healing.marks import Column
+from flowstone.extract.healing.fingerprints import Column
 from flowstone.extract.healing.selectors import proposals
 
 MOST_ELEMENTS = 20_000

@@ -24,9 +24,9 @@ from flowstone.extract.healing.fields import (
     title_of,
     wanted_for,
 )
+from flowstone.extract.healing.fingerprints import Column, Marks
 from flowstone.extract.healing.healer import Healer
 from flowstone.extract.healing.items import aside, heading_over
-from flowstone.extract.healing.marks import Column, Marks
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.source import Source
 from flowstone.extract.tally import Tally

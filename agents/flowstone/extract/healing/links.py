@@ -6,7 +6,7 @@ from turbohtml import Element, Node
 
 from flowstone.content.elements import lineage
 from flowstone.extract.healing import cells
-from flowstone.extract.healing.marks import Column
+from flowstone.extract.healing.fingerprints import Column
 from flowstone.extract.healing.selectors import proposals
 
 _FORWARD = {

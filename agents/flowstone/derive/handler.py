@@ -13,7 +13,7 @@ from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, Page
 from flowstone.events.work import Derive
-from flowstone.sanitize import answer as sanitize
+from flowstone.sanitize import handler as sanitize
 from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.streams import oversized
 
@@ -44,11 +44,11 @@ def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Ev
     parsed = ParsedCapture(capture, derivation, bodies)
     events: list[Event] = []
     if capture.rulebook:
-        from flowstone.extract.answer import extracted
+        from flowstone.extract.handler import extracted
 
         events += _attempt("extract", extracted, parsed)
     if not capture.no_digests:
-        from flowstone.compress.answer import digested
+        from flowstone.compress.handler import digested
 
         events += _attempt("compress", digested, parsed)
     # Last, because it uses the tree up.

@@ -5,8 +5,8 @@ import hashlib
 import webencodings
 
 from flowstone.compress import tokens
-from flowstone.compress.ask import Ask
 from flowstone.compress.html.content import content_of
+from flowstone.compress.options import Ask
 from flowstone.compress.parts import split
 from flowstone.compress.router import route
 from flowstone.content.capture import ParsedCapture
