@@ -18,7 +18,7 @@ from flowstone.derive.handler import answer
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Capture, CrawlDeleted
 from flowstone.events.seed import Options
-from flowstone.exchange.batch import Harvest
+from flowstone.exchange.batch import ImportBatch
 from flowstone.finish.job import conclude
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.writer import TableWriter
@@ -69,11 +69,11 @@ def folder(files):
 
 def crawl(keep=lambda event: True, ended=True):
     bodies = BodyStore(Storage(os.environ["FLOWSTONE_STORAGE"]))
-    harvest = Harvest(bodies, [SITE])
+    batch = ImportBatch(bodies, [SITE])
     for name, body in FILES.items():
         url = SITE + name.removesuffix("index.html")
-        harvest.add(url, 1e9, harvest.store(url, 200, [], io.BytesIO(body)))
-    events = harvest.facts("c1", Options(no_index=True), 1e9)
+        batch.add(url, 1e9, batch.store(url, 200, [], io.BytesIO(body)))
+    events = batch.facts("c1", Options(no_index=True), 1e9)
     if not ended:
         TableWriter(bodies.storage).write(list(filter(keep, events[:-1])))
         return bodies, None

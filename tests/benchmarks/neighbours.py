@@ -18,7 +18,7 @@ from tests.support.command import Flowstone, eventually
 from tests.support.site import Reply, Site
 
 QUEUED = 1000
-MOST_SLOWDOWN = 0.2
+MAX_SLOWDOWN = 0.2
 PLAIN = ("--render", "never", "--no-memory", "--no-sitemaps", "--fresh", "--json")
 
 
@@ -77,7 +77,7 @@ def main():
     parser.add_argument("--pages", type=int, default=500)
     parser.add_argument("--partitions", type=int, nargs="+", default=[1, 4])
     given = parser.parse_args()
-    sys.exit(max(slowdown(count, given.rounds, given.pages) for count in given.partitions) > MOST_SLOWDOWN)
+    sys.exit(max(slowdown(count, given.rounds, given.pages) for count in given.partitions) > MAX_SLOWDOWN)
 
 
 if __name__ == "__main__":

@@ -52,8 +52,8 @@ def measure(name, command, target):
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{name} failed.")
-    cpu, wall, size = usage.ru_utime + usage.ru_stime, time.monotonic() - start, target.stat().st_size
-    print(f"{name:24} {cpu:6.1f} CPU s {wall:6.1f} s {size / 1e6:7.2f} MB", flush=True)
+    cpu, block, size = usage.ru_utime + usage.ru_stime, time.monotonic() - start, target.stat().st_size
+    print(f"{name:24} {cpu:6.1f} CPU s {block:6.1f} s {size / 1e6:7.2f} MB", flush=True)
     return cpu, size
 
 

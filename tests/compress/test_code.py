@@ -9,7 +9,7 @@ from tests.benchmarks.compression.cases import signatures
 
 from flowstone.compress import code
 from flowstone.compress.code.source import parsed
-from flowstone.compress.options import Ask
+from flowstone.compress.options import Options
 
 WORK = "total = secret(1) + secret(2) + secret(3)"
 PYTHON = f'''\
@@ -116,20 +116,20 @@ char *other(void) {{ return "chosen, and long enough to fold"; }}
 @pytest.mark.parametrize("way", ["by name", "by look", "saved on Windows"])
 def test_bodies_fold_and_the_rest_still_parses(ending, way):
     source, kept = SAMPLES[ending]
-    ask = Ask(name=f"shelf.{ending}" if way == "by name" else "")
+    options = Options(name=f"shelf.{ending}" if way == "by name" else "")
     if way == "saved on Windows":
         source = "\ufeff" + source.replace("\n", "\r\n")
-    assert code.recognizes(source, ask)
-    shrunk = code.shrink(source, ask)
+    assert code.recognizes(source, options)
+    shrunk = code.shrink(source, options)
     assert [text for text in kept if text not in shrunk.text.replace("\r", "")] == []
     assert [word for word in ("secret", "remark", "chosen") if word in shrunk.text] == []
     marked = f"{shrunk.text}\n{shrunk.comment.format('[marker]')}\n"
-    assert not parsed(marked, Ask(name=f"shelf.{ending}")).root.has_error
+    assert not parsed(marked, Options(name=f"shelf.{ending}")).root.has_error
 
 
 @pytest.mark.parametrize("ending", SAMPLES)
 def test_function_that_the_query_names_stays_whole(ending):
-    shown = code.shrink(SAMPLES[ending][0], Ask(query="What does other() return?")).text
+    shown = code.shrink(SAMPLES[ending][0], Options(query="What does other() return?")).text
     assert "chosen" in shown
     assert "secret" not in shown
 
@@ -137,28 +137,28 @@ def test_function_that_the_query_names_stays_whole(ending):
 @pytest.mark.parametrize("module", [argparse, dataclasses, typing])
 def test_python_keeps_every_signature(module):
     source = inspect.getsource(module)
-    shown = code.shrink(source, Ask(query="add_argument")).text
+    shown = code.shrink(source, Options(query="add_argument")).text
     assert signatures(shown) == signatures(source)
     assert len(shown) < len(source) / 3
 
 
 @pytest.mark.parametrize("indent", ["\t", "  "])
 def test_whole_function_fits_the_indentation_around_it(indent):
-    ast.parse(code.shrink(PYTHON.replace("    ", indent), Ask(query="inner and other")).text)
+    ast.parse(code.shrink(PYTHON.replace("    ", indent), Options(query="inner and other")).text)
 
 
 def test_markers_count_lines_from_the_start_of_the_original():
-    assert "#111-116" in code.shrink(PYTHON, Ask(first_line=101)).text
+    assert "#111-116" in code.shrink(PYTHON, Options(first_line=101)).text
 
 
 @pytest.mark.parametrize(
-    ("text", "ask"),
+    ("text", "options"),
     [
-        (PYTHON + "def broken(:\n", Ask(name="shelf.py")),
-        (PYTHON, Ask(lossless=True)),
-        ("Dear all,\nimport taxes\nare due.\n", Ask()),
-        (f"# Manual\n\n```python\n{PYTHON}```\n", Ask()),
+        (PYTHON + "def broken(:\n", Options(name="shelf.py")),
+        (PYTHON, Options(lossless=True)),
+        ("Dear all,\nimport taxes\nare due.\n", Options()),
+        (f"# Manual\n\n```python\n{PYTHON}```\n", Options()),
     ],
 )
-def test_what_is_not_whole_code_is_left_alone(text, ask):
-    assert code.shrink(text, ask) is None
+def test_what_is_not_whole_code_is_left_alone(text, options):
+    assert code.shrink(text, options) is None

@@ -7,7 +7,7 @@ from tests.support.json_tables import decoded, exact
 
 from flowstone.compress import json as data
 from flowstone.compress import tokens
-from flowstone.compress.options import Ask
+from flowstone.compress.options import Options
 
 
 def orders():
@@ -27,10 +27,10 @@ def orders():
     return rows
 
 
-def digest(value, **ask):
+def digest(value, **options):
     text = value if isinstance(value, str) else json.dumps(value)
-    assert data.recognizes(text, Ask())
-    return data.shrink(text, Ask(**ask))
+    assert data.recognizes(text, Options())
+    return data.shrink(text, Options(**options))
 
 
 SHAPES = {
@@ -110,7 +110,7 @@ def test_digest_fits_the_budget(budget):
     "text", ['{"a": 1', "[1] and [2]", '{"a": 1, "a": 2}', "[" * 50_000 + "]" * 50_000], ids=len
 )
 def test_what_cannot_be_read_without_loss_is_left_alone(text):
-    assert data.shrink(text, Ask()) is None
+    assert data.shrink(text, Options()) is None
 
 
 @pytest.mark.parametrize("shape", ["array", "wrapped", "several arrays", "keyed by id"])

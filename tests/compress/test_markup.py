@@ -1,7 +1,7 @@
 import pytest
 
 from flowstone.compress.html import markup
-from flowstone.compress.options import Ask
+from flowstone.compress.options import Options
 
 
 @pytest.mark.parametrize(
@@ -21,22 +21,22 @@ from flowstone.compress.options import Ask
     ],
 )
 def test_pages_and_fragments_are_told_from_source(text, name, expected):
-    assert markup.recognizes(text, Ask(name=name)) is expected
+    assert markup.recognizes(text, Options(name=name)) is expected
 
 
 def test_page_without_a_heading_gets_its_title():
-    shrunk = markup.shrink("<title>A *title*</title><p><a href=b>c</a>", Ask(url="https://example.org/"))
+    shrunk = markup.shrink("<title>A *title*</title><p><a href=b>c</a>", Options(url="https://example.org/"))
     assert shrunk.text == "# A \\*title\\*\n\n[c](https://example.org/b)"
 
 
 def test_query_narrows_the_markdown():
     filler = "".join(f"<p>Shelf {n} holds nothing of note." for n in range(60))
-    shrunk = markup.shrink(f"<h1>Zoo</h1>{filler}<p>Otters eat at noon.", Ask(query="otter"))
+    shrunk = markup.shrink(f"<h1>Zoo</h1>{filler}<p>Otters eat at noon.", Options(query="otter"))
     assert shrunk.text == "# Zoo\n\n…\nOtters eat at noon."
 
 
 @pytest.mark.parametrize(
-    ("text", "ask"), [("<html><script>app()</script>", Ask()), ("<html><p>a", Ask(lossless=True))]
+    ("text", "options"), [("<html><script>app()</script>", Options()), ("<html><p>a", Options(lossless=True))]
 )
-def test_page_is_left_whole_when_markdown_would_not_do(text, ask):
-    assert markup.shrink(text, ask) is None
+def test_page_is_left_whole_when_markdown_would_not_do(text, options):
+    assert markup.shrink(text, options) is None

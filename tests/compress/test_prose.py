@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowstone.compress import prose, tokens
-from flowstone.compress.options import Ask
+from flowstone.compress.options import Options
 from flowstone.compress.prose.units import cut, join
 from flowstone.events.errors import InputError
 
@@ -34,7 +34,7 @@ def _no_encoder(monkeypatch, tmp_path):
     ],
 )
 def test_passage_that_bears_on_the_query_is_kept_whole(passage, query):
-    shrunk = prose.shrink(f"{FILLER}{passage}\n\n# End\n\n{FILLER}", Ask(query=query))
+    shrunk = prose.shrink(f"{FILLER}{passage}\n\n# End\n\n{FILLER}", Options(query=query))
     assert passage in shrunk.text
     assert tokens.count(shrunk.text) < 60
 
@@ -45,30 +45,30 @@ def test_passage_that_bears_on_the_query_is_kept_whole(passage, query):
 )
 def test_part_of_a_table_or_code_block_keeps_its_frame(opening, row, closing):
     rows = "".join(row.format(name) for name in [*range(300), "otter", *range(300)])
-    text = prose.shrink(f"# Zoo\n\n{opening}{rows}{closing}", Ask(query="otter")).text
+    text = prose.shrink(f"# Zoo\n\n{opening}{rows}{closing}", Options(query="otter")).text
     assert text.startswith(f"# Zoo\n\n{opening}…\n")
     assert row.format("otter") in text
     assert text.endswith(closing or "…")
 
 
 @pytest.mark.parametrize(
-    "ask",
+    "options",
     [
-        Ask(),
-        Ask(query="zebra"),
-        Ask(query="what is the"),
-        Ask(query="crate", lossless=True),
-        Ask(budget=9000),
+        Options(),
+        Options(query="zebra"),
+        Options(query="what is the"),
+        Options(query="crate", lossless=True),
+        Options(budget=9000),
     ],
 )
-def test_text_is_left_whole_without_a_reason_to_choose(ask):
-    assert prose.shrink(FILLER, ask) is None
+def test_text_is_left_whole_without_a_reason_to_choose(options):
+    assert prose.shrink(FILLER, options) is None
 
 
 @pytest.mark.parametrize("query", [None, "zebra", "crate"])
 @pytest.mark.parametrize("budget", [40, 200])
 def test_budget_is_used_and_not_exceeded(query, budget):
-    assert budget / 2 < tokens.count(prose.shrink(FILLER, Ask(query=query, budget=budget)).text) <= budget
+    assert budget / 2 < tokens.count(prose.shrink(FILLER, Options(query=query, budget=budget)).text) <= budget
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)
@@ -81,11 +81,14 @@ def test_units_cover_the_text_in_order(pieces):
 
 def test_encoder_finds_an_answer_that_shares_no_word_with_the_query(monkeypatch):
     assert MODEL.is_dir(), "Run make tools."
-    text, ask = f"{FILLER}The physician cured her illness.\n\n{FILLER}", Ask(query="doctor treating disease")
-    assert prose.shrink(text, ask) is None
+    text, options = (
+        f"{FILLER}The physician cured her illness.\n\n{FILLER}",
+        Options(query="doctor treating disease"),
+    )
+    assert prose.shrink(text, options) is None
     monkeypatch.setenv("FLOWSTONE_ENCODER", str(MODEL))
-    assert "physician" in prose.shrink(text, ask).text
-    summary = prose.shrink(text, Ask(budget=60)).text
+    assert "physician" in prose.shrink(text, options).text
+    summary = prose.shrink(text, Options(budget=60)).text
     assert "Shelf" in summary
     assert "physician" not in summary
 
@@ -93,4 +96,4 @@ def test_encoder_finds_an_answer_that_shares_no_word_with_the_query(monkeypatch)
 def test_folder_without_a_model_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("FLOWSTONE_ENCODER", str(tmp_path))
     with pytest.raises(InputError, match=r"FLOWSTONE_ENCODER=.*found no onnx/"):
-        prose.shrink(FILLER, Ask(query="crate"))
+        prose.shrink(FILLER, Options(query="crate"))

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from flowstone.compress import logs, tokens
-from flowstone.compress.options import Ask
+from flowstone.compress.options import Options
 from flowstone.compress.router import route
 
 REF = "0123456789abcdef"
@@ -15,8 +15,8 @@ def lines(template, number=200):
     return "".join(template.format(n=n, name=NAMES[n % len(NAMES)]) + "\n" for n in range(1, number + 1))
 
 
-def shrunk(text, **ask):
-    return route(text, Ask(**ask), REF)[0]
+def shrunk(text, **options):
+    return route(text, Options(**options), REF)[0]
 
 
 LOG = lines("2024-05-01 10:00:00,{n} INFO served request {n} in {n} ms")
@@ -50,7 +50,7 @@ NUMBERED = "".join(f"{n:6}\t{line}\n" for n, line in enumerate(CODE.splitlines()
     ids=lambda value: value[:20],
 )
 def test_content_is_recognized_and_ends_with_one_marker(text, kind, visible):
-    output, found = route(text, Ask(), REF)
+    output, found = route(text, Options(), REF)
     assert found == kind
     assert visible in output
     assert output.count(REF) == 1
@@ -125,8 +125,8 @@ def test_lossless_keeps_every_line_even_over_a_budget(text):
 
 
 def test_failing_compressor_leaves_the_text_whole(monkeypatch):
-    monkeypatch.setattr(logs, "shrink", lambda text, ask: 1 / 0)
-    assert route(LOG, Ask(), REF) == (LOG, "log")
+    monkeypatch.setattr(logs, "shrink", lambda text, options: 1 / 0)
+    assert route(LOG, Options(), REF) == (LOG, "log")
 
 
 @pytest.mark.parametrize(

@@ -186,8 +186,8 @@ def test_a_rebound_name_reads_nothing(stored, path):
     [
         ({"url": " "}, "Give a URL"),
         ({"url": "ftp://a.test/"}, "ftp://a.test/"),
-        ({"url": "a.test", "max_pages": "ten"}, "Most pages: Expected a whole number."),
-        ({"url": "a.test", "max_pages": "0"}, "Most pages: Expected a whole number >= 1."),
+        ({"url": "a.test", "max_pages": "ten"}, "Max pages: Expected a whole number."),
+        ({"url": "a.test", "max_pages": "0"}, "Max pages: Expected a whole number >= 1."),
         ({"url": "a.test", "render": "x - at `$.y"}, "Browser: "),
         ({"url": "a.test", "session": "mine"}, "no field 'session'"),
         (["a.test"], "JSON object"),

@@ -29,7 +29,7 @@ def use_digests(monkeypatch, sql):
 def test_only_the_latest_crawls_are_read_and_long_text_is_cut(storage):
     crawls = panels.read_panels(storage)["crawls"]
     assert [row["crawl_id"] for row in crawls] == [f"c{n}" for n in range(24, 4, -1)]
-    assert len(crawls[0]["url"]) == panels.LONGEST_TEXT + 1
+    assert len(crawls[0]["url"]) == panels.MAX_TEXT + 1
 
 
 def test_tokens_are_summed_over_the_crawls_shown(storage):
@@ -41,10 +41,10 @@ def test_tokens_are_summed_over_the_crawls_shown(storage):
 def test_endless_query_is_stopped_and_the_other_panels_are_shown(storage, monkeypatch):
     endless = "SELECT 'c24' AS crawl_id, n AS tokens_before, n AS tokens_after FROM range(1e15::BIGINT) t(n)"
     use_digests(monkeypatch, endless)
-    monkeypatch.setattr(panels, "MOST_SECONDS", 0.5)
+    monkeypatch.setattr(panels, "MAX_SECONDS", 0.5)
     found = panels.read_panels(storage)
     assert "Cannot read digests: the query took over 0.5 s." in found["problems"]
-    assert len(found["crawls"]) == panels.MOST_CRAWLS
+    assert len(found["crawls"]) == panels.MAX_CRAWLS
 
 
 @pytest.mark.parametrize(("now", "rate"), [(104, 10), (110, 4), (90, 10)])

@@ -21,8 +21,8 @@ from flowstone.exchange.names import disk_paths
 def crawl(recorded, bodies, store):
     dom = bodies.put(b"<title>Drawn</title>")
     events = read_crawl(recorded.warc, bodies, 1).events
-    is_drawn = lambda event: isinstance(event, Page) and event.url.endswith("/new")  # noqa: E731
-    return store([replace(event, rendered_sha256=dom) if is_drawn(event) else event for event in events])
+    is_rendered = lambda event: isinstance(event, Page) and event.url.endswith("/new")  # noqa: E731
+    return store([replace(event, rendered_sha256=dom) if is_rendered(event) else event for event in events])
 
 
 def export(crawl, target, name=None):

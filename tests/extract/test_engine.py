@@ -136,7 +136,7 @@ def test_a_backtracking_regex_simply_fails_to_match():
 
 
 def test_nested_fields_cannot_multiply_without_bound(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_HITS", 10_000)
+    monkeypatch.setattr(limits, "MAX_HITS", 10_000)
     field = "div"
     for _ in range(6):
         field = {"selector": "div", "many": True, "fields": {"v": field}}

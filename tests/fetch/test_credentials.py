@@ -108,4 +108,4 @@ def test_a_worker_without_the_secret_pauses_the_crawl(conceal, get, site, tmp_pa
     seed = conceal(site.url("/?token=abc"))
     shutil.rmtree(tmp_path / "sessions")
     failed = get(url=seed.url, credentials=seed.credentials)
-    assert (failed.wall, "FLOWSTONE_STORAGE" in failed.reason, site.paths) == ("session", True, [])
+    assert (failed.block, "FLOWSTONE_STORAGE" in failed.reason, site.paths) == ("session", True, [])

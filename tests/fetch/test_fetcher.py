@@ -11,7 +11,7 @@ from tests.support.site import Reply
 from flowstone.events.errors import OutageError
 from flowstone.events.work import Failed, Listed, Redirected, Ref
 from flowstone.web import cookies
-from flowstone.web.fetcher import LARGEST_PAGE
+from flowstone.web.fetcher import MAX_PAGE
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 NOISE = random.Random(1).randbytes(50_000)
@@ -91,7 +91,7 @@ def test_the_response_decides_the_media_type(get, label, body, purpose, path, me
         (Reply(NOISE, headers=GZIP), {}, "cut short or damaged", True),
         (Reply(b"abc"), {"max_file_bytes": 2}, "limit of 2 bytes", False),
         (Reply(gzip.compress(bytes(10**6)), headers=GZIP), {"max_file_bytes": 9000}, "limit of 9,000", False),
-        (Reply(itertools.repeat(NOISE)), {}, f"limit of {LARGEST_PAGE:,}", False),
+        (Reply(itertools.repeat(NOISE)), {}, f"limit of {MAX_PAGE:,}", False),
         (Reply(stall=9), {"timeout": 0.1}, "timed out", True),
         (Reply([NOISE, 9]), {"timeout": 0.1}, "timed out", True),
         (Reply(itertools.cycle(["a", 0.02]), headers={"ETag": "a"}), {"timeout": 0.15}, "timed out", True),
@@ -196,7 +196,7 @@ def test_a_jar_is_bounded(get, fetcher):
         get(Reply("x", headers={"Set-Cookie": [f"c{batch}-{n}=1" for n in range(40)]}))
     names = [cookie.name for cookie in fetcher.cookies.jar("one").all()]
     assert "c14-39" in names
-    assert len(names) <= cookies.MOST_FOR_A_DOMAIN + cookies.TRIM_EVERY
+    assert len(names) <= cookies.MAX_FOR_A_DOMAIN + cookies.TRIM_EVERY
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_headers_suit_the_purpose(get, site, purpose, accept, destination):
         (moved("/other"), Listed(text="Allow: /moved\n")),
         (moved("/x"), Listed()),
         (Reply("Disallow: /", 404), Listed()),
-        (Reply(status=403), Failed(reason="HTTP 403", retry=False, status=403, wall="forbidden")),
+        (Reply(status=403), Failed(reason="HTTP 403", retry=False, status=403, block="forbidden")),
         (Reply(status=429), Failed(reason="HTTP 429", retry=True, status=429)),
         (Reply(status=500), Failed(reason="HTTP 500", retry=True, status=500)),
         (Reply("Disallow: /private", cut=11), Failed(reason="the body was cut short", retry=True)),

@@ -25,16 +25,16 @@ def log_in(fetcher):
     return log_in
 
 
-def guarded(site, wall):
+def guarded(site, block):
     """Returns the cookies that open the site, for the test to change."""
     valid = {"sid=good"}
-    site.routes["*"] = lambda request: "<p>Members" if request.headers["Cookie"] in valid else wall
+    site.routes["*"] = lambda request: "<p>Members" if request.headers["Cookie"] in valid else block
     return valid
 
 
 def test_a_missing_session_is_a_wall_and_nothing_is_requested(get, site):
     failed = get("page", session="nope")
-    assert failed.wall == "session" and "flowstone session add nope" in failed.reason
+    assert failed.block == "session" and "flowstone session add nope" in failed.reason
     assert site.requests == []
 
 
@@ -49,36 +49,36 @@ def test_credentials_go_only_to_their_own_host(get, site, log_in):
     assert (other_name["X-Key"], other_name["Cookie"], other.requests[0].headers["X-Key"]) == (None,) * 3
 
 
-@pytest.mark.parametrize("wall", WALLS)
-def test_a_wall_on_the_seed_is_a_lost_login(get, site, log_in, wall):
-    failed = get(wall, session="me")
-    assert failed.wall == "session" and "flowstone session add me" in failed.reason
+@pytest.mark.parametrize("block", WALLS)
+def test_a_wall_on_the_seed_is_a_lost_login(get, site, log_in, block):
+    failed = get(block, session="me")
+    assert failed.block == "session" and "flowstone session add me" in failed.reason
 
 
-@pytest.mark.parametrize("wall", [*WALLS, Reply(status=302, headers={"Location": "/welcome"})])
-def test_a_lost_login_is_confirmed_and_adding_the_session_again_cures_it(get, site, log_in, wall):
+@pytest.mark.parametrize("block", [*WALLS, Reply(status=302, headers={"Location": "/welcome"})])
+def test_a_lost_login_is_confirmed_and_adding_the_session_again_cures_it(get, site, log_in, block):
     site.routes["/"] = "<p>A public front page"
-    valid = guarded(site, wall)
+    valid = guarded(site, block)
     assert get(path="/a", session="me", referrer=site.url("/")).is_page
     valid.clear()
-    assert get(path="/b", session="me", referrer=site.url("/")).wall == "session"
+    assert get(path="/b", session="me", referrer=site.url("/")).block == "session"
     valid.add("sid=new")
     log_in("new")
     assert get(path="/b", session="me", referrer=site.url("/")).is_page
 
 
-@pytest.mark.parametrize("wall", WALLS)
-def test_a_page_that_the_login_never_opened_fails_alone(get, site, log_in, wall):
-    guarded(site, wall)
-    failed = get(wall, path="/admin", session="me", referrer=site.url("/"))
-    assert (failed.wall, failed.retry) == (None, False) and "does not open it" in failed.reason
+@pytest.mark.parametrize("block", WALLS)
+def test_a_page_that_the_login_never_opened_fails_alone(get, site, log_in, block):
+    guarded(site, block)
+    failed = get(block, path="/admin", session="me", referrer=site.url("/"))
+    assert (failed.block, failed.retry) == (None, False) and "does not open it" in failed.reason
     assert site.paths == ["/admin", "/"]
 
 
 def test_a_wall_that_cannot_be_checked_is_retried(get, site, log_in):
     site.routes["/"] = Reply(status=502)
     failed = get(Reply(status=401), session="me", referrer=site.url("/"))
-    assert (failed.wall, failed.retry) == (None, True)
+    assert (failed.block, failed.retry) == (None, True)
 
 
 @pytest.mark.parametrize(

@@ -49,8 +49,8 @@ def test_an_index_gives_sitemaps_and_expands_no_entity(get):
     ids=["html", "cut", "large", "long"],
 )
 def test_an_unreadable_sitemap_is_refused_with_its_cause(monkeypatch, body, reason):
-    monkeypatch.setattr(sitemap, "LARGEST_SITEMAP", 1 << 20)
-    monkeypatch.setattr(sitemap, "MOST_URLS", 10)
+    monkeypatch.setattr(sitemap, "MAX_SITEMAP", 1 << 20)
+    monkeypatch.setattr(sitemap, "MAX_URLS", 10)
     assert reason in sitemap.read_sitemap(io.BytesIO(body), A).reason
 
 

@@ -4,7 +4,7 @@ import pytest
 from tests.support.site import Reply
 
 from flowstone.events.work import Failed
-from flowstone.web.challenges import wall_of
+from flowstone.web.challenges import block_of
 
 HTML = [("Content-Type", "text/html")]
 PROSE = "<p>Sites use many ways to tell people from programs, and each has its cost.</p>" * 40
@@ -29,9 +29,9 @@ CHALLENGE = "<title>Just a moment...</title><script>window._cf_chl_opt={}</scrip
     ],
 )
 def test_a_challenge_is_named_and_not_retried(status, body, named):
-    wall = wall_of(status, HTML, body.encode())
-    assert (wall.wall, wall.retry, wall.status) == ("challenge", False, status)
-    assert wall.reason.startswith("blocked: ") and named in wall.reason
+    block = block_of(status, HTML, body.encode())
+    assert (block.block, block.retry, block.status) == ("challenge", False, status)
+    assert block.reason.startswith("blocked: ") and named in block.reason
 
 
 @pytest.mark.parametrize(
@@ -53,23 +53,23 @@ def test_a_challenge_is_named_and_not_retried(status, body, named):
     ],
 )
 def test_an_ordinary_page_or_error_is_no_wall(status, media_type, body):
-    assert wall_of(status, [("content-type", media_type)], body.encode()) is None
+    assert block_of(status, [("content-type", media_type)], body.encode()) is None
 
 
 def test_a_header_alone_marks_a_challenge():
-    assert "AWS WAF" in wall_of(202, [("X-Amzn-Waf-Action", "challenge")], b"").reason
+    assert "AWS WAF" in block_of(202, [("X-Amzn-Waf-Action", "challenge")], b"").reason
 
 
 @pytest.mark.parametrize("purpose", ["page", "asset", "style", "robots", "sitemap"])
 @pytest.mark.parametrize("status", [200, 503])
 def test_a_compressed_challenge_is_never_stored(get, tmp_path, purpose, status):
     reply = Reply(gzip.compress(CHALLENGE.encode()), status, {"Content-Encoding": "gzip"})
-    assert get(reply, purpose).wall == "challenge"
+    assert get(reply, purpose).block == "challenge"
     assert not list(tmp_path.iterdir())
 
 
 def test_a_plain_403_is_forbidden(get):
-    forbidden = Failed(reason="HTTP 403", retry=False, status=403, wall="forbidden")
+    forbidden = Failed(reason="HTTP 403", retry=False, status=403, block="forbidden")
     assert get(Reply("<h1>403 Forbidden</h1>", 403)) == forbidden
 
 
@@ -88,7 +88,7 @@ EMBEDDED = [
     [(200, "<h1>Hours</h1><p>9 to 5."), (200, "<div id=root></div>"), (503, "<h1>Back at noon</h1>")],
 )
 def test_a_page_that_embeds_a_vendors_kit_is_no_wall(markup, status, page):
-    assert wall_of(status, HTML, f"{markup}{page}".encode()) is None
+    assert block_of(status, HTML, f"{markup}{page}".encode()) is None
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_a_page_that_embeds_a_vendors_kit_is_no_wall(markup, status, page):
     ],
 )
 def test_a_page_with_words_of_its_own_may_hold_a_challenges_parts(markup):
-    assert wall_of(200, HTML, f"<h1>Contact</h1><p>A captcha keeps bots away.</p>{markup}".encode()) is None
+    assert block_of(200, HTML, f"<h1>Contact</h1><p>A captcha keeps bots away.</p>{markup}".encode()) is None
 
 
 @pytest.mark.parametrize(
@@ -129,4 +129,4 @@ def test_a_page_with_words_of_its_own_may_hold_a_challenges_parts(markup):
     ],
 )
 def test_a_challenge_that_claims_success_is_still_known(status, body, named):
-    assert named in wall_of(status, HTML, body.encode()).reason
+    assert named in block_of(status, HTML, body.encode()).reason

@@ -29,7 +29,7 @@ def scripted(template="docs", drawn=None, **more):
 
 
 def drawn(run):
-    return sorted(short(each.url) for each in run.of(Page) if each.is_drawn)
+    return sorted(short(each.url) for each in run.of(Page) if each.is_rendered)
 
 
 def test_static_template_is_sampled_early_and_again_later():
@@ -101,9 +101,9 @@ def test_robots_behind_a_wall_is_read_by_the_browser_and_obeyed():
     assert (run.pages, run.failures) == (["/", "/p0"], {"/p1": "disallowed by robots.txt"})
 
 
-@pytest.mark.parametrize("wall", ["challenge", "forbidden"])
-def test_site_that_blocks_every_tier_is_flagged_and_soon_not_climbed(wall):
-    run = crawl(star(50, answer=Walled(page(), EVERY_TIER, wall)), concurrency=1)
+@pytest.mark.parametrize("block", ["challenge", "forbidden"])
+def test_site_that_blocks_every_tier_is_flagged_and_soon_not_climbed(block):
+    run = crawl(star(50, answer=Walled(page(), EVERY_TIER, block)), concurrency=1)
     assert run.pages == ["/"] and len(run.failures) == 50
     assert sum(each.curable and "blocked" in each.reason for each in run.of(Failure)) >= 49
     assert len(run.renders) == 6
@@ -120,7 +120,7 @@ def test_no_tier_is_climbed_without_leave_to_render():
 
 
 def test_lost_session_pauses_the_crawl_and_loses_no_page():
-    lost = Failed(reason="the login has ended", retry=False, wall="session")
+    lost = Failed(reason="the login has ended", retry=False, block="session")
     site = star(3) | {"/p1": [lost, page("/logout")]}
     run = Simulation(site).start(session="me").run(5)
     assert [each.reason for each in run.of(CrawlPaused)] == ["the login has ended"]

@@ -1,4 +1,4 @@
-"""What the frontier makes of real markup: nofollow, twins, queries, series and overlong fields."""
+"""What the frontier makes of real markup: nofollow, duplicates, queries, series and overlong fields."""
 
 import itertools
 import random

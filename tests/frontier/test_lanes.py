@@ -6,7 +6,7 @@ import pytest
 from tests.support.simulation import LATENCY, Simulation, Slow, at, error, page, robots, star
 
 from flowstone.events.work import Renewal
-from flowstone.frontier.lanes import DEEPEST, PROOF
+from flowstone.frontier.lanes import MAX_DEPTH, PROOF
 
 
 def started(site, **options):
@@ -35,7 +35,7 @@ def test_a_quick_host_gets_deep_lanes_and_no_more_than_its_concurrency(restart_a
             restarts.append(simulation.rebuild())
 
     simulation.run(step=step)
-    assert max(depths) == DEEPEST
+    assert max(depths) == MAX_DEPTH
     assert len(simulation.asked) == len(simulation.pages) == 401
     assert not any(fetch.lane for fetch in simulation.fetches[:PROOF])
 

@@ -8,8 +8,7 @@ from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted, CrawlStarted
 from flowstone.materialize.tables import TABLES
 from flowstone.materialize.writer import TableWriter
-from flowstone.mcp import sandbox
-from flowstone.mcp import sql
+from flowstone.mcp import sandbox, sql
 from flowstone.mcp.index import Index
 from flowstone.storage.files import Storage
 
@@ -79,7 +78,7 @@ def test_sql_reads_every_table(tmp_path):
     TableWriter(Storage(str(tmp_path))).write(one_of_each())
 
     def ask(query):
-        return [json.loads(row) for row in sealed.rows(str(tmp_path), query)]
+        return [json.loads(row) for row in sandbox.rows(str(tmp_path), query)]
 
     assert {table.name for table in TABLES} <= {row["name"] for row in ask("show tables")}
     assert ask("describe links")[0]["column_name"] == "crawl_id"
@@ -112,16 +111,16 @@ def test_sql_reaches_no_other_file_and_changes_nothing(tmp_path, query):
     Storage(str(tmp_path)).write("sessions/a.json", b'{"cookie": "secret"}')
     before = list(tmp_path.rglob("*"))
     with pytest.raises(InputError, match=r"read-only|no other file"):
-        list(sealed.rows(str(tmp_path), query.format(tmp_path)))
+        list(sandbox.rows(str(tmp_path), query.format(tmp_path)))
     assert list(tmp_path.rglob("*")) == before
 
 
 def test_sql_is_bounded_in_rows_time_and_memory(tools, monkeypatch):
     *rows, note = tools.whole(tools("sql", query="from range(1000000000) t(n)")).splitlines()
-    assert rows == [f'{{"n":{n}}}' for n in range(sql.MOST_ROWS)] and "OFFSET" in note
+    assert rows == [f'{{"n":{n}}}' for n in range(sql.MAX_ROWS)] and "OFFSET" in note
     endless = "select sum(hash(n)) from range(1000000000000000) t(n)"
     with monkeypatch.context() as patch:
         patch.setattr(sql, "SECONDS", 0.1)
         assert "takes over 0.1 s" in tools.error("sql", query=endless)
-    monkeypatch.setattr(sql, "MOST_MEMORY", 20 << 20)
+    monkeypatch.setattr(sql, "MAX_MEMORY", 20 << 20)
     assert "needs over 20 MiB" in tools.error("sql", query=endless)

@@ -4,7 +4,7 @@ import pytest
 from tests.support.site import Reply, Site
 
 from flowstone.fetch import visitor
-from flowstone.mcp.bounds import LONGEST_ANSWER
+from flowstone.mcp.bounds import MAX_ANSWER
 from flowstone.web import guard
 
 STORY = "The tide came in over the flats, and the herons left for the marsh. " * 8
@@ -62,7 +62,7 @@ def test_bad_input_is_a_tool_error_that_names_the_cause(tools, site):
 def test_bulk_get_answers_in_order_and_shares_the_room(tools, site):
     paths = ["/long.txt", "/gone", "/"]
     long, gone, page = tools.blocks("bulk_get", urls=[site.url(path) for path in paths])
-    assert "404" in gone and "herons" in page and len(long) < LONGEST_ANSWER / 2
+    assert "404" in gone and "herons" in page and len(long) < MAX_ANSWER / 2
     assert tools.whole(long) == f"URL: {site.url('/long.txt')}\n\n{LONG}"
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from flowstone.events.memory import Observation
 from flowstone.memory import palace as module
-from flowstone.memory.lessons import DAY, MOST_URLS
+from flowstone.memory.lessons import DAY, MAX_URLS
 from flowstone.memory.palace import Palace
 
 IDS = itertools.count()
@@ -110,16 +110,16 @@ def test_duplicates_and_the_interleaving_of_sites_change_nothing():
 
 
 def test_memory_stays_bounded_and_reports_all_that_it_drops(monkeypatch):
-    monkeypatch.setattr(module, "MOST_LESSONS", 50)
+    monkeypatch.setattr(module, "MAX_LESSONS", 50)
     palace = folded(seen("set"), seen(subject="gone"), seen("forget", "gone"))
     changes = [palace.fold(seen(subject=f"s{n}")) for n in range(200)]
     dropped = {lesson.subject for change in changes for lesson in change.lessons[:-1]}
     assert "gone" in dropped
     assert len(palace.lessons_of("a.org", 100)) == 202 - len(dropped) <= 50
-    for n in range(module.MOST_SEEN + 10):
+    for n in range(module.MAX_SEEN + 10):
         palace.fold(seen(subject="entity:k:v", value={"urls": [str(n)]}))
     slot = palace.slot("requests", "a.org", "entity:k:v")
-    assert (len(slot.seen), len(slot.lesson.value["urls"])) == (module.MOST_SEEN, MOST_URLS)
+    assert (len(slot.seen), len(slot.lesson.value["urls"])) == (module.MAX_SEEN, MAX_URLS)
     assert msgspec.json.decode(msgspec.json.encode(slot), type=module.Slot) == slot
     assert recall(palace).origin == "set"
 

@@ -113,7 +113,7 @@ def test_other_requests_pass_unchanged(method, path, body, status, start, provid
 
 
 def test_body_past_the_limit_goes_whole(start, provider, rows, monkeypatch):
-    monkeypatch.setattr(wire, "LARGEST", 1000)
+    monkeypatch.setattr(wire, "MAX_BYTES", 1000)
     send(start(), PATHS["chat"], request := history("chat", rows * 50)).read()
     assert provider.requests == [request]
 

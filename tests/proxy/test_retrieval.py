@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from tests.support.provider import PATHS, exchange, history, results
 
-from flowstone.proxy.relay import MOST_RETRIEVALS
+from flowstone.proxy.relay import MAX_RETRIEVALS
 from flowstone.proxy.retrieval import NAME, answer
 
 streamed_or_not = pytest.mark.parametrize("stream", [False, True])
@@ -91,7 +91,7 @@ def test_rounds_are_bounded(api, stream, start, provider, rows, ref):
     provider.script = [[(f"a{n}", NAME, {"ref": ref, "lines": "1"})] for n in range(9)]
     request = history(api, rows)
     assert ask(start(), api, stream, request)[:2] == ("", [])
-    assert len(provider.requests) == MOST_RETRIEVALS + 1
+    assert len(provider.requests) == MAX_RETRIEVALS + 1
     assert len(provider.requests[-1]["tools"]) == 1
 
 

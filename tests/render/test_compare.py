@@ -3,7 +3,7 @@ import pytest
 from flowstone.content.parse import parse_page
 from flowstone.content.template import template_of
 from flowstone.render.compare import scripts_matter
-from flowstone.sanitize.links import survey_page
+from flowstone.sanitize.links import page_links
 
 URL = "http://site.test/a/page"
 TEXT = "<p>" + "Words to read. " * 20 + "</p>"
@@ -30,7 +30,7 @@ CODE = "<pre>" + " ".join("abcdefghijkl") + "</pre>"
 )
 def test_scripts_matter_when_they_add_more_than_controls(served, rendered, matters):
     before, after = (parse_page((html + TEXT).encode(), "utf-8") for html in (served, rendered))
-    assert scripts_matter(before, survey_page(before, URL), after, survey_page(after, URL)) is matters
+    assert scripts_matter(before, page_links(before, URL), after, page_links(after, URL)) is matters
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def worker(tmp_path_factory):
 
 @pytest.fixture
 def site(monkeypatch):
-    monkeypatch.setattr(settle, "PATIENCE", 0.3)
+    monkeypatch.setattr(settle, "TIMEOUT", 0.3)
     with Site() as site:
         yield site
 
@@ -242,5 +242,5 @@ def test_a_lost_login_pauses_the_crawl_on_the_browser_tier(worker, site, monkeyp
     closed = on_browser_tier(worker, site.url("/admin"), **options)
     site.routes["*"] = site.routes["/"] = login
     lost = on_browser_tier(worker, site.url("/orders"), **options)
-    assert isinstance(lost, Failed) and lost.wall == "session"
-    assert closed.wall is None and "does not open it" in closed.reason
+    assert isinstance(lost, Failed) and lost.block == "session"
+    assert closed.block is None and "does not open it" in closed.reason

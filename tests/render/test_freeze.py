@@ -249,7 +249,7 @@ def test_a_file_comes_back_as_its_bytes(bench, site, media_type, body):
 
 
 def test_a_file_past_the_limit_is_refused(bench, site, monkeypatch):
-    monkeypatch.setattr(gate, "LARGEST_PAGE", 50)
+    monkeypatch.setattr(gate, "MAX_PAGE", 50)
     with pytest.raises(Unreadable, match="larger than"):
         bench.render(site.url("/red.png"))
 
@@ -266,8 +266,8 @@ def test_a_redirect_is_reported_and_not_followed(bench, site):
 def test_a_challenge_is_followed_to_the_page(bench, site, step):
     cookie = f"p{site.port}=1"
     page = "<meta charset=gbk><p>中<script>document.write(location.hash)</script>".encode("gbk")
-    wall = Reply(f"Wait<script>setTimeout(() => {{ {step} }}, 200)</script>", 503)
-    site.routes["/"] = lambda request: page if cookie in request.headers.get("Cookie", "") else wall
+    block = Reply(f"Wait<script>setTimeout(() => {{ {step} }}, 200)</script>", 503)
+    site.routes["/"] = lambda request: page if cookie in request.headers.get("Cookie", "") else block
     site.routes["/check"] = Reply(status=302, headers={"Set-Cookie": cookie, "Location": "/#/x"})
     result = bench.render(site.url("/#/x"))
     assert (result.document.status, result.document.body) == (200, page)

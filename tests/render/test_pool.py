@@ -82,7 +82,7 @@ def test_a_page_that_hangs_as_it_goes_is_not_blamed_on_the_next(lender, monkeypa
 
 def test_a_page_that_is_slow_to_parse_is_taken_whole_or_not_at_all(lender, monkeypatch):
     slow = "<p>part<script>for (end = Date.now() + 50; Date.now() < end; );</script>"
-    monkeypatch.setattr(settle, "PATIENCE", 0.3)
+    monkeypatch.setattr(settle, "TIMEOUT", 0.3)
     assert "the end" in lender.html(URL, body=slow * 40 + "<p>the end")
     with pytest.raises(Unreadable, match="only a part"):
         lender.html(URL, body=slow * 400, seconds=1)

@@ -5,7 +5,7 @@ from tests.sanitize.cleaning import URL
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.sanitize.clean import clean
-from flowstone.sanitize.links import survey
+from flowstone.sanitize.links import extract_links
 
 
 def srcdocs(depth):
@@ -22,7 +22,7 @@ def srcdocs(depth):
 )
 def test_nesting_is_cleaned_up_to_its_limit_and_refused_past_it(make, media_type, limit):
     assert b"end" in clean(make(limit).encode(), URL, media_type, None).body
-    for read in clean, survey:
+    for read in clean, extract_links:
         with pytest.raises(FlowstoneError, match=f"page.html nests .* more than {limit} deep"):
             read(make(limit + 1).encode(), URL, media_type, None)
 
@@ -40,7 +40,7 @@ def test_urls_are_cleaned_up_to_their_limit_and_refused_past_it():
     body = b"<a href=a></a>" * 250_000
     assert clean(body, URL, "text/html", None).body.count(b"/dir/a") == 250_000
     with pytest.raises(FlowstoneError, match="more than 250,000 URLs"):
-        survey(body + b"<iframe srcdoc='<img src=b>'>", URL, "text/html", None)
+        extract_links(body + b"<iframe srcdoc='<img src=b>'>", URL, "text/html", None)
 
 
 def test_a_long_base_cannot_blow_a_small_page_up():

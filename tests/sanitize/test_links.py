@@ -2,7 +2,7 @@ import pytest
 from tests.sanitize.cleaning import SITE, URL, pack, packed, values
 
 from flowstone.sanitize.clean import clean
-from flowstone.sanitize.links import survey
+from flowstone.sanitize.links import extract_links
 
 
 @pytest.mark.parametrize(
@@ -10,7 +10,7 @@ from flowstone.sanitize.links import survey
 )
 def test_an_unparsable_href_is_counted_and_the_rest_are_followed(bad):
     body = f'<a href=a>1</a><a href="{bad}">2</a><a href=b>3</a>'.encode()
-    found = survey(body, URL, "text/html", None)
+    found = extract_links(body, URL, "text/html", None)
     assert [ref.url for ref in found.refs] == [f"{SITE}/dir/a", f"{SITE}/dir/b"]
     assert found.unparsable == clean(body, URL, "text/html", None).removed["bad_urls"] == 1
     assert values(packed(body), "a", "href") == ["/saved/dir/a", None, "/saved/dir/b"]
@@ -39,14 +39,16 @@ def test_a_link_is_resolved_against_the_final_url_and_keeps_its_fragment(href, e
     ("charset", "query"), [("big5", "%A4%A4"), ("gbk", "%D6%D0"), ("utf-8", "%E4%B8%AD")]
 )
 def test_a_query_is_in_the_encoding_of_its_page_and_a_path_in_utf8(charset, query):
-    found = survey("<a href='中?q=中'>".encode(charset), URL, "text/html", charset)
+    found = extract_links("<a href='中?q=中'>".encode(charset), URL, "text/html", charset)
     assert [ref.url for ref in found.refs] == [f"{SITE}/dir/%E4%B8%AD?q={query}"]
 
 
 @pytest.mark.parametrize("content", ["3;url=to#x", "3; URL = 'to#x'", "3,to#x", " 3.5 url=to#x", "3 ; to#x"])
 def test_a_refresh_is_followed_and_localized(content):
     body = f'<meta http-equiv=Refresh content="{content}">'
-    assert [ref.url for ref in survey(body.encode(), URL, "text/html", None).refs] == [f"{SITE}/dir/to"]
+    assert [ref.url for ref in extract_links(body.encode(), URL, "text/html", None).refs] == [
+        f"{SITE}/dir/to"
+    ]
     assert values(packed(body), "[http-equiv=refresh]", "content") == ["3;url=/saved/dir/to#x"]
 
 
@@ -94,7 +96,7 @@ def test_a_sprite_is_localized_with_its_fragment(name):
 
 def test_frames_are_saved_stripped_and_localized():
     body = "<iframe sandbox src=f.html></iframe><iframe srcdoc='Hi<img src=a.png><img src=gone onerror=x()>'>"
-    refs = survey(body.encode(), URL, "text/html", None).refs
+    refs = extract_links(body.encode(), URL, "text/html", None).refs
     assert [(ref.url.rpartition("/")[2], ref.use) for ref in refs][:2] == [
         ("f.html", "frame"),
         ("a.png", "asset"),

@@ -36,7 +36,7 @@ def garden(elsewhere):
             '<a href="plants/fern.html?utm_source=home#care">Fern</a> <a href="/old">Moss</a>'
             '<a href="/shed">Shed</a> <a href="/gone.html">Gone</a> <img src="/beds.png" onload="alert(1)">'
             f'<a href="{elsewhere.url("/shop")}">Shop</a> <script>document.title += ""</script>'
-            f"<p>{'Ferns and mosses grow along the north wall. ' * 10}</p>",
+            f"<p>{'Ferns and mosses grow along the north block. ' * 10}</p>",
         ),
         "/plants/fern.html": fern,
         "/plants/fern.html?utm_source=home": fern,

@@ -78,7 +78,7 @@ class Walled:
 
     answer: object
     blocked: tuple = ("http",)
-    wall: str = "challenge"
+    block: str = "challenge"
 
 
 @dataclass
@@ -224,9 +224,9 @@ class Simulation:
         if isinstance(answer, list):
             answer = answer.pop(0) if len(answer) > 1 else answer[0]
         if isinstance(answer, Walled):
-            reason = "HTTP 403" if answer.wall == "forbidden" else "blocked"
-            wall = Failed(reason=reason, retry=False, status=403, wall=answer.wall)
-            answer = wall if fetch.tier in answer.blocked else answer.answer
+            reason = "HTTP 403" if answer.block == "forbidden" else "blocked"
+            block = Failed(reason=reason, retry=False, status=403, block=answer.block)
+            answer = block if fetch.tier in answer.blocked else answer.answer
         slow = answer if isinstance(answer, Slow) else Slow(LATENCY, answer, renews=False)
         lease = {"key": fetch.key, "attempt": fetch.attempt}
         for number in range(int(slow.seconds / RENEW_EVERY) if slow.renews else 0):

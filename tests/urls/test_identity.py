@@ -22,7 +22,7 @@ def random_urls(seed):
 
 
 @pytest.mark.parametrize(
-    "twins",
+    "variants",
     [
         ["/", "/index.html", "/index.htm", "//site.test//", "http://site.test", "HTTPS://SITE.test:443/#x"],
         ["/a", "/a/", "/b/../a", "/%61", "/a?", "/a?utm_source=x&fbclid=y", "/a;jsessionid=1"],
@@ -31,8 +31,8 @@ def random_urls(seed):
         ["//bücher.test/", "//xn--bcher-kva.test/"],
     ],
 )
-def test_twins_share_a_key(twins):
-    assert len(set(map(key, twins))) == 1
+def test_twins_share_a_key(variants):
+    assert len(set(map(key, variants))) == 1
 
 
 def test_different_things_keep_different_keys():

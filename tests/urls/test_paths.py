@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowstone.urls.identity import resolve, url_key
-from flowstone.urls.paths import archive_path, href, twin_paths
+from flowstone.urls.paths import archive_path, href, variant_paths
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_any_paths_are_safe_distinct_and_reach_each_other(captures):
         assert not set("?#%\\\0") & set(path)
         assert len(path.encode()) <= 800
         assert max(len(segment.encode()) for segment in path.split("/")) <= 200
-        for name in [path, *twin_paths(url)]:
+        for name in [path, *variant_paths(url)]:
             assert owners.setdefault(name, url_key(url)) == url_key(url)
         page = resolve(href("Index.html", paths[0]), "http://reader.test/book/")
         assert unquote(resolve(href(paths[0], path), page)) == f"http://reader.test/book/{path}"

@@ -4,7 +4,7 @@ import pytest
 
 from flowstone.content.parse import parse_markup
 from flowstone.sanitize.clean import clean
-from flowstone.sanitize.links import survey, survey_page
+from flowstone.sanitize.links import extract_links, page_links
 from flowstone.sanitize.slots import localize
 from flowstone.urls.identity import seed_url, url_key
 
@@ -13,7 +13,7 @@ SCRIPT = "<script></script>"
 
 
 def found(markup, url=APP):
-    return [ref.url for ref in survey(markup.encode(), url, "text/html", None).refs]
+    return [ref.url for ref in extract_links(markup.encode(), url, "text/html", None).refs]
 
 
 def packed(markup, entries, url=APP):
@@ -46,7 +46,7 @@ def test_page_with_no_script_has_no_routes():
 
 
 def test_rendered_page_has_routes_though_its_script_is_gone():
-    (ref,) = survey_page(parse_markup("<a href=#/about></a>"), APP, rendered=True).refs
+    (ref,) = page_links(parse_markup("<a href=#/about></a>"), APP, rendered=True).refs
     assert ref.url == f"{APP}#/about"
 
 

@@ -27,7 +27,7 @@ def test_scope_holds_the_seeds_folder(seed, options, inside, outside):
 
 
 @pytest.mark.parametrize(
-    ("seed", "landing", "shown"),
+    ("seed", "final_url", "shown"),
     [
         ("/", "//www.site.test/", "www.site.test/*"),
         ("/", "/en/home", "site.test/*"),
@@ -35,8 +35,8 @@ def test_scope_holds_the_seeds_folder(seed, options, inside, outside):
         ("/old/", "//new.test/manual/start", "new.test/manual/*"),
     ],
 )
-def test_scope_follows_the_seeds_redirect(seed, landing, shown):
-    assert str(Scope.of(at(seed), Options(), at(landing))) == shown
+def test_scope_follows_the_seeds_redirect(seed, final_url, shown):
+    assert str(Scope.of(at(seed), Options(), at(final_url))) == shown
 
 
 def test_prefix_that_is_no_path_is_refused():

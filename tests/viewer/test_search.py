@@ -140,8 +140,8 @@ def test_the_index_is_used_and_a_failing_one_is_replaced_by_reading(indexed, mon
 
 
 def test_past_its_limits_search_says_so_and_finds_titles_by_their_start(plain, monkeypatch):
-    monkeypatch.setattr(titles, "MOST_TITLES", 2)
-    monkeypatch.setattr(fulltext, "MOST_PAGES", 3)
+    monkeypatch.setattr(titles, "MAX_TITLES", 2)
+    monkeypatch.setattr(fulltext, "MAX_PAGES", 3)
     with serving(plain) as port:
         assert suggest(port, "the event") == (["The Event Loop"], False)
         assert "stopped early, after 3 pages" in search(port, "common")[1]

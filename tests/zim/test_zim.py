@@ -28,7 +28,7 @@ FILES = {
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
     monkeypatch.setattr(clusters, "CLUSTER_BYTES", 20_000)
-    monkeypatch.setattr(clusters, "LARGEST_HELD", 40_000)
+    monkeypatch.setattr(clusters, "MAX_HELD", 40_000)
 
 
 def write(path, files=FILES, **options):
@@ -41,7 +41,7 @@ def write(path, files=FILES, **options):
 
 @pytest.mark.parametrize("largest_offset", [0xFFFFFFFF, 50_000], ids=["plain", "extended"])
 def test_libzim_and_our_reader_read_back_what_was_written(tmp_path, monkeypatch, largest_offset):
-    monkeypatch.setattr(clusters, "LARGEST_OFFSET", largest_offset)
+    monkeypatch.setattr(clusters, "MAX_OFFSET", largest_offset)
     written = write(path := tmp_path / "a.zim")
     data = path.read_bytes()
     assert (written.bytes, written.sha256) == (len(data), hashlib.sha256(data).hexdigest())
@@ -84,7 +84,7 @@ def test_a_failed_write_leaves_the_old_archive_and_nothing_else(tmp_path):
 
 @pytest.mark.parametrize("largest_cached", [30_000, 100], ids=["cached", "streamed"])
 def test_ranges_are_read_within_a_bounded_cache(tmp_path, monkeypatch, largest_cached):
-    monkeypatch.setattr(source, "LARGEST_CACHED", largest_cached)
+    monkeypatch.setattr(source, "MAX_CACHED", largest_cached)
     monkeypatch.setattr(source, "CACHE_BYTES", 50_000)
     write(tmp_path / "a.zim")
     with Reader(tmp_path / "a.zim") as reader:

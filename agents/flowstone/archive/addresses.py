@@ -25,8 +25,8 @@ class Addresses:
 
     def url(self, name: str) -> str:
         # A crawl takes these two for one page, but two files may differ.
-        is_twin = name.rpartition("/")[2] == "index.htm" and f"{name}l" in self._names
-        return self._base + quote(os.fsencode(name), _UNESCAPED) + ("?htm" if is_twin else "")
+        is_duplicate = name.rpartition("/")[2] == "index.htm" and f"{name}l" in self._names
+        return self._base + quote(os.fsencode(name), _UNESCAPED) + ("?htm" if is_duplicate else "")
 
     def serve(self, url: str) -> str:
         """The URL of the file that answers, or else `url` itself."""

@@ -11,7 +11,7 @@ from flowstone.events.derived import Document
 from flowstone.events.facts import Failure
 from flowstone.events.seed import Options
 from flowstone.urls.identity import ending, route_of, url_key
-from flowstone.urls.paths import archive_path, twin_paths
+from flowstone.urls.paths import archive_path, variant_paths
 
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
 FOLDER_HOST = "folder.invalid"  # of a folder that was given no address; the name never resolves
@@ -63,10 +63,10 @@ class Catalog:
     def __init__(self, contents: Contents) -> None:
         documents = list(contents.documents)
         self._serve = contents.serve
-        self._twins = _captures(documents)
-        self._by_key = {key: next(iter(twins.values())) for key, twins in self._twins.items()}
+        self._variants = _captures(documents)
+        self._by_key = {key: next(iter(variants.values())) for key, variants in self._variants.items()}
         self.empty = [document.url for document in documents if document.sha256 == EMPTY_SHA256]
-        items = {item.path: item for twins in self._twins.values() for item in twins.values()}
+        items = {item.path: item for variants in self._variants.values() for item in variants.values()}
         self.items = sorted(items.values(), key=lambda item: item.path.rpartition("/"))
         hops = sorted((source, target) for source, target in contents.redirects.items() if _key(source))
         self._hops = {(_key(source), ending(source)): target for source, target in hops}
@@ -87,15 +87,15 @@ class Catalog:
         """The one that the URL's redirect adds."""
         if not self._fragments or (key := _key(url)) not in self._fragments:
             return ""
-        return "" if key in self._twins and (key, ending(url)) not in self._hops else self._fragments[key]
+        return "" if key in self._variants and (key, ending(url)) not in self._hops else self._fragments[key]
 
     def aliases(self) -> dict[str, str]:
-        """The paths of redirect sources and of twins, each with the path of the entry that it opens."""
+        """The paths of redirect sources and of variants, each with the path of the entry that it opens."""
         aliases, taken = {}, {item.path for item in self.items}
         for url in [*(item.document.url for item in self.items), *self._sources]:
             if item := self.find(url):
                 aliases[archive_path(url)] = self._by_key.get(_key(url), item).path
-                for path in twin_paths(url) if item.is_page else ():
+                for path in variant_paths(url) if item.is_page else ():
                     aliases[path] = (self._nearest(_key(url), ending(f"http://{path}")) or item).path
         return {alias: path for alias, path in aliases.items() if alias not in taken}
 
@@ -105,17 +105,17 @@ class Catalog:
             if not (key := _key(url)):
                 break
             end = ending(url)
-            if end in self._twins.get(key, ()) or (key, end) not in self._hops:
+            if end in self._variants.get(key, ()) or (key, end) not in self._hops:
                 return self._nearest(key, end) or self._by_key.get(key)
             url = self._hops[key, end]
         return None
 
     def _nearest(self, key: str, end: str) -> Item | None:
         """The capture that is spelled most alike: "/a/index.html" is nearer "/a/" than "/a"."""
-        twins = self._twins.get(key)
-        if not twins:
+        variants = self._variants.get(key)
+        if not variants:
             return None
-        return twins.get(end) or twins[min(twins, key=lambda each: bool(each) != bool(end))]
+        return variants.get(end) or variants[min(variants, key=lambda each: bool(each) != bool(end))]
 
     def _follow(self, hops: list[tuple[str, str]]) -> None:
         """Walks backwards from the captures, so a loop is never entered and a capture always wins."""
@@ -143,19 +143,19 @@ def _captures(documents: Iterable[Document]) -> dict[str, dict[str, Item]]:
         if document.sha256 is None or (document.sha256 == EMPTY_SHA256 and not paddable):
             continue
         item = Item(archive_path(document.url, media_type), media_type, document.sha256, document)
-        twins, end = captures[url_key(document.url)], ending(document.url)
-        twins[end] = max(twins.get(end, item), item, key=_merit)
-    return {key: twins if len(twins) == 1 else _apart(twins) for key, twins in captures.items()}
+        variants, end = captures[url_key(document.url)], ending(document.url)
+        variants[end] = max(variants.get(end, item), item, key=_merit)
+    return {key: variants if len(variants) == 1 else _apart(variants) for key, variants in captures.items()}
 
 
-def _apart(twins: dict[str, Item]) -> dict[str, Item]:
-    """Twins with one body share an entry. Each other body gets a path of its own."""
+def _apart(variants: dict[str, Item]) -> dict[str, Item]:
+    """Variants with one body share an entry. Each other body gets a path of its own."""
     by_body: dict[str, Item] = {}
-    for _, item in sorted(twins.items()):
+    for _, item in sorted(variants.items()):
         if item.sha256 not in by_body:
-            path = archive_path(item.document.url, item.media_type, as_twin=bool(by_body))
+            path = archive_path(item.document.url, item.media_type, as_variant=bool(by_body))
             by_body[item.sha256] = item._replace(path=path)
-    return {end: by_body[item.sha256] for end, item in sorted(twins.items())}
+    return {end: by_body[item.sha256] for end, item in sorted(variants.items())}
 
 
 def _merit(item: Item) -> tuple[bool, int, str, str, str]:

@@ -108,8 +108,8 @@ def _derive_rest(
 def _unreached(contents: Contents, links: list[Links]) -> Iterator[Failure]:
     """The seeds, and the links in scope, that have no answer of any kind yet."""
     catalog, options = Catalog(contents), contents.options
-    landings = {seed: item.document.url for seed in contents.seeds if (item := catalog.find(seed))}
-    scopes = {Scope.of(seed, options, landings.get(seed)) for seed in contents.seeds}
+    final_urls = {seed: item.document.url for seed in contents.seeds if (item := catalog.find(seed))}
+    scopes = {Scope.of(seed, options, final_urls.get(seed)) for seed in contents.seeds}
     answered = [*contents.redirects, *catalog.empty, *(failure.url or "" for failure in contents.failures)]
     seen = {url_key(url) for url in answered if url.startswith(("http://", "https://"))}
     named = [(None, contents.seeds), *sorted((each.source, each.targets) for each in links)]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from flowstone.archive.addresses import Addresses
 from flowstone.archive.contents import FOLDER_HOST, Contents, Label
-from flowstone.archive.metadata import LONGEST_TITLE, fit
+from flowstone.archive.metadata import MAX_TITLE, fit
 from flowstone.archive.record import LEFT_OUT
 from flowstone.archive.scratch import FileBodies
 from flowstone.archive.walk import unreadable, walk
@@ -28,7 +28,7 @@ from flowstone.sanitize.clean import needs_cleaning
 from flowstone.sanitize.links import is_page
 from flowstone.urls.identity import seed_url, split
 
-LARGEST_CLEANED = 32 << 20
+MAX_CLEANED = 32 << 20
 BYTES_PER_PROCESS = 16 << 20  # of markup: less is cleaned sooner than a process starts
 
 SCRIPT = f"{LEFT_OUT} as a script"
@@ -60,8 +60,8 @@ def read_folder(
     seed = base if main is None else _main(root, main, files).url
     date = _date(max(status.st_mtime for status in found.values()))
     for name, file in files.items():
-        if needs_cleaning(file.media_type) and file.size > LARGEST_CLEANED:
-            passed_over[name] = f"{LEFT_OUT} as markup larger than the limit of {LARGEST_CLEANED >> 20} MiB"
+        if needs_cleaning(file.media_type) and file.size > MAX_CLEANED:
+            passed_over[name] = f"{LEFT_OUT} as markup larger than the limit of {MAX_CLEANED >> 20} MiB"
         elif not file.size and file.media_type not in ("text/html", "text/css"):
             passed_over[name] = EMPTY
     wanted = [file for name, file in files.items() if name not in passed_over]
@@ -87,7 +87,7 @@ def read_folder(
         raise InputError(f"{root} has no file to pack: {url.removeprefix(base)}, for one, is {reasons[url]}.")
     start = addresses.serve(seed)
     titled = any(document.title for document in documents if document.url == start)
-    label = Label(title="" if titled or base_url else fit(root.resolve().name, LONGEST_TITLE))
+    label = Label(title="" if titled or base_url else fit(root.resolve().name, MAX_TITLE))
     options = Options(scope_prefix=split(base).path)
     return Contents((seed,), date, documents, {}, options, failures, label=label, serve=addresses.serve)
 

@@ -11,7 +11,7 @@ from flowstone.urls.paths import href
 
 # Every other path starts with a host, and hosts are in lower case.
 INDEX_PATH = "Index.html"
-MOST_LISTED = 2000
+MAX_LISTED = 2000
 
 _STYLE = (
     ":root{color-scheme:light dark}body{font:1rem/1.5 system-ui,sans-serif;max-width:44rem;margin:3rem auto;"
@@ -43,7 +43,7 @@ def front_page(seeds: tuple[str, ...], catalog: Catalog, label: Label | None = N
     items = list(listed.values())
     title = label.title or fit(", ".join(dict.fromkeys(split(seed).host for seed in seeds)), 200)
     first = next((item for item in items if item.is_page), items[0])
-    index = _index(title, items, max(MOST_LISTED, len(seeds)))
+    index = _index(title, items, max(MAX_LISTED, len(seeds)))
     return Front(INDEX_PATH, Site(seeds, title, "", first.document, label), index)
 
 

@@ -15,16 +15,16 @@ from flowstone.storage.bodies import BodyStore
 from flowstone.urls.identity import split
 
 SIDE = 48
-MOST_CANDIDATES = 16
-LARGEST_FILE = 4 << 20
-MOST_PIXELS = 2048 * 2048
+MAX_CANDIDATES = 16
+MAX_FILE = 4 << 20
+MAX_PIXELS = 2048 * 2048
 
 _FORMATS = ("PNG", "ICO", "JPEG", "GIF", "WEBP", "BMP")
 
 
 def illustration(page: Document, catalog: Catalog, bodies: BodyStore) -> bytes:
     site = split(page.url)
-    urls = [*page.icons[:MOST_CANDIDATES], f"{site.origin}/favicon.ico"]
+    urls = [*page.icons[:MAX_CANDIDATES], f"{site.origin}/favicon.ico"]
     items = filter(None, map(catalog.find, urls))
     images = filter(None, (_decode(_read(item.sha256, bodies)) for item in items))
     return _square(max(images, key=_merit, default=None) or _pattern(site.host))
@@ -35,13 +35,13 @@ def checked_icon(path: Path) -> bytes:
     if not path.is_file():
         raise InputError(f"--icon {path} is not a file. Name an image, such as logo.png.")
     try:
-        image = _decode(path.read_bytes()) if path.stat().st_size <= LARGEST_FILE else None
+        image = _decode(path.read_bytes()) if path.stat().st_size <= MAX_FILE else None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if image is None:
         raise InputError(
             f"--icon {path} cannot be used. Save it as {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}, "
-            f"of at most {LARGEST_FILE >> 20} MiB and {MOST_PIXELS:,} pixels."
+            f"of at most {MAX_FILE >> 20} MiB and {MAX_PIXELS:,} pixels."
         )
     return _square(image)
 
@@ -66,7 +66,7 @@ def _read(sha256: str, bodies: BodyStore) -> bytes:
     body = bytearray()
     for chunk in bodies.chunks(sha256):
         body += chunk
-        if len(body) > LARGEST_FILE:
+        if len(body) > MAX_FILE:
             return b""
     return bytes(body)
 
@@ -74,10 +74,10 @@ def _read(sha256: str, bodies: BodyStore) -> bytes:
 def _decode(body: bytes) -> Image.Image | None:
     # Pillow's decoders raise many types on a damaged file, and no icon is worth failing an archive for.
     with contextlib.suppress(Exception):
-        if body.startswith(b"\0\0\1\0") and _ico_pixels(body) > MOST_PIXELS:
+        if body.startswith(b"\0\0\1\0") and _ico_pixels(body) > MAX_PIXELS:
             return None
         with Image.open(io.BytesIO(body), formats=_FORMATS) as image:
-            if image.width * image.height <= MOST_PIXELS:
+            if image.width * image.height <= MAX_PIXELS:
                 return image.convert("RGBA")
     return None
 

@@ -16,9 +16,9 @@ from flowstone.events.derived import Document
 from flowstone.events.errors import InputError
 from flowstone.urls.identity import split, url_key
 
-LONGEST_TITLE = 30
-LONGEST_DESCRIPTION = 80
-LONGEST_PAGE_TITLE = 240
+MAX_TITLE = 30
+MAX_DESCRIPTION = 80
+MAX_PAGE_TITLE = 240
 
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 _TITLE_SEPARATOR = re.compile(r" [-|–—·•»] |: ")
@@ -45,8 +45,8 @@ def metadata(site: Site, captured_at: float, media_types: Iterable[str]) -> dict
         "Name": name + more.replace(" ", "_"),
         "Title": title,
         "Description": site.label.description
-        or fit(site.description, LONGEST_DESCRIPTION)
-        or fit(f"Offline copy of {subject.rstrip('/')}{more}", LONGEST_DESCRIPTION),
+        or fit(site.description, MAX_DESCRIPTION)
+        or fit(f"Offline copy of {subject.rstrip('/')}{more}", MAX_DESCRIPTION),
         "Language": site.label.language or language_code(site.page.language),
         "Date": datetime.fromtimestamp(captured_at, UTC).date().isoformat(),
         "Creator": title if host == FOLDER_HOST else host,
@@ -82,10 +82,10 @@ def checked_languages(tags: str | None) -> str:
 
 def page_title(document: Document) -> str:
     """An untitled page goes by its file name, since a reader would otherwise suggest its whole path."""
-    if title := fit(document.title, LONGEST_PAGE_TITLE):
+    if title := fit(document.title, MAX_PAGE_TITLE):
         return title
     name = url_key(document.url).partition("?")[0].rstrip("/").rpartition("/")[2]
-    return fit(re.sub(r"\.x?html?$", "", unquote(name)), LONGEST_PAGE_TITLE) or split(document.url).host
+    return fit(re.sub(r"\.x?html?$", "", unquote(name)), MAX_PAGE_TITLE) or split(document.url).host
 
 
 def language_code(tag: str) -> str:
@@ -114,9 +114,9 @@ def _short_title(title: str) -> str:
     """A long title of the form "Name | slogan" or "Home | Name" gives up all but the name."""
     lead = _TITLE_SEPARATOR.split(title)[0]
     generic = lead.lower() in ("", "home", "homepage", "index", "welcome", "overview", "introduction")
-    if len(title) > LONGEST_TITLE:
+    if len(title) > MAX_TITLE:
         title = _TITLE_SEPARATOR.split(title)[-1] if generic else lead
-    return fit(title, LONGEST_TITLE)
+    return fit(title, MAX_TITLE)
 
 
 def _one_line(text: str) -> str:

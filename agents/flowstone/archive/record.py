@@ -16,13 +16,13 @@ from flowstone.urls.scope import Scope
 NAME = "CrawlRecord"
 VERSION = 1
 LIST_BYTES = 4 << 20
-LARGEST = 10 * LIST_BYTES
-MOST_PAGES = 500
+MAX_BYTES = 10 * LIST_BYTES
+MAX_PAGES = 500
 EMPTY = "the site serves it empty"
 LEFT_OUT = "left out"  # opens the reason for a file that is absent on purpose
 
-_LONGEST_REASON = 300
-_MOST_HOPS = 32
+_MAX_REASON = 300
+_MAX_HOPS = 32
 
 T = TypeVar("T")
 
@@ -70,10 +70,10 @@ def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], mai
         return tuple(kept)
 
     seeds = sorted(set(contents.seeds))
-    scopes = (Scope.of(seed, options, _landing(seed, contents.redirects, catalog)) for seed in seeds)
+    scopes = (Scope.of(seed, options, _final_url(seed, contents.redirects, catalog)) for seed in seeds)
     budgets = ("max_pages", "max_bytes", "max_time") if contents.skipped else ()
     pages = heapq.nsmallest(
-        MOST_PAGES,
+        MAX_PAGES,
         ((item.path, item.document.url) for item in catalog.items if item.is_page),
         key=lambda page: (page[0] != main, hashlib.sha256(page[0].encode()).digest()),
     )
@@ -95,7 +95,7 @@ def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], mai
             nofollow_pages=fitted(
                 sorted(item.path for item in catalog.items if obeys and item.document.nofollow)
             ),
-            unrendered=fitted((path, reason[:_LONGEST_REASON]) for path, reason in unrendered),
+            unrendered=fitted((path, reason[:_MAX_REASON]) for path, reason in unrendered),
             gaps=fitted(sorted(set(_gaps(contents, catalog)), key=lambda gap: (not gap.curable, gap))),
             dropped=fitted(sorted(dropped.items())),
             redirects=fitted((source, contents.redirects[source]) for source in catalog.dead_redirects),
@@ -108,13 +108,13 @@ def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], mai
 def _gaps(contents: Contents, catalog: Catalog) -> Iterator[Gap]:
     for failure in contents.failures:
         if failure.url and failure.url.startswith(("http://", "https://")) and not catalog.find(failure.url):
-            yield Gap(failure.url, failure.reason[:_LONGEST_REASON], failure.curable, failure.referrer or "")
+            yield Gap(failure.url, failure.reason[:_MAX_REASON], failure.curable, failure.referrer or "")
     yield from (Gap(url, EMPTY) for url in catalog.empty if not catalog.find(url))
 
 
-def _landing(seed: str, redirects: Mapping[str, str], catalog: Catalog) -> str:
+def _final_url(seed: str, redirects: Mapping[str, str], catalog: Catalog) -> str:
     url = seed
-    for _ in range(_MOST_HOPS):
+    for _ in range(_MAX_HOPS):
         item = catalog.find(url)
         # A site that sends us round once to set a cookie ends where it began.
         if url not in redirects or (item and item.document.url == url):

@@ -6,7 +6,7 @@ from functools import cached_property
 import webencodings
 
 from flowstone.compress import excerpts, tokens
-from flowstone.compress.options import Ask
+from flowstone.compress.options import Options
 from flowstone.compress.originals import Originals
 from flowstone.compress.router import KINDS, route
 from flowstone.events.errors import InputError
@@ -61,8 +61,10 @@ def compress(
     original = text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
     source = text if isinstance(text, str) else str(webencodings.decode(text, "utf-8")[0])
     ref = (originals or Originals.default()).put(original)
-    ask = Ask(query=(query or "").strip() or None, budget=budget, lossless=lossless, name=name, url=url)
-    output, kind = route(source, ask, ref, kind)
+    options = Options(
+        query=(query or "").strip() or None, budget=budget, lossless=lossless, name=name, url=url
+    )
+    output, kind = route(source, options, ref, kind)
     return Compressed(output, ref, kind, source)
 
 

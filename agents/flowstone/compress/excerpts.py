@@ -9,8 +9,8 @@ from itertools import accumulate
 from flowstone.events.errors import InputError
 
 CONTEXT_LINES = 2
-MOST_MATCHES = 50
-LONGEST_LINE = 400
+MAX_MATCHES = 50
+MAX_LINE = 400
 
 
 def line_range(text: str, first: int, last: int | None) -> str:
@@ -37,21 +37,21 @@ def matches(text: str, search: str) -> str:
     if not found:
         return f"[no match for {search[:80]!r} in {len(lines):,} lines]\n"
     shown: dict[int, list[str]] = {}
-    for index, column in found[:MOST_MATCHES]:
+    for index, column in found[:MAX_MATCHES]:
         line, start = lines[index].rstrip("\r\n"), starts[index]
-        if len(line) > LONGEST_LINE:
-            left = max(column - LONGEST_LINE // 2, 0)
-            line = line[left : left + LONGEST_LINE]
+        if len(line) > MAX_LINE:
+            left = max(column - MAX_LINE // 2, 0)
+            line = line[left : left + MAX_LINE]
             line = f"[chars {start + left + 1}-{start + left + len(line)}] {line}"
         shown.setdefault(index, []).append(f"{index + 1}:{line}")
     for index in list(shown):
         for near in range(max(index - CONTEXT_LINES, 0), min(index + CONTEXT_LINES + 1, len(lines))):
             line = lines[near].rstrip("\r\n")
-            shown.setdefault(near, [f"{near + 1}-{line[:LONGEST_LINE]}{'…' * (len(line) > LONGEST_LINE)}"])
+            shown.setdefault(near, [f"{near + 1}-{line[:MAX_LINE]}{'…' * (len(line) > MAX_LINE)}"])
     out: list[str] = []
     for index in sorted(shown):
         out += ["--"] * bool(out and index - 1 not in shown) + shown[index]
-    if more := found[MOST_MATCHES:]:
+    if more := found[MAX_MATCHES:]:
         index, column = more[0]
         out.append(f"[{len(more):,} more matches, from line {index + 1}, char {starts[index] + column + 1}]")
     return "\n".join(out) + "\n"
@@ -64,10 +64,10 @@ def _find(lines: list[str], words: list[str]) -> list[tuple[int, int]]:
     for index, line in enumerate(lines):
         match = first.search(line)
         if match and all(other.search(line) for other in others):
-            is_long = len(line.rstrip("\r\n")) > LONGEST_LINE
+            is_long = len(line.rstrip("\r\n")) > MAX_LINE
             while match:
                 found.append((index, match.start()))
-                match = first.search(line, match.start() + LONGEST_LINE // 4) if is_long else None
+                match = first.search(line, match.start() + MAX_LINE // 4) if is_long else None
     return found
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
 from flowstone.compress import sampling, tokens
-from flowstone.compress.options import Ask, Shrunk
+from flowstone.compress.options import Options, Shrunk
 
-FEWEST_LINES = 20
+MIN_LINES = 20
 SAMPLE = 40  # lines in all, though each file shows one
-MOST_FILES_SAMPLED = 100
-LONGEST_LINE = 200
+MAX_FILES_SAMPLED = 100
+MAX_LINE = 200
 
 _PATH = r"(?:[A-Za-z]:\\)?[^\s:\"\[{<][^:\"\t]{0,250}"
 _MATCH = re.compile(rf"({_PATH}):(?!:)(?:(\d+):)?(.*)")
@@ -31,7 +31,7 @@ class _Results:
     others: list[str] = field(default_factory=list)  # such as grep's own errors
 
 
-def recognizes(text: str, ask: Ask) -> bool:
+def recognizes(text: str, options: Options) -> bool:
     lines = [line[:400] for line in text.split("\n", SAMPLE * 2)[: SAMPLE * 2]]
     results = _parse(lines)
     found = list(chain.from_iterable(results.files.values()))
@@ -44,19 +44,21 @@ def recognizes(text: str, ask: Ask) -> bool:
     return len(found) > max(2, doubtful * 2) and len(found) + results.context >= len(results.others) * 4
 
 
-def shrink(text: str, ask: Ask) -> Shrunk | None:
+def shrink(text: str, options: Options) -> Shrunk | None:
     lines = text.split("\n")
     results = _parse(lines)
     matches = [(path, *match) for path, found in results.files.items() for match in found]
-    if len(lines) < FEWEST_LINES or not matches or (ask.lossless and results.context):
+    if len(lines) < MIN_LINES or not matches or (options.lossless and results.context):
         return None
     texts = [f"{number}:{line}" if number else line for _, number, line in matches]
-    if ask.lossless:
+    if options.lossless:
         kept = list(range(len(matches)))
     else:
-        texts = [f"{number}{':' * bool(number)}{_clipped(line, ask.query)}" for _, number, line in matches]
-        asked = sampling.matching([f"{path}:{line}" for path, _, line in matches], ask.query)
-        room = ask.budget
+        texts = [
+            f"{number}{':' * bool(number)}{_clipped(line, options.query)}" for _, number, line in matches
+        ]
+        asked = sampling.matching([f"{path}:{line}" for path, _, line in matches], options.query)
+        room = options.budget
         if room is not None:
             room -= tokens.count("\n".join([*results.others, *(f"{path} (10)" for path in results.files)]))
         wanted = dict.fromkeys([*asked, *_sample(results)])
@@ -68,7 +70,7 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
     omissions = [f"{gone:,} of {len(matches):,} matches in {len(shown):,} files"] if gone else []
     omissions += [f"{results.context:,} lines of context"] if results.context else []
     omitted = ", ".join(omissions) or "indentation and the ends of long lines"
-    return Shrunk("\n".join(chain(*shown.values(), results.others)), "" if ask.lossless else omitted)
+    return Shrunk("\n".join(chain(*shown.values(), results.others)), "" if options.lossless else omitted)
 
 
 def _parse(lines: list[str]) -> _Results:
@@ -113,17 +115,17 @@ def _sample(results: _Results) -> list[int]:
     for found in results.files.values():
         unlike: dict[str, int] = {}
         for index, (_, line) in enumerate(found, start):
-            unlike.setdefault(re.sub(r"[\d\s]+", "", line[:LONGEST_LINE]), index)
+            unlike.setdefault(re.sub(r"[\d\s]+", "", line[:MAX_LINE]), index)
         queues.append(list(unlike.values())[:SAMPLE])
         start += len(found)
     queues.sort(key=len, reverse=True)
     turns = [index for turn in zip_longest(*queues) for index in turn if index is not None]
-    return turns[: max(SAMPLE, min(len(queues), MOST_FILES_SAMPLED))]
+    return turns[: max(SAMPLE, min(len(queues), MAX_FILES_SAMPLED))]
 
 
 def _clipped(line: str, query: str | None) -> str:
     line = line.strip()
-    if len(line) <= LONGEST_LINE:
+    if len(line) <= MAX_LINE:
         return line
-    start = max(line.lower().find((query or "").lower()) - LONGEST_LINE // 2, 0)
-    return f"{'…' * bool(start)}{line[start : start + LONGEST_LINE]}…"
+    start = max(line.lower().find((query or "").lower()) - MAX_LINE // 2, 0)
+    return f"{'…' * bool(start)}{line[start : start + MAX_LINE]}…"

@@ -6,7 +6,7 @@ import webencodings
 
 from flowstone.compress import tokens
 from flowstone.compress.html.content import content_of
-from flowstone.compress.options import Ask
+from flowstone.compress.options import Options
 from flowstone.compress.parts import split
 from flowstone.compress.router import route
 from flowstone.content.capture import ParsedCapture
@@ -16,8 +16,8 @@ from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Asset, Page
 from flowstone.urls.identity import split as split_url
 
-LARGEST_FILE = 16_000_000
-LONGEST_TITLE = 2000
+MAX_FILE = 16_000_000
+MAX_TITLE = 2000
 
 _TEXT_ENDINGS = ("json", "javascript", "typescript", "yaml", "toml", "x-python-code", "x-sh")
 
@@ -25,14 +25,14 @@ _TEXT_ENDINGS = ("json", "javascript", "typescript", "yaml", "toml", "x-python-c
 def digested(parsed: ParsedCapture) -> list[Event]:
     capture = parsed.capture
     if isinstance(capture, Page):
-        kind, title = "html", capture.title[:LONGEST_TITLE]
+        kind, title = "html", capture.title[:MAX_TITLE]
         markdown = content_of(parsed.document, capture.url).markdown
         before = tokens.estimate(parsed.body)
     elif _is_text(capture):
-        if capture.bytes > LARGEST_FILE:
-            raise FlowstoneError(f"it has no digest, being over {LARGEST_FILE:,} bytes")
+        if capture.bytes > MAX_FILE:
+            raise FlowstoneError(f"it has no digest, being over {MAX_FILE:,} bytes")
         text, title = webencodings.decode(parsed.body, _encoding(capture))[0], ""
-        markdown, kind = route(text, Ask(name=split_url(capture.url).path), parsed.sha256)
+        markdown, kind = route(text, Options(name=split_url(capture.url).path), parsed.sha256)
         before = tokens.count(text)
     else:
         return []

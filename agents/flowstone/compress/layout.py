@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from flowstone.compress.logs import FEWEST_LINES, is_log_line
+from flowstone.compress.logs import MIN_LINES, is_log_line
 
-SMALLEST_PART = 400  # characters
-MOST_FALSE_STARTS = 20
+MIN_PART = 400  # characters
+MAX_FALSE_STARTS = 20
 SAMPLE = 30
 
 _ENDINGS = {"python": "py", "javascript": "js", "typescript": "ts", "rust": "rs", "golang": "go"}
@@ -98,7 +98,7 @@ def embedded(text: str, runs: bool = True) -> list[Part]:
     """A page, JSON, or runs of numbered or log lines, with other text before or after."""
     if page := _HTML_START.search(text):
         return [Part(page.start(), len(text))]
-    parts = [part for part in _json_parts(text) if part.end - part.start >= SMALLEST_PART]
+    parts = [part for part in _json_parts(text) if part.end - part.start >= MIN_PART]
     return parts or (list(_runs(text)) if runs else [])
 
 
@@ -121,7 +121,7 @@ def pieces(text: str) -> Iterator[tuple[str, str | None]]:
 def _json_parts(text: str) -> list[Part]:
     parts: list[Part] = []
     decoder, at, false_starts = json.JSONDecoder(), 0, 0
-    while false_starts < MOST_FALSE_STARTS and (found := _JSON_START.search(text, at)):
+    while false_starts < MAX_FALSE_STARTS and (found := _JSON_START.search(text, at)):
         start = found.start()
         try:
             at = decoder.raw_decode(text, start)[1]
@@ -136,12 +136,12 @@ def _json_parts(text: str) -> list[Part]:
 
 def _runs(text: str) -> Iterator[Part]:
     start, lines = 0, text.split("\n")
-    if not any(all(pair) for pair in pairwise(map(_form, lines[:: FEWEST_LINES // 2]))):
+    if not any(all(pair) for pair in pairwise(map(_form, lines[:: MIN_LINES // 2]))):
         return  # Any run would have shown in this sample.
     for form, group in groupby(lines, _form):
         run = list(group)
         end = start + sum(map(len, run)) + len(run)
-        if form and len(run) >= FEWEST_LINES:
+        if form and len(run) >= MIN_LINES:
             yield Part(start, min(end, len(text)))
         start = end
 

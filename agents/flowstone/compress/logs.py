@@ -10,14 +10,14 @@ from collections.abc import Hashable, Iterator
 from itertools import groupby
 
 from flowstone.compress import sampling
-from flowstone.compress.options import Ask, Shrunk
+from flowstone.compress.options import Options, Shrunk
 from flowstone.compress.templates import Template, is_trouble, merged, templates_of
 
-FEWEST_LINES = 20
+MIN_LINES = 20
 SAMPLE = 40
 HEADER = 120  # characters in which a line shows that it is a log's
-LONGEST_LINE = 2000
-MOST_DETAILS = 40
+MAX_LINE = 2000
+MAX_DETAILS = 40
 
 _OPENING = re.compile(
     r"\[ *\d+(?:\.\d+|%|/\d+)\]|#\d+ |ok |=== RUN|npm |[VDIWEF]/\w|(?:Get|Hit):\d"
@@ -39,8 +39,8 @@ _ADDRESS = re.compile(r"0x[0-9a-f]+")
 _WORD = re.compile(r"[^\W\d]{2,}")
 
 
-def recognizes(text: str, ask: Ask) -> bool:
-    if ask.name.endswith(".log"):
+def recognizes(text: str, options: Options) -> bool:
+    if options.name.endswith(".log"):
         return True
     lines = text.split("\n")
     sample = [line for line in lines[:: len(lines) // SAMPLE + 1] if line.strip()]
@@ -56,11 +56,11 @@ def is_log_line(line: str) -> bool:
     return bool(has_sign and _WORD.search(line) and not _RECORD.match(start))
 
 
-def shrink(text: str, ask: Ask) -> Shrunk | None:
+def shrink(text: str, options: Options) -> Shrunk | None:
     lines = [line.rstrip("\r") for line in text.rstrip().split("\n")]
-    if ask.lossless:
+    if options.lossless:
         return _without_repeats(lines)
-    if len(lines) < FEWEST_LINES:
+    if len(lines) < MIN_LINES:
         return None
     templates = templates_of(lines)
     distinct = dict.fromkeys(templates)
@@ -79,18 +79,18 @@ def shrink(text: str, ask: Ask) -> Shrunk | None:
     def shown(start: int) -> str:
         head, *rest = map(_clipped, lines[start : entries[start]])
         times = f" [×{counts[start]}]" if counts[start] > 1 else ""
-        return "\n".join([f"{start + ask.first_line}:{head}{times}", *rest])
+        return "\n".join([f"{start + options.first_line}:{head}{times}", *rest])
 
     def urgency(start: int) -> tuple[bool, bool, int]:
         is_grave = entries[start] > start + 1 or re.search("ERROR|FATAL|CRIT|SEVERE|FAIL|panic", lines[start])
         return not is_grave, templates[start] not in troubles, -counts[start]
 
     starts = list(entries)
-    texts = ["\n".join(lines[start:end]) for start, end in entries.items()] if ask.query else []
-    asked = [starts[index] for index in sampling.matching(texts, ask.query)]
+    texts = ["\n".join(lines[start:end]) for start, end in entries.items()] if options.query else []
+    asked = [starts[index] for index in sampling.matching(texts, options.query)]
     last = [start for start in starts[-1:] if entries[start] == start + 1]  # A trace is shown only once.
     wanted = dict.fromkeys([*asked, *sorted(counts, key=urgency), *last])
-    kept = sorted(sampling.affordable(((start, shown(start)) for start in wanted), ask.budget))
+    kept = sorted(sampling.affordable(((start, shown(start)) for start in wanted), options.budget))
     gone = len(lines) - sum(entries[start] - start for start in kept)
     if not kept or not gone:
         return None
@@ -137,7 +137,7 @@ def _end(lines: list[str], start: int, is_troubled: bool) -> int:
 
 
 def _is_detail(line: str, head: str, is_troubled: bool, depth: int) -> bool:
-    return is_troubled and depth <= MOST_DETAILS and not head[0].isspace() and not is_log_line(line)
+    return is_troubled and depth <= MAX_DETAILS and not head[0].isspace() and not is_log_line(line)
 
 
 def _place(line: str) -> tuple[str, ...]:
@@ -154,8 +154,8 @@ def _identity(line: str, template: Template) -> Hashable:
 
 
 def _clipped(line: str) -> str:
-    extra = len(line) - LONGEST_LINE
-    return f"{line[:LONGEST_LINE]}[… {extra:,} more chars]" if extra > HEADER else line
+    extra = len(line) - MAX_LINE
+    return f"{line[:MAX_LINE]}[… {extra:,} more chars]" if extra > HEADER else line
 
 
 def _without_repeats(lines: list[str]) -> Shrunk | None:

@@ -1,14 +1,14 @@
 """What every compressor is asked, and what it answers.
 
-A compressor is a module with two pure functions: `recognizes(text, ask) -> bool`, which must be cheap, and
-`shrink(text, ask) -> Shrunk | None`, which gives None for a text that it should leave as it is.
+A compressor is a module with two pure functions: `recognizes(text, options) -> bool`, which must be cheap,
+and `shrink(text, options) -> Shrunk | None`, which gives None for a text that it should leave as it is.
 """
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class Options:
     query: str | None = None
     budget: int | None = None  # in tokens
     lossless: bool = False

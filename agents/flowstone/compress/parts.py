@@ -4,12 +4,12 @@ import bisect
 import re
 
 # In characters. JSON can take six bytes for one, and an event has 900,000.
-LONGEST = 120_000
+MAX_LENGTH = 120_000
 
 _LANDMARK = re.compile(r"^(?:(`{3,}|~{3,})|#{1,6} )", re.MULTILINE)
 
 
-def split(markdown: str, longest: int = LONGEST) -> list[str]:
+def split(markdown: str, longest: int = MAX_LENGTH) -> list[str]:
     """At the last heading that fits, or else at a paragraph, a line or a word."""
     headings = _headings(markdown) if len(markdown) > longest else []
     parts, start = [], 0

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from flowstone.compress import layout, sampling, tokens
-from flowstone.compress.options import Ask, Shrunk
+from flowstone.compress.options import Options, Shrunk
 from flowstone.events.errors import FlowstoneError
 
 MODULES = {
@@ -24,7 +24,7 @@ MODULES = {
 }
 KINDS = (*MODULES, "table", "diff", "mixed")
 REF_LENGTH = 16  # 64 bits: among a million originals, two share a ref with a chance of 1 in 37 million
-LEAST_SAVING = 0.1  # for which anything is left out
+MIN_SAVING = 0.1  # for which anything is left out
 MARKER_TOKENS = 50  # set aside from a budget
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -33,23 +33,27 @@ log = logging.getLogger(__name__)
 
 
 class Compressor(Protocol):
-    def recognizes(self, text: str, ask: Ask) -> bool: ...
-    def shrink(self, text: str, ask: Ask) -> Shrunk | None: ...
+    def recognizes(self, text: str, options: Options) -> bool: ...
+    def shrink(self, text: str, options: Options) -> Shrunk | None: ...
 
 
-def route(text: str, ask: Ask, ref: str, kind: str | None = None) -> tuple[str, str]:
+def route(text: str, options: Options, ref: str, kind: str | None = None) -> tuple[str, str]:
     """The output and the text's kind. `ref` names the original; `kind` overrides recognition."""
     source = text.removeprefix("\ufeff")
-    if not ask.lossless:
+    if not options.lossless:
         source = _COLOUR.sub("", source)
-    budget = ask.budget if ask.budget and not ask.lossless and tokens.exceeds(text, ask.budget) else None
-    shrunk, kind = _shrink(source, replace(ask, budget=budget and max(budget - MARKER_TOKENS, 1)), kind)
+    budget = (
+        options.budget
+        if options.budget and not options.lossless and tokens.exceeds(text, options.budget)
+        else None
+    )
+    shrunk, kind = _shrink(source, replace(options, budget=budget and max(budget - MARKER_TOKENS, 1)), kind)
     if shrunk and shrunk.omitted:
-        is_slight = len(shrunk.text) > len(source) * (1 - LEAST_SAVING)
-        shrunk = None if ask.lossless or (is_slight and not budget) else shrunk
+        is_slight = len(shrunk.text) > len(source) * (1 - MIN_SAVING)
+        shrunk = None if options.lossless or (is_slight and not budget) else shrunk
     output = _marked(shrunk, ref) if shrunk else text
     if budget and tokens.exceeds(output, budget):
-        output = _cut(shrunk or Shrunk(source, ""), ref, budget, ask.query)
+        output = _cut(shrunk or Shrunk(source, ""), ref, budget, options.query)
     is_shorter = len(output) < len(text) and tokens.exceeds(text, tokens.count(output))
     return output if is_shorter else text, kind
 
@@ -69,18 +73,20 @@ def _cut(shrunk: Shrunk, ref: str, budget: int, query: str | None) -> str:
     return _marked(Shrunk(sampling.ends(shrunk.text, room, query), omitted), ref)
 
 
-def _shrink(text: str, ask: Ask, kind: str | None = None, depth: int = 0) -> tuple[Shrunk | None, str]:
+def _shrink(
+    text: str, options: Options, kind: str | None = None, depth: int = 0
+) -> tuple[Shrunk | None, str]:
     try:
         if kind is None and depth < 2 and (numbered := layout.unnumbered(text)):
-            return _shrink_numbered(*numbered, ask)
+            return _shrink_numbered(*numbered, options)
         # Only parsing tells JSON from a log that starts and ends with brackets.
         data = _compressor("json")
-        if kind is None and data.recognizes(text, ask) and (shrunk := data.shrink(text, ask)):
+        if kind is None and data.recognizes(text, options) and (shrunk := data.shrink(text, options)):
             return shrunk, "json"
-        kind = kind or _recognize(text, ask, may_split=depth == 0)
+        kind = kind or _recognize(text, options, may_split=depth == 0)
         if kind == "mixed":
-            return _shrink_parts(text, ask), kind
-        return _compressor(kind).shrink(text, ask) if kind in MODULES else None, kind
+            return _shrink_parts(text, options), kind
+        return _compressor(kind).shrink(text, options) if kind in MODULES else None, kind
     except FlowstoneError:
         raise  # a setting that is wrong, or an extra that is missing
     except Exception as error:
@@ -93,34 +99,34 @@ def _compressor(kind: str) -> Compressor:
     return cast(Compressor, import_module(f"flowstone.compress.{MODULES[kind]}"))
 
 
-def _recognize(text: str, ask: Ask, may_split: bool) -> str:
+def _recognize(text: str, options: Options, may_split: bool) -> str:
     """From the strictest form to the loosest."""
-    if _compressor("html").recognizes(text, ask):
+    if _compressor("html").recognizes(text, options):
         return "html"
     if may_split and (blocks := layout.fenced(text)):
         # A program may have a fence in a string.
         edges = [0, *(edge for block in blocks for edge in (block.start, block.end)), len(text)]
         outside = "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-        if not layout.is_diff(outside) and not _compressor("code").recognizes(outside, ask):
+        if not layout.is_diff(outside) and not _compressor("code").recognizes(outside, options):
             return "mixed"
     if layout.is_diff(text):
         return "diff"
-    if _compressor("search").recognizes(text, ask):
+    if _compressor("search").recognizes(text, options):
         return "search"
-    if _compressor("code").recognizes(text, ask):
+    if _compressor("code").recognizes(text, options):
         return "code"
     if layout.is_table(text):
         return "table"
-    is_log = _compressor("log").recognizes(text, ask)
+    is_log = _compressor("log").recognizes(text, options)
     parts = layout.embedded(text, runs=not is_log) if may_split else []
     if any(not is_log or (part.end - part.start) * 2 > len(text) for part in parts):
         return "mixed"
     return "log" if is_log else "prose"
 
 
-def _shrink_numbered(lines: list[str], first: int, ask: Ask) -> tuple[Shrunk | None, str]:
-    shrunk, kind = _shrink("\n".join(lines) + "\n", replace(ask, first_line=first), depth=2)
-    if ask.lossless or not shrunk:  # The numbers may be a column of ids.
+def _shrink_numbered(lines: list[str], first: int, options: Options) -> tuple[Shrunk | None, str]:
+    shrunk, kind = _shrink("\n".join(lines) + "\n", replace(options, first_line=first), depth=2)
+    if options.lossless or not shrunk:  # The numbers may be a column of ids.
         return None, kind
     if kind == "code":
         # A line that occurs twice cannot be placed for certain, so it goes without.
@@ -132,13 +138,13 @@ def _shrink_numbered(lines: list[str], first: int, ask: Ask) -> tuple[Shrunk | N
     return shrunk, kind
 
 
-def _shrink_parts(text: str, ask: Ask) -> Shrunk | None:
-    out, omissions, line = [], [], ask.first_line
+def _shrink_parts(text: str, options: Options) -> Shrunk | None:
+    out, omissions, line = [], [], options.first_line
     for piece, name in layout.pieces(text):
         shrunk = None
-        if name is not None and len(piece) >= layout.SMALLEST_PART:
-            share = ask.budget and max(ask.budget * len(piece) // len(text), 1)
-            shrunk, _ = _shrink(piece, replace(ask, budget=share, name=name, first_line=line), depth=1)
+        if name is not None and len(piece) >= layout.MIN_PART:
+            share = options.budget and max(options.budget * len(piece) // len(text), 1)
+            shrunk, _ = _shrink(piece, replace(options, budget=share, name=name, first_line=line), depth=1)
         if shrunk and len(shrunk.text) < len(piece):
             out.append(shrunk.text.rstrip("\r\n") + "\n" * piece.endswith("\n"))
             omissions.append(shrunk.omitted and f"{shrunk.omitted} (part at line {line})")

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 from flowstone.compress import tokens
 
-MOST_MATCHES = 30
-MOST_TERMS = 40
-SHORTEST_STEM = 4
+MAX_MATCHES = 30
+MAX_TERMS = 40
+MIN_STEM = 4
 GAP = "\n[…]\n"
 
 _TERM = re.compile(r"\w+(?:[-./:@]\w+)*")
@@ -26,14 +26,14 @@ def matching(lines: list[str], query: str | None) -> list[int]:
     ]
     lowered = [line.lower() for line in lines] if terms else []
     scores: defaultdict[int, float] = defaultdict(float)
-    for term in terms[:MOST_TERMS]:
-        stem = re.sub(rf"(?<=[a-z]{{{SHORTEST_STEM}}})(?:ing|ed|e?s)$", "", term)
+    for term in terms[:MAX_TERMS]:
+        stem = re.sub(rf"(?<=[a-z]{{{MIN_STEM}}})(?:ing|ed|e?s)$", "", term)
         # "fail" finds "failure", but 10.0.0.1 does not find 10.0.0.12.
         whole = re.compile(rf"(?<!\d){re.escape(stem)}(?!\d)")
         hits = [index for index, line in enumerate(lowered) if stem in line and whole.search(line)]
         for index in hits if len(hits) * 2 <= len(lines) else ():
             scores[index] += math.log(len(lines) / len(hits))
-    best = sorted(scores, key=lambda index: (-scores[index], index))[:MOST_MATCHES]
+    best = sorted(scores, key=lambda index: (-scores[index], index))[:MAX_MATCHES]
     return [index for index in best if scores[index] * 2 > scores[best[0]]]
 
 

@@ -13,9 +13,9 @@ from itertools import groupby
 Template = tuple[str, ...]
 
 VALUE = "*"
-FEWEST_VARIANTS = 8
-FEWEST_VARIANTS_IF_SHORT = 24  # With two other words, the one that differs is often the event itself.
-MOST_WORDS_MERGED = 60
+MIN_VARIANTS = 8
+MIN_VARIANTS_IF_SHORT = 24  # With two other words, the one that differs is often the event itself.
+MAX_WORDS_MERGED = 60
 
 _TROUBLE = re.compile(
     r"err(?:or|no|\b)|exception|fail|fatal|panic|crit|severe|emerg|alert|warn|traceback|denied|refused"
@@ -69,17 +69,17 @@ def merged(templates: Iterable[Template]) -> dict[Template, Template]:
     is_plain = cache(_PLAIN.fullmatch)
     for size, alike in groupby(sorted(templates, key=len), len):
         members = list(alike)
-        if size > MOST_WORDS_MERGED:
+        if size > MAX_WORDS_MERGED:
             break
         for at, column in enumerate(zip(*members, strict=True)):
-            if len(set(column)) >= FEWEST_VARIANTS:
+            if len(set(column)) >= MIN_VARIANTS:
                 for member in members:
                     if is_plain(member[at]):
                         families[*member[:at], "", *member[at + 1 :]].append(member)
     return {
         member: family
         for family, members in families.items()
-        if len(members) >= FEWEST_VARIANTS and _is_telling(family, len(members))
+        if len(members) >= MIN_VARIANTS and _is_telling(family, len(members))
         for member in members
         if not _TROUBLE.search(member[family.index("")].lower())
     }
@@ -87,7 +87,7 @@ def merged(templates: Iterable[Template]) -> dict[Template, Template]:
 
 def _is_telling(family: Template, variants: int) -> bool:
     fixed = sum(map(str.isalpha, family))
-    return fixed > 2 or (fixed == 2 and variants >= FEWEST_VARIANTS_IF_SHORT)
+    return fixed > 2 or (fixed == 2 and variants >= MIN_VARIANTS_IF_SHORT)
 
 
 def _statuses(line: str) -> Template:

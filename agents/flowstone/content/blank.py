@@ -5,8 +5,8 @@ from typing import Literal
 
 from turbohtml import Document, Element, Node, Text
 
-FEWEST_CHARACTERS = 40  # a heading fits below this
-LONGEST_NOTICE = 300  # characters of hidden text, such as an error message held ready
+MIN_CHARACTERS = 40  # a heading fits below this
+MAX_NOTICE = 300  # characters of hidden text, such as an error message held ready
 
 # empty: nothing at all. stuck: only a notice such as "Loading…".
 # bare: a heading and navigation, round a notice or an empty app root.
@@ -43,11 +43,11 @@ def blankness(document: Document, rendered: bool = False) -> Blank | None:
         elif not isinstance(node, Element) or _is_shown(node, rendered):
             if isinstance(node, Element):
                 in_chrome |= node.tag in _CHROME
-                size = FEWEST_CHARACTERS * _is_picture(node)
+                size = MIN_CHARACTERS * _is_picture(node)
             waiting += [(child, in_chrome) for child in reversed(list(node.children))]
         has_chrome |= bool(size) and in_chrome
         characters += 0 if in_chrome else size
-        if characters >= FEWEST_CHARACTERS:
+        if characters >= MIN_CHARACTERS:
             return None
     if document.select_one("meta[http-equiv=refresh i][content*=url i]") is not None:
         return None
@@ -66,7 +66,7 @@ def _is_shown(element: Element, rendered: bool) -> bool:
     # A page that hides all its text until a script runs still has it, and the sanitizer shows it.
     is_hidden = "hidden" in element.attrs or _HIDING.search(element.attr("style") or "")
     if element.tag == "noscript" or (is_hidden and element.tag not in ("html", "body")):
-        return len(element.text.strip()) > LONGEST_NOTICE
+        return len(element.text.strip()) > MAX_NOTICE
     return True
 
 

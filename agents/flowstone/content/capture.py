@@ -11,7 +11,7 @@ from flowstone.events.base import event_id
 from flowstone.events.facts import Asset, Failure, Page
 from flowstone.storage.bodies import BodyStore
 
-LONGEST_REASON = 2000
+MAX_REASON = 2000
 
 
 @dataclass(frozen=True)
@@ -21,18 +21,18 @@ class ParsedCapture:
     bodies: BodyStore
 
     @property
-    def is_drawn(self) -> bool:
-        return isinstance(self.capture, Page) and self.capture.is_drawn
+    def is_rendered(self) -> bool:
+        return isinstance(self.capture, Page) and self.capture.is_rendered
 
     @property
     def charset(self) -> str | None:
-        return "utf-8" if self.is_drawn else self.capture.charset
+        return "utf-8" if self.is_rendered else self.capture.charset
 
     @property
     def sha256(self) -> str:
         capture = self.capture
-        drawn = capture.rendered_sha256 if isinstance(capture, Page) and capture.is_drawn else None
-        return drawn or capture.sha256
+        rendered = capture.rendered_sha256 if isinstance(capture, Page) and capture.is_rendered else None
+        return rendered or capture.sha256
 
     @cached_property
     def body(self) -> bytes:
@@ -54,7 +54,7 @@ class ParsedCapture:
             **self.envelope("failure", stage, *name),
             url=self.capture.url,
             stage=stage,
-            reason=reason[:LONGEST_REASON],
+            reason=reason[:MAX_REASON],
             referrer=self.capture.referrer,
             use=self.capture.use if isinstance(self.capture, Asset) else "page",
             curable=curable and stage == "sanitize",  # so that a page counts once

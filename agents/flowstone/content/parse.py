@@ -12,9 +12,9 @@ from turbohtml import Document, Text
 from flowstone.content.proportion import require_proportion
 from flowstone.content.syntax import syntax_of
 
-DEEPEST_ELEMENT = 512  # as in Chromium, deeper elements become siblings at this depth
+MAX_ELEMENT_DEPTH = 512  # as in Chromium, deeper elements become siblings at this depth
 
-_DEEPEST = ">".join("*" * DEEPEST_ELEMENT)
+_MAX_DEPTH = ">".join("*" * MAX_ELEMENT_DEPTH)
 _DEEP = turbohtml.XPath("/*" * 128)  # far cheaper to look for
 _END_TAG = r"(</[A-Za-z][A-Za-z0-9]*\s*>)"
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]{0,200}?encoding\s*=\s*["']([\w.:-]+)""")
@@ -36,7 +36,7 @@ def parse_markup(markup: str | bytes, label: str | None = None) -> Document:
     is_guessed = document.encoding_confidence == "tentative" and document.encoding != "UTF-8"
     if is_guessed and isinstance(markup, bytes) and _is_damaged_utf8(markup):
         document = _parse(markup, "utf-8")
-    is_too_deep = _DEEP(document) and document.select_one(_DEEPEST)
+    is_too_deep = _DEEP(document) and document.select_one(_MAX_DEPTH)
     return _parse_deep(markup, document.encoding) if is_too_deep else document
 
 
@@ -57,7 +57,7 @@ def _parse_deep(markup: str | bytes, label: str | None) -> Document:
         document = _parse(re.sub(_END_TAG, r"\1<!---->", markup), None)
     else:
         document = _parse(re.sub(_END_TAG.encode(), rb"\1<!---->", markup), label)
-    for element in document.select(_DEEPEST):
+    for element in document.select(_MAX_DEPTH):
         text = element.next_sibling
         if isinstance(text, Text) and element.tag not in _VOID and not element.children:
             element.append(text.extract())

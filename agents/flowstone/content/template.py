@@ -13,9 +13,9 @@ from flowstone.urls.identity import resolve, split
 
 _DATA = re.compile(r""""(?:[^"\\\n]|\\.){0,2000}"|'(?:[^'\\\n]|\\.){0,2000}'|\d+|\s+""")
 _NUMBERS = re.compile(r"\d+")
-MOST_TAGS = 30
+MAX_TAGS = 30
 _VERSION = re.compile(r"[.-](?:min|[0-9a-f]{6,}|v?\d[\d.]*)(?=[.-])")
-_LONGEST_SCRIPT = 20_000
+_MAX_SCRIPT = 20_000
 _MOUNTS = ":is(div, section, main, article, aside, ul, ol, tbody, table, select):not(:has(*)), canvas"
 _BLANKS = ":is(span, p, td, strong, time, output):empty"
 _WIDGETS = (
@@ -52,13 +52,13 @@ def tags_of(document: Document) -> tuple[str, ...]:
     for element in document.select("script[src], link[rel~=stylesheet i]"):
         name = (element.attr("src") or element.attr("href") or "").partition("?")[0].rpartition("/")[2]
         tags.add(f"{'script' if element.tag == 'script' else 'sheet'}:{_VERSION.sub('', name.lower())}")
-    return tuple(sorted(tag[:60] for tag in tags if not tag.endswith(":"))[:MOST_TAGS])
+    return tuple(sorted(tag[:60] for tag in tags if not tag.endswith(":"))[:MAX_TAGS])
 
 
 def _script(script: Element, url: str) -> str:
     if source := script.attr("src"):
         return (resolve(source, url) or source).partition("?")[0]
-    return _DATA.sub("", script.text[:_LONGEST_SCRIPT])
+    return _DATA.sub("", script.text[:_MAX_SCRIPT])
 
 
 def _places(document: Document) -> set[str]:

@@ -17,10 +17,10 @@ from flowstone.urls.identity import page_url, resolve, split
 from flowstone.web.capture import capture
 
 OPTIONS = Options(render="never", no_memory=True)
-LONGEST_URL = 8192
+MAX_URL = 8192
 
 _MERIT = {Captured: 2, Redirected: 1, Failed: 0}
-_MOST_HOPS = 32
+_MAX_HOPS = 32
 
 
 class Found(NamedTuple):
@@ -37,7 +37,7 @@ class Mention(NamedTuple):
 
 
 @dataclass
-class Harvest:
+class ImportBatch:
     """`notes` tells the user what was left out."""
 
     bodies: BodyStore
@@ -77,7 +77,7 @@ class Harvest:
 
     def add(self, url: str, at: float, outcome: Outcome) -> None:
         """A body outranks a redirect, and that an error. Among equals the latest wins."""
-        if len(url) > LONGEST_URL or (isinstance(outcome, Failed) and _is_robots(url)):
+        if len(url) > MAX_URL or (isinstance(outcome, Failed) and _is_robots(url)):
             return
         old = self.found.get(url)
         if old is None or (_MERIT[type(outcome)], at) >= (_MERIT[type(old.outcome)], old.at):
@@ -85,7 +85,7 @@ class Harvest:
 
     def start_urls(self) -> tuple[str, ...]:
         """Those that the file names, or else its first URL that leads to a page. Empty with no body."""
-        ends = {url: end for url in self.found if (end := self._landing(url))}
+        ends = {url: end for url in self.found if (end := self._final_url(url))}
         if not ends:
             return ()
         first = min(ends, key=lambda url: (not ends[url].is_page, _is_robots(url)))
@@ -107,8 +107,8 @@ class Harvest:
         )
         return [CrawlStarted(id=event_id(crawl_id, "start"), url=urls[0], **crawl), *facts, fetched]
 
-    def _landing(self, url: str) -> Captured | None:
-        for _ in range(_MOST_HOPS):
+    def _final_url(self, url: str) -> Captured | None:
+        for _ in range(_MAX_HOPS):
             outcome = self.found[url].outcome if url in self.found else None
             if not isinstance(outcome, Redirected):
                 return outcome if isinstance(outcome, Captured) else None

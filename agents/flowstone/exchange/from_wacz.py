@@ -12,7 +12,7 @@ from typing import IO, cast
 import msgspec
 
 from flowstone.events.errors import InputError
-from flowstone.exchange.batch import Harvest, web_url
+from flowstone.exchange.batch import ImportBatch, web_url
 from flowstone.exchange.from_warc import WarcImport
 
 MAX_DEPTH = 3
@@ -29,7 +29,7 @@ class _ListedPage(msgspec.Struct):
     seed: bool = False
 
 
-def read_wacz(file: IO[bytes], name: str, warcs: WarcImport, harvest: Harvest, depth: int = 1) -> None:
+def read_wacz(file: IO[bytes], name: str, warcs: WarcImport, batch: ImportBatch, depth: int = 1) -> None:
     if depth > MAX_DEPTH:
         raise InputError(
             f"{name} is nested in more than {MAX_DEPTH - 1} WACZ files. Unzip it, then import it."
@@ -39,16 +39,16 @@ def read_wacz(file: IO[bytes], name: str, warcs: WarcImport, harvest: Harvest, d
             members = sorted(filter(_is_archive, package.namelist()))
             if not members:
                 raise InputError(f"{name} is a ZIP file with no WARC or WACZ in it, so it is not a WACZ.")
-            known = len(harvest.seeds)
+            known = len(batch.seeds)
             for member in members:
                 if member.lower().endswith(".wacz"):
                     with _unzipped(package, member) as inner:
-                        read_wacz(inner, f"{member} in {name}", warcs, harvest, depth + 1)
+                        read_wacz(inner, f"{member} in {name}", warcs, batch, depth + 1)
                 else:
                     with package.open(member) as warc:
                         warcs.read(cast(io.BufferedIOBase, warc), f"{member} in {name}")
-            if len(harvest.seeds) == known:
-                harvest.seeds += filter(None, map(web_url, _seeds(package)))
+            if len(batch.seeds) == known:
+                batch.seeds += filter(None, map(web_url, _seeds(package)))
     # zipfile raises RuntimeError for a password, and for a compression that it lacks.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, msgspec.DecodeError) as error:
         raise InputError(f"{name} is truncated or damaged ({error}). Copy or download it again.") from None

@@ -1,4 +1,4 @@
-"""Reads the responses of WARC files, as their crawler received them, into a harvest."""
+"""Reads the responses of WARC files, as their crawler received them, into an import batch."""
 
 import contextlib
 import io
@@ -11,7 +11,7 @@ from warcio.bufferedreaders import ChunkedDataReader
 from warcio.statusandheaders import StatusAndHeadersParser
 
 from flowstone.events.work import Captured, Failed, Outcome, Redirected
-from flowstone.exchange.batch import OPTIONS, Harvest, unix_time, web_url
+from flowstone.exchange.batch import OPTIONS, ImportBatch, unix_time, web_url
 from flowstone.exchange.warc import PLAYBACK_FIELD, RENDERED_FIELD, SEED_FIELD, UNRENDERED_FIELD
 from flowstone.exchange.warc_records import Damaged, Record, records
 from flowstone.storage.bodies import CHUNK
@@ -42,8 +42,8 @@ class _Answer(NamedTuple):
 class WarcImport:
     """`read` each file, then `finish`: a record may refer to a later one, or to another file's."""
 
-    def __init__(self, harvest: Harvest) -> None:
-        self._harvest = harvest
+    def __init__(self, batch: ImportBatch) -> None:
+        self._batch = batch
         self._answers: list[_Answer] = []
         self._originals: dict[str, Captured] = {}  # by payload digest, record id and URL
         self._rendered: dict[str, tuple[str, bool]] = {}  # by the response's record id
@@ -54,7 +54,7 @@ class WarcImport:
             for record in records(file):
                 self._take(record)
         except Damaged as damage:
-            self._harvest.notes.append(f"{name} {damage}.")
+            self._batch.notes.append(f"{name} {damage}.")
 
     def finish(self) -> None:
         for url, at, outcome, record_id, request_id in self._answers:
@@ -64,7 +64,7 @@ class WarcImport:
                 outcome = self._revisited(outcome)
             if isinstance(outcome, Captured) and (rendered := self._rendered.get(record_id)):
                 outcome = replace(outcome, rendered_sha256=rendered[0], static=rendered[1])
-            self._harvest.add(url, at, outcome)
+            self._batch.add(url, at, outcome)
 
     def _take(self, record: Record) -> None:
         fields, block = record
@@ -72,14 +72,14 @@ class WarcImport:
         ids = fields.get("warc-record-id", ""), fields.get("warc-concurrent-to", "")
         if kind == "warcinfo":
             seeds = re.findall(rf"(?m)^{SEED_FIELD}: (\S+)", block.read(CHUNK).decode(errors="replace"))
-            self._harvest.seeds += filter(None, map(web_url, seeds))
+            self._batch.seeds += filter(None, map(web_url, seeds))
         url = web_url(fields.get("warc-target-uri", "").strip("<>"))
         if url is None or PLAYBACK_FIELD.lower() in fields:
             return
         if kind == "request" and block.read(4) not in (b"GET ", b""):
             self._not_get.update(filter(None, ids))
         elif kind == "conversion" and (state := fields.get(RENDERED_FIELD.lower())):
-            dom = self._harvest.bodies.put(block.read())
+            dom = self._batch.bodies.put(block.read())
             self._rendered[fields.get("warc-refers-to", "")] = dom, state == "static"
         elif kind in ("response", "resource", "revisit") and (outcome := self._outcome(url, record)):
             if isinstance(outcome, Captured) and (why := fields.get(UNRENDERED_FIELD.lower())):
@@ -115,7 +115,7 @@ class WarcImport:
             return _Revisit(tuple(filter(None, keys)), headers)
         with contextlib.ExitStack() as stack:
             body = _body(block, dict(headers), stack)
-            return body if isinstance(body, Failed) else self._harvest.store(url, status, headers, body)
+            return body if isinstance(body, Failed) else self._batch.store(url, status, headers, body)
 
     def _revisited(self, revisit: _Revisit) -> Outcome:
         for key in revisit.keys:

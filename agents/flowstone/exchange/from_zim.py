@@ -1,4 +1,4 @@
-"""Reads a ZIM file into a harvest. Its entries have paths and no URLs, so each is given one.
+"""Reads a ZIM file into an import batch. Its entries have paths and no URLs, so each is given one.
 
 In Flowstone's archives a path starts with the host. Any other's go under a host that cannot exist.
 """
@@ -14,7 +14,7 @@ from flowstone.archive import record
 from flowstone.archive.front import INDEX_PATH
 from flowstone.events.errors import InputError
 from flowstone.events.work import Failed, Redirected
-from flowstone.exchange.batch import Harvest, unix_time, web_url
+from flowstone.exchange.batch import ImportBatch, unix_time, web_url
 from flowstone.storage.bodies import CHUNK
 from flowstone.urls.identity import split, url_key
 from flowstone.urls.paths import archive_path
@@ -46,7 +46,7 @@ class _Addresses:
         return web_url(f"{self._schemes.get(host, 'https')}://{host}/{rest}")
 
 
-def read_zim(path: Path, harvest: Harvest) -> None:
+def read_zim(path: Path, batch: ImportBatch) -> None:
     with Reader(path) as zim:
         zim.verify()
         own = _own_record(zim, path)
@@ -60,18 +60,18 @@ def read_zim(path: Path, harvest: Harvest) -> None:
             if entry.target is not None:
                 target = addresses.of(zim.entry(entry.target))
                 if target and url_key(target) != url_key(url):
-                    harvest.add(url, at, Redirected(status=301, target=target))
+                    batch.add(url, at, Redirected(status=301, target=target))
             elif entry.media_type:
                 is_bare_text = entry.media_type.startswith("text/") and "charset" not in entry.media_type
                 headers = [("content-type", entry.media_type + "; charset=utf-8" * is_bare_text)]
                 with tempfile.SpooledTemporaryFile(8 * CHUNK) as body:
                     for chunk in zim.blob(entry).chunks():
                         body.write(chunk)
-                    harvest.add(url, at, harvest.store(url, 200, headers, body))
+                    batch.add(url, at, batch.store(url, 200, headers, body))
         if own:
-            _restore(own, zim, addresses, harvest, at)
+            _restore(own, zim, addresses, batch, at)
         elif main and (url := addresses.of(main)):
-            harvest.seeds.append(url)
+            batch.seeds.append(url)
 
 
 def _own_record(zim: Reader, path: Path) -> record.Record | None:
@@ -82,21 +82,21 @@ def _own_record(zim: Reader, path: Path) -> record.Record | None:
         raise InputError(f"{path} has a {record.NAME} that cannot be read: {error}.") from None
 
 
-def _restore(own: record.Record, zim: Reader, addresses: _Addresses, harvest: Harvest, at: float) -> None:
+def _restore(own: record.Record, zim: Reader, addresses: _Addresses, batch: ImportBatch, at: float) -> None:
     """The seeds, the gaps, and the links between hosts."""
-    harvest.seeds += filter(None, map(web_url, own.seeds))
-    keys = set(map(url_key, harvest.found))
-    for seed in harvest.seeds:
+    batch.seeds += filter(None, map(web_url, own.seeds))
+    keys = set(map(url_key, batch.found))
+    for seed in batch.seeds:
         entry = None if url_key(seed) in keys else zim.get(archive_path(seed))
         if entry and (target := addresses.of(entry)):
-            harvest.add(seed, at, Redirected(status=301, target=target))
+            batch.add(seed, at, Redirected(status=301, target=target))
     # From https://a/page, the archive's link "../b/logo.png" reads as https://a/b/logo.png.
-    by_key = {url_key(url): url for url in harvest.found}
-    for url in harvest.mentions:
+    by_key = {url_key(url): url for url in batch.found}
+    for url in batch.mentions:
         if url_key(url) not in keys:
             meant = web_url(f"https:/{split(url).path}")
             if meant and (target := by_key.get(url_key(meant))):
-                harvest.add(url, at, Redirected(status=301, target=target))
+                batch.add(url, at, Redirected(status=301, target=target))
     for gap in own.gaps:
         if missing := web_url(gap.url):
-            harvest.add(missing, at, Failed(reason=gap.reason, retry=False))
+            batch.add(missing, at, Failed(reason=gap.reason, retry=False))

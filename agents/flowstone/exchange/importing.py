@@ -12,7 +12,7 @@ from flowstone.events.base import Event, event_id
 from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted
 from flowstone.events.work import Start
-from flowstone.exchange.batch import OPTIONS, Harvest
+from flowstone.exchange.batch import OPTIONS, ImportBatch
 from flowstone.exchange.from_wacz import read_wacz
 from flowstone.exchange.from_warc import WarcImport
 from flowstone.exchange.from_zim import read_zim
@@ -38,7 +38,7 @@ def read_crawl(
     no_robots_tags: bool = False,
 ) -> Imported:
     """The same bytes with the same choices give the same ids, so importing them again doubles nothing."""
-    harvest = Harvest(bodies)
+    batch = ImportBatch(bodies)
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a file.")
     try:
@@ -46,12 +46,12 @@ def read_crawl(
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
     with file:
-        _read(file, path, harvest)
+        _read(file, path, batch)
         file.seek(0)
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    urls = harvest.start_urls()
+    urls = batch.start_urls()
     if not urls:
-        raise InputError(" ".join([*harvest.notes, f"{path} holds no whole page or file to import."]))
+        raise InputError(" ".join([*batch.notes, f"{path} holds no whole page or file to import."]))
     choices = [True] * no_index + ["no_robots_tags"] * no_robots_tags
     crawl_id = f"import-{event_id(sha256, list(rules), *choices)[:16]}"
     while CrawlReader(bodies.storage, crawl_id).events(CrawlDeleted):  # A deleted id stays hidden.
@@ -59,19 +59,19 @@ def read_crawl(
     options = msgspec.structs.replace(OPTIONS, no_index=no_index, no_robots_tags=no_robots_tags)
     start = Start(id=crawl_id, crawl_id=crawl_id, at=now, site="", urls=urls, options=options)
     start, used = pinned(start, rules, bodies)
-    started, *facts = harvest.facts(crawl_id, start.options, now)
-    return Imported(crawl_id, [started, *used, *facts], harvest.notes)
+    started, *facts = batch.facts(crawl_id, start.options, now)
+    return Imported(crawl_id, [started, *used, *facts], batch.notes)
 
 
-def _read(file: io.BufferedReader, path: Path, harvest: Harvest) -> None:
+def _read(file: io.BufferedReader, path: Path, batch: ImportBatch) -> None:
     head = file.read(4)
     file.seek(0)
     if int.from_bytes(head, "little") == MAGIC:
-        read_zim(path, harvest)
+        read_zim(path, batch)
         return
-    warcs = WarcImport(harvest)
+    warcs = WarcImport(batch)
     if head.startswith(b"PK"):
-        read_wacz(file, str(path), warcs, harvest)
+        read_wacz(file, str(path), warcs, batch)
     elif head.startswith((b"WARC", b"\x1f\x8b")):
         warcs.read(file, str(path))
     else:

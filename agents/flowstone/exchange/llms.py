@@ -12,7 +12,7 @@ from flowstone.exchange.stored import StoredCrawl
 from flowstone.exchange.tree import whole_folder
 from flowstone.urls.identity import split
 
-LONGEST_NOTE = 200
+MAX_NOTE = 200
 
 
 def write_llms(crawl: StoredCrawl, target: Path) -> int:
@@ -29,7 +29,7 @@ def write_llms(crawl: StoredCrawl, target: Path) -> int:
     pages.sort(key=lambda page: (_folder(page), page.url))
     front = min(pages, key=lambda page: (page.url not in crawl.seeds, len(page.url)))
     head = f"# {_plain(page_title(front))}\n\n"
-    if note := _plain(fit(front.description, LONGEST_NOTE)):
+    if note := _plain(fit(front.description, MAX_NOTE)):
         head += f"> {note}\n\n"
     with (
         whole_folder(target) as root,
@@ -42,7 +42,7 @@ def write_llms(crawl: StoredCrawl, target: Path) -> int:
             listing.write(f"## {_plain(folder)}\n\n")
             for page in members:
                 url, title = quote(page.url, safe="%/:?#@!$&'*+,;=~"), _plain(page_title(page))
-                note = _plain(fit(page.description, LONGEST_NOTE))
+                note = _plain(fit(page.description, MAX_NOTE))
                 listing.write(f"- [{title}]({url}){f': {note}' if note else ''}\n")
                 markdown = "".join(each.markdown for each in parts[page.url]).strip()
                 full.write(f"---\n\nTitle: {title}\nSource: {url}\n\n{markdown}\n\n")

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 from flowstone.events.base import event_id
 
-LONGEST_NAME = 80  # in bytes, before any extension or mark is added
-LONGEST_FOLDER = 100  # so that a whole path leaves room within Windows' 260 characters
+MAX_NAME = 80  # in bytes, before any extension or mark is added
+MAX_FOLDER = 100  # so that a whole path leaves room within Windows' 260 characters
 
 _FORBIDDEN = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|[. ]$|^[. ]')
 _DEVICE = re.compile(r"(?:con|prn|aux|nul|conin\$|conout\$|(?:com|lpt)[0-9¹²³]) *(?:\.|$)", re.IGNORECASE)
@@ -46,7 +46,7 @@ def disk_paths(media_types: Mapping[str, str], reserved: str) -> dict[str, str]:
             parent, source = folders[source], f"{source}{segment}/"
             if source not in folders:
                 name = _valid(segment)
-                if len(parent) + len(name) > LONGEST_FOLDER:
+                if len(parent) + len(name) > MAX_FOLDER:
                     parent, name = parent[: parent.index("/") + 1], event_id(source)[:12]
                 folders[source] = claim(parent, name, "", source) + "/"
     paths = {}
@@ -79,7 +79,7 @@ def _extensions(media_type: str) -> tuple[str, ...]:
 
 
 def _valid(name: str) -> str:
-    name = unicodedata.normalize("NFC", name).encode()[:LONGEST_NAME].decode(errors="ignore")
+    name = unicodedata.normalize("NFC", name).encode()[:MAX_NAME].decode(errors="ignore")
     name = _FORBIDDEN.sub("_", name)
     return f"_{name}" if not name or _DEVICE.match(name) else name
 

@@ -27,11 +27,11 @@ class Shown(NamedTuple):
     capture: Page | Asset
     url: str
     second: int
-    drawn: Document | None  # the script-free form, which stands in for what was served
+    rendered: Document | None  # the script-free form, which stands in for what was served
 
     @property
     def is_as_served(self) -> bool:
-        return not self.drawn and (self.url, self.second) == (self.capture.url, int(self.capture.at))
+        return not self.rendered and (self.url, self.second) == (self.capture.url, int(self.capture.at))
 
 
 def address(url: str) -> str:
@@ -61,9 +61,9 @@ class Playback:
 
     def body(self, shown: Shown) -> Iterable[bytes]:
         bodies = self._crawl.bodies
-        if not (shown.drawn and shown.drawn.sha256):
+        if not (shown.rendered and shown.rendered.sha256):
             return bodies.chunks(shown.capture.sha256)
-        return self._with_routes(bodies.get(shown.drawn.sha256), self._slots(shown.drawn))
+        return self._with_routes(bodies.get(shown.rendered.sha256), self._slots(shown.rendered))
 
     def aliases(self) -> Iterator[tuple[str, Shown]]:
         """The URLs that are linked or redirected to, and were captured under another spelling."""
@@ -80,13 +80,13 @@ class Playback:
         latest: dict[str, tuple[int, str]] = {}
         for capture in captures:
             url, second = address(capture.url), int(capture.at)
-            is_drawn = isinstance(capture, Page) and capture.is_drawn
-            drawn = self._documents.get(capture.id) if is_drawn else None
-            key, content = search_key(url), (drawn and drawn.sha256) or capture.sha256
+            is_rendered = isinstance(capture, Page) and capture.is_rendered
+            rendered = self._documents.get(capture.id) if is_rendered else None
+            key, content = search_key(url), (rendered and rendered.sha256) or capture.sha256
             if key in latest:
                 second = max(second, latest[key][0] + (content != latest[key][1]))
             latest[key] = second, content
-            yield Shown(capture, url, second, drawn)
+            yield Shown(capture, url, second, rendered)
 
     def _slots(self, document: Document) -> Table:
         if not document.slots_sha256:

@@ -62,9 +62,9 @@ def write_wacz(crawl: StoredCrawl, target: Path) -> int:
                 "id": page.id,
                 "url": url,
                 "ts": iso_time(second),
-                "title": (drawn and drawn.title) or page.title,
+                "title": (rendered and rendered.title) or page.title,
             }
-            for page, url, second, drawn in playback.shown.values()
+            for page, url, second, rendered in playback.shown.values()
             if isinstance(page, Page)
         ]
         members = [

@@ -109,7 +109,7 @@ def write_playback(crawl: StoredCrawl, playback: Playback, out: IO[bytes]) -> It
             fields = _fields("resource", capture.id, shown.second)
             fields |= {"WARC-Target-URI": shown.url, PLAYBACK_FIELD: "stand-in"}
             media_type, charset = (
-                ("text/html", "utf-8") if shown.drawn else (capture.media_type, capture.charset)
+                ("text/html", "utf-8") if shown.rendered else (capture.media_type, capture.charset)
             )
             content_type = _CONTROL.sub(" ", f"{media_type}; charset={charset}" if charset else media_type)
             digest = _write(writer, fields, content_type, playback.body(shown))

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 from dateutil import parser, tz
 from dateutil.relativedelta import relativedelta
 
-LONGEST = 200
+MAX_LENGTH = 200
 
 _UNITS = {
     spelling: unit
@@ -32,7 +32,7 @@ _EPOCH = re.compile(r"(\d{9,10})(\d{3})?")
 
 def read_moment(text: str, formats: tuple[str, ...], now: datetime | None) -> datetime:
     """With a zone only where the text gives one. `formats` are for strptime, and exclude any guess."""
-    if len(text) > LONGEST:
+    if len(text) > MAX_LENGTH:
         raise ValueError("too long for a date")
     text = " ".join(text.split())
     for layout in formats:

@@ -23,8 +23,8 @@ __all__ = [
     "extract", "follow_links", "value_of",
 ]  # fmt: skip
 
-MOST_PROBLEMS = 20
-LONGEST_EXAMPLE = 200
+MAX_PROBLEMS = 20
+MAX_EXAMPLE = 200
 
 
 class Row(msgspec.Struct):
@@ -135,9 +135,9 @@ class _Run:
             return converted(field, raw, self.source, self.budget)
         except ValueError as error:
             tally = self.tallies[path]
-            problem = Problem(path, as_text(raw)[:LONGEST_EXAMPLE], str(error)[:LONGEST_EXAMPLE])
+            problem = Problem(path, as_text(raw)[:MAX_EXAMPLE], str(error)[:MAX_EXAMPLE])
             tally.failed += 1
             tally.example = tally.example or problem
-            if len(self.problems) < MOST_PROBLEMS:
+            if len(self.problems) < MAX_PROBLEMS:
                 self.problems.append(problem)
             return []

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from flowstone.extract.limits import Budget, RuleError
 from flowstone.extract.rules.rule import Field, Rule
-from flowstone.extract.rules.sandbox import needs_rehearsal, rehearse
+from flowstone.extract.rules.sandbox import needs_sandbox, try_in_sandbox
 from flowstone.extract.selectors import Hit, Selector
 from flowstone.extract.source import Source
 
@@ -38,8 +38,8 @@ def select_all(selector: Selector | None, scopes: Sequence[Hit]) -> list[list[Hi
     """Raises RuleError past the limits."""
     if selector is None:
         return [[scope] for scope in scopes]
-    if needs_rehearsal(selector):
-        rehearse(selector, scopes)
+    if needs_sandbox(selector):
+        try_in_sandbox(selector, scopes)
     subject = f'the selector "{selector.expression[:100]}"'
     budget = Budget(subject, selector.trusted)
     found = []

@@ -11,11 +11,11 @@ from flowstone.extract.rules.rulebook import rulebook
 from flowstone.extract.source import Source, is_json, source_of
 from flowstone.storage.bodies import BodyStore
 
-LARGEST_JSON = 32 << 20
+MAX_JSON = 32 << 20
 
 
 def is_readable_json(media_type: str, size: int) -> bool:
-    return is_json(media_type) and size <= LARGEST_JSON
+    return is_json(media_type) and size <= MAX_JSON
 
 
 def guided(captured: Captured, fetch: Fetch, bodies: BodyStore, document: Document | None) -> Captured:

@@ -17,8 +17,8 @@ from flowstone.extract.rules.rulebook import Rulebook, rulebook
 from flowstone.extract.source import Source, source_of
 from flowstone.urls.identity import site_name
 
-LONGEST_ENTITY = 300
-LARGEST_ROW = 800_000  # bytes; a Kafka message holds little more
+MAX_ENTITY = 300
+MAX_ROW = 800_000  # bytes; a Kafka message holds little more
 
 
 def source_for(parsed: ParsedCapture) -> Source | None:
@@ -48,7 +48,7 @@ def _entities(fields: tuple[Field, ...], data: dict[str, Any]) -> Iterator[tuple
             if isinstance(value, dict):
                 yield from _entities(field.fields, value)
             elif field.entity and value not in (None, "", field.default):
-                yield field.entity, " ".join(str(value).split())[:LONGEST_ENTITY]
+                yield field.entity, " ".join(str(value).split())[:MAX_ENTITY]
 
 
 def _by_rule(rule: Rule, book: Rulebook, source: Source, parsed: ParsedCapture) -> list[Event]:
@@ -68,10 +68,10 @@ def _by_rule(rule: Rule, book: Rulebook, source: Source, parsed: ParsedCapture) 
             confidence=row.healed,
             entities=tuple(dict.fromkeys(_entities(rule.fields, row.data))),
         )
-        if len(msgspec.json.encode(record)) <= LARGEST_ROW:
+        if len(msgspec.json.encode(record)) <= MAX_ROW:
             events.append(record)
         else:
-            reason = f'rule "{rule.name}": row {position + 1} is larger than {LARGEST_ROW:,} bytes'
+            reason = f'rule "{rule.name}": row {position + 1} is larger than {MAX_ROW:,} bytes'
             events.append(parsed.failure("extract", reason, rule.name, position))
     extraction = Extraction(
         **parsed.envelope("extraction", rule.name) | common,

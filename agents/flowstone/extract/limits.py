@@ -5,8 +5,8 @@ import time
 
 from flowstone.events.errors import InputError
 
-MOST_HITS = 2_000_000
-MOST_CHARACTERS = 256_000_000
+MAX_HITS = 2_000_000
+MAX_CHARACTERS = 256_000_000
 SECONDS = 10.0  # of processor time, for a rule that is not trusted
 
 
@@ -23,9 +23,9 @@ class Budget:
     def spend(self, hits: int = 0, characters: int = 0) -> None:
         self._hits += hits
         self._characters += characters
-        if self._hits > MOST_HITS or self._characters > MOST_CHARACTERS:
+        if self._hits > MAX_HITS or self._characters > MAX_CHARACTERS:
             raise RuleError(
-                f"{self._subject} finds more than {MOST_HITS:,} values or {MOST_CHARACTERS:,} characters "
+                f"{self._subject} finds more than {MAX_HITS:,} values or {MAX_CHARACTERS:,} characters "
                 "on one page. Narrow its selectors."
             )
         if self._deadline != math.inf and time.thread_time() > self._deadline:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
-LONGEST = 1000
+MAX_LENGTH = 1000
 
 _NUMBER = re.compile(r"(?:(?<![\w.])[.,])?\d+(?:[.,'’]\d+|\s\d{3}(?!\d))*(?:[eE][-+]?\d{1,2}\b)?")
 _GROUPED = re.compile(r"\d+|[1-9]\d{0,2}(?:_\d{3})+|[1-9]\d?(?:_\d\d)+_\d{3}")  # the last is Indian
@@ -17,7 +17,7 @@ _FORMS = str.maketrans("，．－٫٬", ",.-.,")
 
 def read_number(text: str, decimal: str | None = None, *, whole: bool = False) -> Decimal:
     """`decimal` is the decimal mark, if the rule gave it. `whole` says that the rule expects an integer."""
-    if len(text) > LONGEST:
+    if len(text) > MAX_LENGTH:
         raise ValueError("too long for a number")
     if not text.isascii():
         text = "".join(str(unicodedata.decimal(c, c)) for c in text.translate(_FORMS))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from flowstone.extract.tally import Problem, Tally
 
-MOST_EMPTY = 0.3
+MAX_EMPTY = 0.3
 
 Tallies = Mapping[tuple[str, str], Tally]  # by (site, rule)
 
@@ -50,7 +50,7 @@ def _warnings(tally: Tally) -> list[str]:
         found.append(f'no rows: "where" dropped all {tally.rows:,}.')
     for path, field in tally.fields.items():
         empty = field.seen - field.filled
-        if field.seen and empty / field.seen > MOST_EMPTY:
+        if field.seen and empty / field.seen > MAX_EMPTY:
             found.append(
                 f'field "{path}" is empty in {empty:,} of {field.seen:,} ({empty / field.seen:.0%}).'
             )

@@ -15,7 +15,7 @@ from flowstone.extract.xpath import check_xpath, compiled_xpath
 Kind = Literal["css", "xpath", "text", "after", "json", "jsonld"]
 Hit = Any  # an Element, or a JSON value: XPath can give text and numbers too
 
-LONGEST = 2000
+MAX_LENGTH = 2000
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Selector:
     trusted: bool = field(default=True, compare=False)
 
     def __post_init__(self) -> None:
-        if len(self.expression) > LONGEST or not self.expression.strip():
-            raise ValueError(f"it must have 1 to {LONGEST} characters")
+        if len(self.expression) > MAX_LENGTH or not self.expression.strip():
+            raise ValueError(f"it must have 1 to {MAX_LENGTH} characters")
         if self.kind == "css":
             _check_css(self._css)
         elif self.kind == "xpath":

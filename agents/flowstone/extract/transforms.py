@@ -21,7 +21,7 @@ from flowstone.extract.source import Source
 
 ENTRY_POINTS = "flowstone.transforms"
 TYPES = ("str", "int", "float", "bool", "date", "datetime")
-MOST_GROWTH = 1_000_000  # characters that one `replace` may add
+MAX_GROWTH = 1_000_000  # characters that one `replace` may add
 
 _TRUTH = dict.fromkeys(("true", "yes", "y", "on", "1", "✓", "✔"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "off", "0", "✗", "✘"), False)
@@ -144,8 +144,8 @@ def _strip(text: str, affixes: list[str]) -> str:
 
 
 def _replace(text: str, old: str, new: str) -> str:
-    if len(new) > len(old) and text.count(old) * (len(new) - len(old)) > MOST_GROWTH:
-        raise ValueError(f'"replace" would add more than {MOST_GROWTH:,} characters')
+    if len(new) > len(old) and text.count(old) * (len(new) - len(old)) > MAX_GROWTH:
+        raise ValueError(f'"replace" would add more than {MAX_GROWTH:,} characters')
     return text.replace(old, new)
 
 

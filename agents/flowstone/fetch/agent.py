@@ -10,7 +10,8 @@ from flowstone.events.work import LEASE, Captured, Failed, Fetch, Render
 from flowstone.fetch.turns import Turns
 from flowstone.streams.stage import Context, Effects, Input, Stage
 from flowstone.web import lease
-from flowstone.web.fetcher import Fetched, Fetcher
+from flowstone.web.capture import Fetched
+from flowstone.web.fetcher import Fetcher
 
 
 class FetchAgent(Stage[Fetch]):

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from flowstone.events.work import Fetch
 from flowstone.urls.identity import split
 
-LONGEST_WAIT = 1.0  # seconds behind another request, after which a lease is handed back
-LONGEST_HOLD = 0.15  # of an answer
+MAX_WAIT = 1.0  # seconds behind another request, after which a lease is handed back
+MAX_HOLD = 0.15  # of an answer
 WARY = 2.0  # seconds after trouble with a host, in which the frontier learns of it
 
 
@@ -31,7 +31,7 @@ class Turns:
         """False if the lease has to be handed back unasked."""
         lane = self._lanes.setdefault(name := fetch.lane or fetch.id, _Lane())
         lane.leases += 1
-        has_turn, latest = False, min(LONGEST_WAIT, fetch.deadline - time.time())
+        has_turn, latest = False, min(MAX_WAIT, fetch.deadline - time.time())
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(latest if lane.leases > 1 else None):
@@ -55,7 +55,7 @@ class Turns:
         lane = self._lanes.get(fetch.lane or fetch.id)
         if lane and lane.leases > 1 and not self._troubled:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(LONGEST_HOLD):
+                async with asyncio.timeout(MAX_HOLD):
                     await self._flush.wait()
                     return
         flush, self._flush = self._flush, asyncio.Event()

@@ -1,4 +1,4 @@
-"""Visits URLs one by one with a crawl's fetcher, browser and manners, but with no frontier and no log."""
+"""Visits URLs one by one with a crawl's fetcher, browser and politeness, but with no frontier and no log."""
 
 import asyncio
 import shutil
@@ -25,18 +25,18 @@ from flowstone.storage.sessions import SessionStore
 from flowstone.urls.identity import is_logout, page_url, seed_url, split
 from flowstone.web.fetcher import Fetcher
 from flowstone.web.guard import Guard, Refusal, endpoint, kind_of
-from flowstone.web.pace import LONGEST_BACKOFF, Pace, retry_delay
+from flowstone.web.pace import MAX_BACKOFF, Pace, retry_delay
 from flowstone.web.robots import Robots
 
-MOST_REDIRECTS = 20
-LARGEST_BODY = 256 << 20  # it is held in memory
+MAX_REDIRECTS = 20
+MAX_BODY = 256 << 20  # it is held in memory
 ROBOTS_SECONDS = 3600
 
 
 class Visitor:
     """`async with Visitor() as visitor: await visitor.visit(url)`. Visits share cookies and one browser.
 
-    tier: "auto" renders a page whose scripts may matter, and climbs at a wall. The others do just as named.
+    tier: "auto" renders a page whose scripts may matter, and climbs when blocked. Others do as named.
     allow_private: None lets only a URL that is itself private reach private addresses.
     """
 
@@ -55,7 +55,7 @@ class Visitor:
         guard: Guard | None = None,
     ) -> None:
         given = {"session": session, "timeout": timeout, "no_robots": not robots, "retries": retries}
-        given |= {"delay": delay, "user_agent": user_agent, "max_file_bytes": LARGEST_BODY, "no_assets": True}
+        given |= {"delay": delay, "user_agent": user_agent, "max_file_bytes": MAX_BODY, "no_assets": True}
         try:
             self._options = msgspec.convert(given, Options)
         except msgspec.ValidationError as error:
@@ -129,7 +129,7 @@ class Visitor:
 
     async def _follow(self, lease: Fetch) -> Page:
         first = lease.url
-        for _ in range(MOST_REDIRECTS + 1):
+        for _ in range(MAX_REDIRECTS + 1):
             if lease.options.session and is_logout(lease.url):
                 raise FetchError(lease.url, "it would end the session")
             if not lease.options.no_robots and not (await self._robots_of(lease)).allows(lease.url):
@@ -140,7 +140,7 @@ class Visitor:
                     lease.url,
                     outcome.reason,
                     outcome.status,
-                    outcome.retry or outcome.curable or bool(outcome.wall),
+                    outcome.retry or outcome.curable or bool(outcome.block),
                 )
             if isinstance(outcome, Captured):
                 return await asyncio.to_thread(self._page, lease, outcome)
@@ -148,7 +148,7 @@ class Visitor:
             if self._allow_private is False:  # the browser's guard refuses too, but cannot say why
                 await self._may_be_private(outcome.target)
             lease = replace(lease, url=outcome.target)
-        raise FetchError(first, f"it redirects more than {MOST_REDIRECTS} times")
+        raise FetchError(first, f"it redirects more than {MAX_REDIRECTS} times")
 
     async def _robots_of(self, lease: Fetch) -> Robots:
         origin = split(lease.url).origin
@@ -156,7 +156,7 @@ class Visitor:
         if robots and time.monotonic() < until:
             return robots
         outcome, _ = await self._persist(replace(lease, url=f"{origin}/robots.txt", purpose="robots"))
-        if isinstance(outcome, Failed) and not (outcome.wall and (outcome.status or 0) < 500):
+        if isinstance(outcome, Failed) and not (outcome.block and (outcome.status or 0) < 500):
             cause = f"its robots.txt cannot be read ({outcome.reason})" if outcome.status else outcome.reason
             raise FetchError(lease.url, cause, outcome.status, is_curable=True)
         robots = Robots(outcome.text if isinstance(outcome, Listed) else "", lease.options.user_agent)
@@ -164,21 +164,21 @@ class Visitor:
         return robots
 
     async def _persist(self, lease: Fetch) -> tuple[Outcome, Fetch]:
-        """Tries again after a passing fault, and a tier higher at a wall."""
-        errors, wall = 0, None
+        """Tries again after a passing fault, and a tier higher at a bot challenge."""
+        errors, block = 0, None
         # Many hosts answer 403 for any file that they lack, robots.txt among them.
-        walls = ("challenge",) if lease.purpose == "robots" else ("challenge", "forbidden")
+        blocks = ("challenge",) if lease.purpose == "robots" else ("challenge", "forbidden")
         while isinstance(outcome := await self._ask(lease), Failed):
-            if outcome.wall in walls and lease.options.render == "auto" and lease.tier != TIERS[-1]:
-                wall, lease = outcome, replace(lease, tier=TIERS[TIERS.index(lease.tier) + 1])
-            elif outcome.retry and errors < lease.options.retries and not outcome.wall:
+            if outcome.block in blocks and lease.options.render == "auto" and lease.tier != TIERS[-1]:
+                block, lease = outcome, replace(lease, tier=TIERS[TIERS.index(lease.tier) + 1])
+            elif outcome.retry and errors < lease.options.retries and not outcome.block:
                 errors += 1
-                if (wait := outcome.retry_after or retry_delay(errors, lease.url)) > LONGEST_BACKOFF:
+                if (wait := outcome.retry_after or retry_delay(errors, lease.url)) > MAX_BACKOFF:
                     return replace(outcome, reason=f"{outcome.reason}; try again in {wait:,.0f} s"), lease
                 self._paces[split(lease.url).origin].not_before = time.monotonic() + wait
-            else:  # where the browser could not even try, the wall is the cause
-                has_tried = outcome.status or outcome.wall or outcome.curable
-                return (wall if wall and not has_tried else outcome), lease
+            else:  # where the browser could not even try, the bot challenge is the cause
+                has_tried = outcome.status or outcome.block or outcome.curable
+                return (block if block and not has_tried else outcome), lease
         return outcome, lease
 
     async def _ask(self, lease: Fetch) -> Outcome:

@@ -56,9 +56,9 @@ class FinishAgent(Stage[Event]):
             return
         async with turns:
             events = await asyncio.to_thread(conclude, fetched, reader, bodies)
-        told = [event for event in events if isinstance(event, Observation)]
-        await self.context.bus.send(told)
-        await _until_learned(reader, fetched.observations + len(told))
+        observed = [event for event in events if isinstance(event, Observation)]
+        await self.context.bus.send(observed)
+        await _until_learned(reader, fetched.observations + len(observed))
         # Whoever sees the crawl finish finds its other events in their topics.
         await self.context.bus.send([event for event in events[:-1] if not isinstance(event, Observation)])
         await self.context.bus.send(events[-1:])

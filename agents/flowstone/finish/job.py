@@ -91,12 +91,12 @@ class _Job:
         if fetched.options.rulebook:
             from flowstone.finish.report import closed
 
-            self.ending, told = closed(self.ending, fetched, reader, self._bodies)
+            self.ending, observed = closed(self.ending, fetched, reader, self._bodies)
             if self.ending.state == "failed":
-                self.events += told
+                self.events += observed
                 raise FlowstoneError(self.ending.reason)
             # A maintenance page is no redesign to learn from.
-            self.events += told if self.ending.state == "finished" else []
+            self.events += observed if self.ending.state == "finished" else []
         if not fetched.options.no_archive:
             self._pack()
 

@@ -21,8 +21,8 @@ from flowstone.storage.bodies import BodyStore
 from flowstone.urls.scope import pattern_of
 
 SAMPLES = 4
-MOST_ENTITIES = 1000  # from one crawl; the `relations` table has them all
-MOST_URLS = 10
+MAX_ENTITIES = 1000  # from one crawl; the `relations` table has them all
+MAX_URLS = 10
 
 Groups = dict[tuple[str, str], list[Extraction]]  # by site and rule
 
@@ -35,7 +35,7 @@ def observations(
     reader: CrawlReader,
     bodies: BodyStore,
 ) -> list[Observation]:
-    def told(site: str, subject: str, **fields: Any) -> Observation:
+    def observation(site: str, subject: str, **fields: Any) -> Observation:
         unique = event_id(fetched.job, site, subject)
         return Observation(
             id=unique, crawl_id=fetched.crawl_id, at=fetched.at, site=site, subject=subject, **fields
@@ -50,7 +50,7 @@ def observations(
             lesson, subject = book.lesson(rule, site), f"rule:{rule.name}"
             if lesson and (book.is_remembered or not best):
                 found.append(
-                    told(
+                    observation(
                         site,
                         subject,
                         room="structures",
@@ -72,11 +72,15 @@ def observations(
                     "pattern": pattern_of(each.url for each in best),
                 }
                 found.append(
-                    told(site, subject, room="structures", outcome="learned", value=value, url=best[0].url)
+                    observation(
+                        site, subject, room="structures", outcome="learned", value=value, url=best[0].url
+                    )
                 )
     if any(field.entity for rule in book.rules for _, field in rule.walk()):
         found += [
-            told("", f"entity:{kind}:{name}", room="relations", outcome="learned", value={"urls": urls})
+            observation(
+                "", f"entity:{kind}:{name}", room="relations", outcome="learned", value={"urls": urls}
+            )
             for (kind, name), urls in _entities(reader.events(Record, fetched.crawl_id))
         ]
     return found
@@ -95,4 +99,4 @@ def _entities(records: list[Record]) -> list[tuple[tuple[str, str], list[str]]]:
         for entity in record.entities:
             pages[entity].add(record.url)
     ranked = sorted(pages, key=lambda entity: (-len(pages[entity]), entity))
-    return [(entity, sorted(pages[entity])[:MOST_URLS]) for entity in islice(ranked, MOST_ENTITIES)]
+    return [(entity, sorted(pages[entity])[:MAX_URLS]) for entity in islice(ranked, MAX_ENTITIES)]

@@ -17,7 +17,7 @@ from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
 from flowstone.urls.identity import site_name
 
-MOST_LINES = 1000  # they travel in one event
+MAX_LINES = 1000  # they travel in one event
 
 
 def closed(
@@ -29,13 +29,15 @@ def closed(
     for extraction in extractions:
         groups[extraction.site, extraction.rule].append(extraction)
     tallies = {key: sum(map(_tally, group), Tally()) for key, group in groups.items()}
-    told = [] if fetched.options.no_memory else observations(book, groups, tallies, fetched, reader, bodies)
+    observed = (
+        [] if fetched.options.no_memory else observations(book, groups, tallies, fetched, reader, bodies)
+    )
     warnings = [*_unused(book, fetched, groups), *_lost(groups), *report.warnings(tallies)]
     ending = replace(
         ending,
         records=sum(extraction.rows for extraction in extractions),
-        report=tuple(line[:300] for line in report.report_lines(tallies)[:MOST_LINES]),
-        warnings=tuple(line[:400] for line in warnings[:MOST_LINES]),
+        report=tuple(line[:300] for line in report.report_lines(tallies)[:MAX_LINES]),
+        warnings=tuple(line[:400] for line in warnings[:MAX_LINES]),
         repairs=_repairs(extractions),
     )
     if fetched.options.strict and (faulty := next((each for each in extractions if each.problems), None)):
@@ -43,7 +45,7 @@ def closed(
         ending = replace(
             ending, state="failed", reason=report.strict_message(faulty.url, faulty.rule, problem)
         )
-    return ending, told
+    return ending, observed
 
 
 def _tally(extraction: Extraction) -> Tally:
@@ -72,6 +74,6 @@ def _repairs(extractions: Iterable[Extraction]) -> dict[str, dict[str, str]]:
     """For each field, the selector that most pages agree on."""
     votes = Counter((each.rule, *repair) for each in extractions for repair in each.repairs.items())
     repairs: dict[str, dict[str, str]] = {}
-    for (rule, field, selector), _ in votes.most_common(MOST_LINES):
+    for (rule, field, selector), _ in votes.most_common(MAX_LINES):
         repairs.setdefault(rule, {}).setdefault(field, selector)
     return repairs

@@ -54,9 +54,9 @@ class Outcome:
             key: each for each in failures if (key := url_key(each.url or "")) not in self.captured
         }
         self.redirected = set(map(url_key, redirects))
-        self.landings = [_landing(url, redirects) for url in fetched.urls]
-        self.seeds = set(map(url_key, self.landings))
-        homes = {*fetched.urls, *self.landings}
+        self.final_urls = [_final_url(url, redirects) for url in fetched.urls]
+        self.seeds = set(map(url_key, self.final_urls))
+        homes = {*fetched.urls, *self.final_urls}
         self._hosts = {split(url).host for url in homes}
         self._sites = {site_of(url) for url in homes if not is_address(split(url).hostname)}
 
@@ -152,8 +152,8 @@ def _expected(now: Outcome, baseline: Outcome) -> set[str]:
     keys = {key for key, each in baseline.pages.items() if not is_excluded(each.url, options.exclude)}
     if (options.scope_prefix, options.subdomains) == (before.scope_prefix, before.subdomains):
         return keys
-    seeds = zip(baseline.fetched.urls, baseline.landings, strict=True)
-    scopes = {Scope.of(url, options, landing) for url, landing in seeds}
+    seeds = zip(baseline.fetched.urls, baseline.final_urls, strict=True)
+    scopes = {Scope.of(url, options, final_url) for url, final_url in seeds}
     return {key for key in keys if any(scope.holds(baseline.pages[key].url) for scope in scopes)}
 
 
@@ -202,7 +202,7 @@ def _some(keys: set[str], outcome: Outcome) -> str:
     return (first.url or "")[:300] + (f" and {len(keys) - 1:,} more" if len(keys) > 1 else "")
 
 
-def _landing(url: str, redirects: Mapping[str, str]) -> str:
+def _final_url(url: str, redirects: Mapping[str, str]) -> str:
     seen = {url}
     while (target := redirects.get(url, url)) not in seen and target.startswith(("http://", "https://")):
         seen.add(url := target)

@@ -1,4 +1,4 @@
-"""Decides which of the URLs that were found join the crawl: scope, depth, nofollow, twins and traps."""
+"""Decides which of the URLs that were found join the crawl: scope, depth, nofollow, duplicates and traps."""
 
 import mimetypes
 from collections.abc import Sequence
@@ -7,11 +7,11 @@ from flowstone.events.work import Purpose, Ref
 from flowstone.frontier import duplicates, sitemaps, traps
 from flowstone.frontier.crawl import NOFOLLOW, Crawl
 from flowstone.frontier.records import Entry
-from flowstone.urls.identity import LONGEST_URL, is_logout, resolve, split, url_key
+from flowstone.urls.identity import MAX_URL, is_logout, resolve, split, url_key
 from flowstone.urls.scope import is_excluded
 
-MOST_SPELLINGS = 4
-DEEPEST_NESTING = 8
+MAX_SPELLINGS = 4
+MAX_NESTING = 8
 _FILE_KINDS = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 
 
@@ -51,16 +51,16 @@ def owner(crawl: Crawl, source: Entry, url: str, purpose: Purpose, followed: boo
 def admit(crawl: Crawl, new: Entry, at: float) -> None:
     if known := crawl.entries.get(new.key):
         _meet_again(crawl, known, new.url, new.purpose, new.depth)
-        if not duplicates.is_new_twin(crawl, known, new.url, new.purpose):
+        if not duplicates.is_new_duplicate(crawl, known, new.url, new.purpose):
             return
-        new.key, new.twin_of = duplicates.twin_key(new.url), known.key
-    if len(new.url) > LONGEST_URL:
-        new.url, new.key = new.url[:LONGEST_URL], new.key[:LONGEST_URL]
-        _refuse(crawl, new, f"the URL is longer than {LONGEST_URL} characters", at)
+        new.key, new.duplicate_of = duplicates.duplicate_key(new.url), known.key
+    if len(new.url) > MAX_URL:
+        new.url, new.key = new.url[:MAX_URL], new.key[:MAX_URL]
+        _refuse(crawl, new, f"the URL is longer than {MAX_URL} characters", at)
     elif crawl.options.session and not new.is_seed and is_logout(new.url):
         _refuse(crawl, new, "skipped: it would end the session", at)
-    elif new.nesting > DEEPEST_NESTING:
-        _refuse(crawl, new, f"frames, stylesheets or sitemaps nest more than {DEEPEST_NESTING} deep", at)
+    elif new.nesting > MAX_NESTING:
+        _refuse(crawl, new, f"frames, stylesheets or sitemaps nest more than {MAX_NESTING} deep", at)
     else:
         crawl.add(new)
 
@@ -161,7 +161,7 @@ def _is_nofollow(crawl: Crawl, source: Entry, ref: Ref) -> bool:
 
 def _says_nothing_new(crawl: Crawl, known: Entry, ref: Ref, depth: int) -> bool:
     if known.state in ("page", "asset"):
-        return not duplicates.is_new_twin(crawl, known, ref.url, ref.use)
+        return not duplicates.is_new_duplicate(crawl, known, ref.url, ref.use)
     return known.url == ref.url and known.purpose == ref.use and known.depth <= depth
 
 
@@ -179,7 +179,7 @@ def _meet_again(crawl: Crawl, known: Entry, url: str, purpose: Purpose, depth: i
     is_new = all(
         url != old or (purpose in ("page", "frame") and use in ("style", "asset")) for old, use in seen
     )
-    if is_new and known.state in ("open", "failed") and len(seen) < MOST_SPELLINGS:
+    if is_new and known.state in ("open", "failed") and len(seen) < MAX_SPELLINGS:
         with crawl.changing(known):
             if known.state == "failed":
                 switch(known, url, purpose)
@@ -196,7 +196,7 @@ def _would_wait_in_vain(crawl: Crawl, known: Entry, purpose: Purpose) -> bool:
 
 def _cut(crawl: Crawl, new: Entry, trap: str, reason: str, at: float) -> None:
     """One report for a trap, not one for each of its URLs."""
-    key, url = f"trap {trap}"[:LONGEST_URL], new.url[:LONGEST_URL]
+    key, url = f"trap {trap}"[:MAX_URL], new.url[:MAX_URL]
     entry = Entry(key=key, url=url, purpose=new.purpose, seed=new.seed, referrer=new.referrer)
     _refuse(crawl, entry, f"crawler trap: {reason}", at)
 

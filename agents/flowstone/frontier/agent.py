@@ -39,7 +39,7 @@ class FrontierAgent(Stage[Message]):
         self._frontiers.clear()
 
     async def handle(self, inputs: Sequence[Input[Message]]) -> Effects:
-        values = [await self._with_kin(message.value) for message in inputs]
+        values = [await self._with_similar_site(message.value) for message in inputs]
         now, effects = time.time(), Effects()
         for message, value in zip(inputs, values, strict=True):
             if message.partition not in self._frontiers:
@@ -77,14 +77,16 @@ class FrontierAgent(Stage[Message]):
                 async with asyncio.timeout(min(wake_at - time.time(), HEARTBEAT)):
                     await self._changed.wait()
 
-    async def _with_kin(self, message: Message) -> Message:
+    async def _with_similar_site(self, message: Message) -> Message:
         """Only a site's first page tells which sites it is like."""
         if not (
             isinstance(message, Visit) and isinstance(message.outcome, Captured) and message.outcome.tags
         ):
             return message
         palace = await self._memory.current()
-        return replace(message, kin=_kin(message.outcome.tags, message.url, palace, message.at))
+        return replace(
+            message, similar_site=_similar_site(message.outcome.tags, message.url, palace, message.at)
+        )
 
     def _wake_at(self, partition: int) -> float:
         if partition in self._ticked:
@@ -93,7 +95,7 @@ class FrontierAgent(Stage[Message]):
         return frontier.wake_at if frontier else 0
 
 
-def _kin(tags: tuple[str, ...], url: str, palace: Palace, now: float) -> Hint | None:
+def _similar_site(tags: tuple[str, ...], url: str, palace: Palace, now: float) -> Hint | None:
     """With caution: none unless every site like this one was static."""
     alike = [
         each for each in palace.similar(tags, site_name(url), now) if each.value.get("static") is not None

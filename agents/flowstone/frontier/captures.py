@@ -8,14 +8,13 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.facts import Asset, Page
 from flowstone.events.work import Captured, Hint, Visit
-from flowstone.frontier import admission, duplicates, sampling, traps
-from flowstone.frontier import learned
+from flowstone.frontier import admission, duplicates, learned, sampling, traps
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.sanitize.page import MAX_TITLE
 from flowstone.urls.identity import site_name
 
-MOST_TAGGED = 200  # sites
+MAX_TAGGED = 200  # sites
 _OF_PAGES = ("rendered_sha256", "static", "unrendered")
 
 
@@ -37,7 +36,7 @@ def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Non
     if entry.is_seed and captured.is_page:
         admission.explore(crawl, entry, visit.at, with_sitemaps=not captured.guided)
     if captured.tags:
-        _recognize(crawl, site_name(entry.url), captured.tags, visit.kin)
+        _recognize(crawl, site_name(entry.url), captured.tags, visit.similar_site)
     choice = sampling.Choice("accept")
     if visit.stage == "fetch" and captured.template and not original:
         choice = sampling.choose(crawl, entry, captured.template, captured.bytes)
@@ -50,7 +49,7 @@ def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Non
                 crawl, entry, "void" if is_void else "same" if captured.static else "changed", visit.at
             )
         if choice.hint:
-            advice.apply(entry, choice.hint)
+            learned.apply(entry, choice.hint)
         _hold(entry, captured, visit.at)
         if choice.action == "accept":
             _publish(crawl, entry)
@@ -73,11 +72,11 @@ def release_early(crawl: Crawl, entry: Entry) -> None:
     release(crawl, entry)
 
 
-def _recognize(crawl: Crawl, site: str, tags: tuple[str, ...], kin: Hint | None) -> None:
-    if site not in crawl.record.tags and len(crawl.record.tags) < MOST_TAGGED and not crawl.options.no_memory:
+def _recognize(crawl: Crawl, site: str, tags: tuple[str, ...], similar_site: Hint | None) -> None:
+    if site not in crawl.record.tags and len(crawl.record.tags) < MAX_TAGGED and not crawl.options.no_memory:
         crawl.record.tags[site] = tags
-        if kin:
-            crawl.record.hints[f"{site} kin"] = kin
+        if similar_site:
+            crawl.record.hints[f"{site} kin"] = similar_site
         crawl.save()
 
 

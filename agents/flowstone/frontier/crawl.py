@@ -18,7 +18,7 @@ from flowstone.urls.scope import Scope
 from flowstone.urls.series import place
 from flowstone.web.robots import Robots
 
-MOST_NOTES = 20
+MAX_NOTES = 20
 NOFOLLOW = "nofollow "  # opens the key of an entry that only notes a link which was left
 
 Earlier = Callable[[str], Mapping[str, Captured]]  # gives the captures of a snapshot, by URL
@@ -56,7 +56,7 @@ class Crawl:
         self.templates: dict[str, Counter[str]] = defaultdict(Counter)
         self.samples: dict[str, Counter[str]] = defaultdict(Counter)  # by host
         self.hint_keys = {hint.lesson: key for key, hint in record.hints.items()}
-        self.walls: dict[str, Counter[str]] = defaultdict(Counter)  # by host
+        self.blocks: dict[str, Counter[str]] = defaultdict(Counter)  # by host
         self.waiting: list[Entry] = []  # opened, and not yet in a host's queue
         self.behind: dict[str, list[Entry]] = defaultdict(list)  # by the key of the entry that they wait for
         self.notes: dict[str, None] = {}
@@ -71,7 +71,7 @@ class Crawl:
     def set_options(self, options: Options) -> None:
         record = self.record
         record.options = options
-        self.scopes = [Scope.of(url, options, record.landings.get(n)) for n, url in enumerate(record.urls)]
+        self.scopes = [Scope.of(url, options, record.final_urls.get(n)) for n, url in enumerate(record.urls)]
         self._robots: dict[str, Robots] = {}
         self._seed_at: dict[str, int] = {}  # by host and folder
         for seed, scope in enumerate(self.scopes):
@@ -150,8 +150,8 @@ class Crawl:
         entry.state, entry.text, entry.deadline, entry.served = "failed", reason, 0, None
         if entry.guessed or entry.reported or entry.purpose == "robots":
             return
-        if entry.twin_of and not (entry.is_seed or entry.curable) and 400 <= (status or 0) < 500:
-            return  # A link with a slash too many or too few, which leads to its twin in the archive.
+        if entry.duplicate_of and not (entry.is_seed or entry.curable) and 400 <= (status or 0) < 500:
+            return  # A link with a slash too many or too few, which leads to its duplicate in the archive.
         entry.reported = True
         self.journal.events.append(
             Failure(
@@ -174,7 +174,7 @@ class Crawl:
         return self._robots[entry.key]
 
     def note(self, text: str) -> None:
-        if len(self.notes) < MOST_NOTES:
+        if len(self.notes) < MAX_NOTES:
             self.notes[text] = None
 
     def out_of_time(self, now: float) -> bool:
@@ -244,8 +244,8 @@ class Crawl:
             )
         elif entry.template and entry.state == "page":
             self.templates[entry.template]["served"] += sign
-        if entry.wall:
-            tiers.count(self.walls[split(entry.url).host], entry, sign)
+        if entry.block:
+            tiers.count(self.blocks[split(entry.url).host], entry, sign)
 
 
 def _skipped(entry: Entry) -> int:

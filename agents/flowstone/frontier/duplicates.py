@@ -1,4 +1,4 @@
-"""URLs that may give one page: twins such as "/a" and "/a/", and the queries of one path.
+"""URLs that may give one page: duplicates such as "/a" and "/a/", and the queries of one path.
 
 Each is fetched and compared. The same page is published once, and a different one is kept.
 """
@@ -11,23 +11,23 @@ from flowstone.urls.identity import ENDINGS, ending, url_key
 from flowstone.urls.series import parameters
 
 SEE_OTHER = 303  # the status of the redirect that stands for a duplicate
-_LONGEST_NAME = 40  # of a parameter, in a note
+_MAX_NAME = 40  # of a parameter, in a note
 
 
-def twin_key(url: str) -> str:
+def duplicate_key(url: str) -> str:
     return f"twin{ending(url)} {url_key(url)}"
 
 
-def is_new_twin(crawl: Crawl, known: Entry, url: str, purpose: Purpose) -> bool:
+def is_new_duplicate(crawl: Crawl, known: Entry, url: str, purpose: Purpose) -> bool:
     """Whether a link spells the key of `known` in a way that may give another page."""
-    return purpose == "page" and not _has_asked(known, url) and twin_key(url) not in crawl.entries
+    return purpose == "page" and not _has_asked(known, url) and duplicate_key(url) not in crawl.entries
 
 
 def leader(crawl: Crawl, entry: Entry) -> Entry | None:
     """The open entry that this one waits for, so that the plainest URL is the one to be kept."""
-    if entry.purpose != "page" or entry.served or not (entry.twin_of or "?" in entry.key):
+    if entry.purpose != "page" or entry.served or not (entry.duplicate_of or "?" in entry.key):
         return None
-    first = crawl.entries.get(entry.twin_of or address(entry.url))
+    first = crawl.entries.get(entry.duplicate_of or address(entry.url))
     # One of another seed, or of a deeper level, may be waiting for a budget or for this very entry.
     if first and first.state == "open" and first.seed == entry.seed and first.depth <= entry.depth:
         return first if first is not entry else None
@@ -36,7 +36,7 @@ def leader(crawl: Crawl, entry: Entry) -> Entry | None:
 
 def spare_request(crawl: Crawl, entry: Entry, at: float) -> bool:
     """Settles an entry whose answer is known without asking. False if it has to be fetched."""
-    if entry.twin_of and not entry.served and _has_asked(crawl.entries[entry.twin_of], entry.url):
+    if entry.duplicate_of and not entry.served and _has_asked(crawl.entries[entry.duplicate_of], entry.url):
         with crawl.changing(entry):
             entry.state = "done"
         return True
@@ -49,7 +49,7 @@ def spare_request(crawl: Crawl, entry: Entry, at: float) -> bool:
             for pair in pairs
         ):
             for pair in pairs:
-                name = pair.partition("=")[0][:_LONGEST_NAME]
+                name = pair.partition("=")[0][:_MAX_NAME]
                 crawl.note(f"?{name}= has changed no page, so more such links are not fetched")
             with crawl.changing(entry):
                 _point(crawl, entry, page, at)
@@ -59,10 +59,10 @@ def spare_request(crawl: Crawl, entry: Entry, at: float) -> bool:
 
 def original(crawl: Crawl, entry: Entry, captured: Captured, *, is_final: bool) -> Entry | None:
     """The page that a capture repeats. Unless it `is_final`, a browser may yet make something else of it."""
-    if entry.twin_of and not crawl.is_reused(entry):
-        for twin in _twins(crawl, entry):
-            if twin.state in ("page", "asset") and twin.fingerprint == fingerprint(captured):
-                return twin
+    if entry.duplicate_of and not crawl.is_reused(entry):
+        for variant in _variants(crawl, entry):
+            if variant.state in ("page", "asset") and variant.fingerprint == fingerprint(captured):
+                return variant
     if not (captured.fingerprint and _may_merge(crawl, entry)):
         return None
     served = captured.fingerprint
@@ -74,11 +74,11 @@ def original(crawl: Crawl, entry: Entry, captured: Captured, *, is_final: bool) 
         pairs = _difference(entry, page)
         if pairs and all(pair.endswith("=") for pair in pairs):
             return page
-        is_drawn = captured.rendered_sha256 is not None and not captured.static
+        is_rendered = captured.rendered_sha256 is not None and not captured.static
         if (
             is_final
             and not captured.unrendered
-            and (not is_drawn or "" != rendered == page.rendered_fingerprint)
+            and (not is_rendered or "" != rendered == page.rendered_fingerprint)
         ):
             return page
     return None
@@ -91,8 +91,8 @@ def fingerprint(captured: Captured) -> str:
 def merge(crawl: Crawl, entry: Entry, page: Entry, at: float) -> None:
     """Call it inside `crawl.changing`."""
     entry.compared = _difference(entry, page)
-    # An archive leads a twin to its page by itself, if there is only one to choose from.
-    if entry.twin_of == page.key and len(_twins(crawl, entry)) == 1:
+    # An archive leads a duplicate to its page by itself, if there is only one to choose from.
+    if entry.duplicate_of == page.key and len(_variants(crawl, entry)) == 1:
         entry.state, entry.served = "done", None
     else:
         _point(crawl, entry, page, at)
@@ -118,8 +118,8 @@ def _bare(crawl: Crawl, entry: Entry) -> Entry | None:
     return page if page and page.state == "page" else None
 
 
-def _twins(crawl: Crawl, entry: Entry) -> list[Entry]:
-    keys = entry.twin_of, *(f"twin{each} {entry.twin_of}" for each in ENDINGS)
+def _variants(crawl: Crawl, entry: Entry) -> list[Entry]:
+    keys = entry.duplicate_of, *(f"twin{each} {entry.duplicate_of}" for each in ENDINGS)
     return [crawl.entries[key] for key in keys if key in crawl.entries and key != entry.key]
 
 

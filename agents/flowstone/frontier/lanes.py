@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from flowstone.events.work import Failed, Visit
 
-DEEPEST = 8
+MAX_DEPTH = 8
 COVER = 0.15  # seconds of work that a lane should hold
 PROOF = 16  # untroubled answers in a row, for each lease that a lane may hold beyond one
 STUCK = 0.5  # seconds: nothing more is put behind a lease of this age
@@ -43,6 +43,6 @@ class Lanes:
 
     def with_room(self, now: float) -> str | None:
         """The shortest lane that may take another lease."""
-        depth = min(DEEPEST, 1 + self._streak // PROOF, 1 + round(COVER / (self._took or 1)))
+        depth = min(MAX_DEPTH, 1 + self._streak // PROOF, 1 + round(COVER / (self._took or 1)))
         open_lanes = [lane for lane, held in self.busy.items() if len(held) < depth and now - held[0] < STUCK]
         return min(open_lanes, key=lambda lane: len(self.busy[lane]), default=None)

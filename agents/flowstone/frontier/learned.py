@@ -9,7 +9,7 @@ from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import site_name
 
-MOST_FAILURES = 3
+MAX_FAILURES = 3
 
 _ROOMS: dict[str, Room] = {"pace": "requests", "tier": "requests", "failure": "exceptions"}
 _PARTICULARS = re.compile(r"https?://\S+|(?<!HTTP )\b\d[\d,.]*")
@@ -57,7 +57,7 @@ def judge(crawl: Crawl, entry: Entry, subject: str, worked: bool, at: float) -> 
     streak = record.streaks.pop(key, 0) + 1
     if not worked:
         record.streaks[key] = streak
-        if streak >= MOST_FAILURES:
+        if streak >= MAX_FAILURES:
             del record.hints[key]
             crawl.note(
                 f"Lesson {given.lesson} ({subject}) failed {streak} times in a row, and is switched off"

@@ -6,17 +6,17 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from flowstone.events.base import event_id
+from flowstone.events.facts import TIERS
 from flowstone.events.memory import Observation
-from flowstone.frontier import learned
-from flowstone.frontier import tiers
+from flowstone.frontier import learned, tiers
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import site_name, split
 from flowstone.urls.scope import pattern_of
 from flowstone.web.pace import Pace
 
-MOST_TEMPLATES = 200  # for one site: those with the most pages
-MOST_OBSERVATIONS = 5000
+MAX_TEMPLATES = 200  # for one site: those with the most pages
+MAX_OBSERVATIONS = 5000
 
 
 class _Finding(NamedTuple):
@@ -34,14 +34,14 @@ def observations(crawl: Crawl, paces: Mapping[str, Pace], now: float) -> list[Ob
         if entry.answered:
             sites[site_name(entry.url)].append(entry)
     found = (each for site, entries in sites.items() for each in _of_site(crawl, site, entries, paces, now))
-    return list(islice(found, MOST_OBSERVATIONS))
+    return list(islice(found, MAX_OBSERVATIONS))
 
 
 def _of_site(
     crawl: Crawl, site: str, entries: list[Entry], paces: Mapping[str, Pace], now: float
 ) -> Iterator[Observation]:
-    def told(subject: str, **fields: Any) -> Observation:
-        names: dict[str, Any] = {"room": advice.room_of(subject), "site": site, "subject": subject}
+    def observation(subject: str, **fields: Any) -> Observation:
+        names: dict[str, Any] = {"room": learned.room_of(subject), "site": site, "subject": subject}
         return Observation(
             id=event_id(crawl.id, crawl.record.round, site, subject),
             crawl_id=crawl.id,
@@ -51,7 +51,7 @@ def _of_site(
 
     findings = [*_requests(crawl, entries, paces), *_structures(crawl, site, entries), *_exceptions(entries)]
     for each in findings:
-        yield told(
+        yield observation(
             each.subject, outcome="learned", value=each.value, url=each.url, count=each.times, tags=each.tags
         )
     settled = {each.subject for each in findings}
@@ -60,7 +60,7 @@ def _of_site(
         subject = key.partition(" ")[2]
         is_sound = key in crawl.record.hints and key not in crawl.record.streaks
         if is_sound and subject not in settled and subject != "kin":
-            yield told(subject, outcome="success", lesson=lesson)
+            yield observation(subject, outcome="success", lesson=lesson)
 
 
 def _requests(crawl: Crawl, entries: list[Entry], paces: Mapping[str, Pace]) -> Iterator[_Finding]:
@@ -68,10 +68,10 @@ def _requests(crawl: Crawl, entries: list[Entry], paces: Mapping[str, Pace]) -> 
     host = split(last.url).host
     if host in paces and (delay := paces[host].learned()):
         yield _Finding("pace", {"delay": round(delay, 4)}, last.url)
-    climbs = crawl.walls[host]
+    climbs = crawl.blocks[host]
     # One passed challenge may have left a cookie with which plain HTTP, the faster tier, did the rest.
     enough = tiers.CONVINCING if any(e.state == "page" and e.tier == "http" for e in entries) else 1
-    if proven := [tier for tier in tiers.TIERS if climbs[tier] >= enough]:
+    if proven := [tier for tier in TIERS if climbs[tier] >= enough]:
         yield _Finding("tier", {"tier": proven[-1]}, last.url)
 
 
@@ -81,7 +81,7 @@ def _structures(crawl: Crawl, site: str, entries: list[Entry]) -> Iterator[_Find
         if entry.template:
             members[entry.template].append(entry.url)
     verdicts: Counter[bool] = Counter()
-    for template in sorted(members, key=lambda name: -len(members[name]))[:MOST_TEMPLATES]:
+    for template in sorted(members, key=lambda name: -len(members[name]))[:MAX_TEMPLATES]:
         tally, urls = crawl.templates[template], members[template]
         if tally["changed"] or tally["same"]:
             verdicts[bool(tally["changed"])] += len(urls)
@@ -100,8 +100,8 @@ def _exceptions(entries: list[Entry]) -> Iterator[_Finding]:
     for subject, troubled in alike.items():
         cured = [entry for entry in troubled if entry.state not in ("open", "failed")]
         cure: dict[str, Any] | None = None
-        if climbed := [entry.tier for entry in cured if entry.wall]:
-            cure = {"tier": max(climbed, key=tiers.TIERS.index)}
+        if climbed := [entry.tier for entry in cured if entry.block]:
+            cure = {"tier": max(climbed, key=TIERS.index)}
         elif tries := max((entry.errors for entry in cured), default=0):
             cure = {"tries": tries + 1}
         yield _Finding(subject, {"cure": cure}, troubled[0].url, len(troubled))

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.facts import CrawlPaused, CrawlStarted
 from flowstone.events.work import LEASE, RENEW_EVERY, Failed, Renewal, Start, Stop, Tick, Visit
-from flowstone.frontier import admission, captures, duplicates, lessons, records, visits
-from flowstone.frontier import learned
+from flowstone.frontier import admission, captures, duplicates, learned, lessons, records, visits
 from flowstone.frontier.crawl import Crawl, Earlier, Journal
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.schedule import Lease, Schedule
@@ -118,8 +117,10 @@ class Frontier:
         self._announce(crawl, start)
         for number, url in enumerate(start.urls):
             entry = Entry(key=url_key(url), url=url, seed=number, is_seed=True)
-            if (known := crawl.entries.get(entry.key)) and duplicates.is_new_twin(crawl, known, url, "page"):
-                entry.key, entry.twin_of = duplicates.twin_key(url), known.key
+            if (known := crawl.entries.get(entry.key)) and duplicates.is_new_duplicate(
+                crawl, known, url, "page"
+            ):
+                entry.key, entry.duplicate_of = duplicates.duplicate_key(url), known.key
             if entry.key not in crawl.entries:
                 if url in start.refused:
                     crawl.report(entry, start.refused[url], start.at)
@@ -183,13 +184,13 @@ class Frontier:
             rounds = pace.last_refusal
             pace.refused(visit.outcome.retry_after, lease.released_at if lease else 0, now)
             if pace.last_refusal != rounds and crawl.options.delay is None:
-                advice.judge(crawl, entry, "pace", False, visit.at)
+                learned.judge(crawl, entry, "pace", False, visit.at)
             crawl.note(f"{name} asked us to slow down (HTTP {visit.outcome.status})")
         else:
             pace.served(lease.released_at if lease else now, now)
             if crawl.record.streaks and now > pace.last_refusal + CALM:
-                advice.judge(crawl, entry, "pace", True, visit.at)
-        if isinstance(visit.outcome, Failed) and visit.outcome.wall == "session":
+                learned.judge(crawl, entry, "pace", True, visit.at)
+        if isinstance(visit.outcome, Failed) and visit.outcome.block == "session":
             self._pause(crawl, visit, visit.outcome.reason)
         visits.accept(crawl, entry, visit)
         self._unblock(crawl, entry)
@@ -236,8 +237,8 @@ class Frontier:
         for entry in [e for e in crawl.entries.values() if e.served and e.state == "open" and e.template]:
             captures.release_early(crawl, entry)
         paces = {name: host.pace for name, host in self._schedule.hosts.items()}
-        told = [] if crawl.options.no_memory else lessons.observations(crawl, paces, now)
-        self._journal.events += [*told, crawl.progress(now), crawl.summary(now, abandoned, len(told))]
+        observed = [] if crawl.options.no_memory else lessons.observations(crawl, paces, now)
+        self._journal.events += [*observed, crawl.progress(now), crawl.summary(now, abandoned, len(observed))]
         self._journal.finished.append(crawl.id)
         crawl.record = Record(state="finished", round=crawl.record.round)
         crawl.save()

@@ -26,14 +26,14 @@ class Parameter:
 
 
 class Originals:
-    """Holds only pages with a query or a twin. Any other is found by its key."""
+    """Holds only pages with a query or a duplicate. Any other is found by its key."""
 
     def __init__(self) -> None:
         self._pages: dict[tuple[str, ...], Entry] = {}
         self._parameters: dict[str, Parameter] = defaultdict(Parameter)
 
     def add(self, entry: Entry) -> None:
-        if entry.state == "page" and entry.fingerprint and ("?" in entry.key or entry.twin_of):
+        if entry.state == "page" and entry.fingerprint and ("?" in entry.key or entry.duplicate_of):
             marks = address(entry.url), entry.fingerprint, entry.rendered_fingerprint
             for key in marks[:1], marks[:2], marks:
                 # The least, and not the first, so that the order in which rows are loaded has no say.

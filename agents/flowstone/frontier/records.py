@@ -1,4 +1,7 @@
-"""What the frontier's table holds: a record for each crawl, and an entry for each of its URLs."""
+"""What the frontier's table holds: a record for each crawl, and an entry for each of its URLs.
+
+Rows outlive a release, so a renamed field keeps its stored name.
+"""
 
 from typing import Literal
 
@@ -19,8 +22,8 @@ class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
     options: Options = Options()
     round: int = 0
     since: float = 0  # the last start, resume or pause
-    landings: dict[int, str] = {}  # where a seed's redirects led
-    # See advice.py. The first two are by "SITE SUBJECT".
+    final_urls: dict[int, str] = msgspec.field(default={}, name="landings")  # where a seed's redirects led
+    # See learned.py. The first two are by "SITE SUBJECT".
     hints: dict[str, Hint] = {}
     streaks: dict[str, int] = {}
     tags: dict[str, tuple[str, ...]] = {}
@@ -50,7 +53,7 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     cross_links: bool = False
 
     # See duplicates.py.
-    twin_of: str = ""  # the key that it shares with an entry of another spelling
+    duplicate_of: str = msgspec.field(default="", name="twin_of")  # the key shared with another spelling
     scripted: bool = False  # only a script links to it
     fingerprint: str = ""
     rendered_fingerprint: str = ""
@@ -80,7 +83,7 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     # See tiers.py.
     tier: Tier = "http"
-    wall: Failed | None = None  # the last that it met
+    block: Failed | None = msgspec.field(default=None, name="wall")  # the last that it met
 
     # See captures.py and sampling.py.
     served: Captured | None = None
@@ -89,11 +92,11 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     sample: Literal["", "taken", "same", "changed", "void"] = ""
     surprise: bool = False  # memory had called it static, and it was not
 
-    # See advice.py and lessons.py.
+    # See learned.py and lessons.py.
     lessons: tuple[str, ...] = ()
     trouble: str = ""  # the subject of its first failure
-    advised: str | None = None  # the lesson that chose the tier of its current attempt
-    unadvised: bool = False  # a remembered tier failed it
+    tier_lesson: str | None = msgspec.field(default=None, name="advised")  # behind its current attempt
+    tier_lesson_failed: bool = msgspec.field(default=False, name="unadvised")
 
     def answer(self, attempt: int) -> None:
         self.answered, self.attempt, self.deadline = attempt, max(self.attempt, attempt), 0

@@ -12,8 +12,7 @@ from typing import NamedTuple
 from flowstone.events.base import event_id
 from flowstone.events.facts import Tier
 from flowstone.events.work import LEASE, Fetch, Render
-from flowstone.frontier import captures, duplicates, sampling, sitemaps, tiers
-from flowstone.frontier import learned
+from flowstone.frontier import captures, duplicates, learned, sampling, sitemaps, tiers
 from flowstone.frontier.admission import robots_key, switch
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.lanes import Lanes
@@ -21,7 +20,7 @@ from flowstone.frontier.records import Entry
 from flowstone.urls.identity import split
 from flowstone.web.pace import NEVER, Pace
 
-MOST_LEASES = 256
+MAX_LEASES = 256
 # A page's files go before further pages, so that a crawl cut short still has whole pages.
 _URGENCY = {"robots": 0, "style": 1, "asset": 1, "frame": 1, "sitemap": 2, "page": 2}
 
@@ -70,7 +69,7 @@ class Schedule:
         for entry in waiting:
             if entry.state == "open" and not entry.deadline:
                 # What a held page or a climb shows spares the others of its kind.
-                urgency = 0 if entry.served or entry.wall else _URGENCY[entry.purpose]
+                urgency = 0 if entry.served or entry.block else _URGENCY[entry.purpose]
                 rank = (-crawl.options.priority, urgency, entry.depth, next(self._serial))
                 ticket = self._valid[crawl.id][entry.key] = Ticket(rank, crawl, entry)
                 heapq.heappush(self._later, (entry.not_before, ticket))
@@ -131,7 +130,7 @@ class Schedule:
         self.wake_at = self._later[0][0] if self._later else float("inf")
         self._busy = {name: host for name, host in self._busy.items() if host.queue}
         for host in sorted(self._busy.values(), key=lambda host: host.queue[0].rank):
-            while host.queue and len(self.leases) < MOST_LEASES and self._advance(host, now):
+            while host.queue and len(self.leases) < MAX_LEASES and self._advance(host, now):
                 pass
 
     def _advance(self, host: Host, now: float) -> bool:
@@ -157,12 +156,12 @@ class Schedule:
         """Behind other leases: only over plain HTTP, and at a host that has never asked for less."""
         _, crawl, entry = ticket
         return (
-            len(self.leases) < MOST_LEASES / 2  # the rest is for hosts with idle slots
+            len(self.leases) < MAX_LEASES / 2  # the rest is for hosts with idle slots
             and len(host.lanes.busy) == crawl.options.concurrency
             and (host.pace.gap, host.pace.last_refusal) == (0, NEVER)
             and crawl.options.max_bytes is None
-            and not (entry.served or entry.wall or crawl.walls.get(split(entry.url).host))
-            and not advice.hint(crawl, entry, "tier")
+            and not (entry.served or entry.block or crawl.blocks.get(split(entry.url).host))
+            and not learned.hint(crawl, entry, "tier")
         )
 
     def _needs_browser(self, ticket: Ticket) -> bool:
@@ -239,7 +238,7 @@ class Schedule:
 
     def _lease(self, crawl: Crawl, entry: Entry, now: float, lane: str | None) -> None:
         del self._valid[crawl.id][entry.key]
-        tier = tiers.first(crawl.walls[split(entry.url).host], entry, crawl.options)
+        tier = tiers.first(crawl.blocks[split(entry.url).host], entry, crawl.options)
         with crawl.changing(entry):
             entry.attempt += 1
             entry.deadline = now + LEASE
@@ -273,20 +272,26 @@ class Schedule:
     def _advise(self, crawl: Crawl, entry: Entry, tier: Tier) -> Tier:
         """Applies what memory knows of the host. An explicit flag outranks it."""
         host = self.hosts[split(entry.url).host]
-        paced = advice.hint(crawl, entry, "pace") if crawl.options.delay is None else None
+        paced = learned.hint(crawl, entry, "pace") if crawl.options.delay is None else None
         if paced and isinstance(gap := paced.value.get("delay"), int | float) and gap > 0:
-            advice.apply(entry, paced)
+            learned.apply(entry, paced)
             if host.paced_by != paced.lesson:
                 host.paced_by = paced.lesson
                 host.pace.start_at(gap)
                 crawl.note(f"{split(entry.url).host}: {gap:.2g} s between requests (lesson {paced.lesson})")
         is_file = entry.purpose in ("asset", "style") and not entry.guessed
-        if tier != "http" or entry.served or entry.unadvised or is_file or crawl.options.render == "never":
+        if (
+            tier != "http"
+            or entry.served
+            or entry.tier_lesson_failed
+            or is_file
+            or crawl.options.render == "never"
+        ):
             return tier
-        hint = advice.hint(crawl, entry, "tier")
+        hint = learned.hint(crawl, entry, "tier")
         if hint and (remembered := tiers.named(hint.value.get("tier"))):
-            advice.apply(entry, hint)
-            entry.advised = hint.lesson
+            learned.apply(entry, hint)
+            entry.tier_lesson = hint.lesson
             crawl.note(f"{split(entry.url).host}: starting on the {remembered} tier (lesson {hint.lesson})")
             return remembered
         return tier

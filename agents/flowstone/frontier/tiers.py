@@ -1,4 +1,4 @@
-"""Which tier a URL starts on, and whether one that met a wall tries the next."""
+"""Which tier a URL starts on, and whether one that met a bot challenge tries the next."""
 
 from collections import Counter
 
@@ -12,7 +12,7 @@ HOPELESS = 3
 
 
 def count(tally: Counter[str], entry: Entry, sign: int) -> None:
-    """For an entry that has met a wall. The tally is its host's."""
+    """For an entry that has met a bot challenge. The tally is its host's."""
     if entry.state == "failed":
         tally["lost"] += sign * (not entry.guessed)
         tally["lost pages"] += sign * (entry.purpose == "page")
@@ -35,12 +35,14 @@ def named(value: object) -> Tier | None:
     return next((tier for tier in TIERS if tier == value), None)
 
 
-def above(tally: Counter[str], entry: Entry, wall: Failed, options: Options, is_walled: bool) -> Tier | None:
-    """`is_walled` says that memory knows the host to need a browser."""
+def above(
+    tally: Counter[str], entry: Entry, block: Failed, options: Options, needs_browser: bool
+) -> Tier | None:
+    """`needs_browser` says that memory knows the host to need a browser."""
     if options.render == "never" or entry.tier == TIERS[-1]:
         return None
-    if not (is_walled or any(tally[tier] for tier in TIERS)):
+    if not (needs_browser or any(tally[tier] for tier in TIERS)):
         is_minor = entry.guessed or entry.purpose in ("asset", "style")
-        if tally["lost"] >= HOPELESS or (is_minor and wall.wall == "forbidden"):
+        if tally["lost"] >= HOPELESS or (is_minor and block.block == "forbidden"):
             return None
     return TIERS[TIERS.index(entry.tier) + 1]

@@ -6,20 +6,20 @@ that is read again after a crash has the same effect. The visited entry is writt
 
 from msgspec.structs import replace
 
+from flowstone.events.facts import TIERS
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Listed, Redirected, Visit
-from flowstone.frontier import admission, captures, duplicates, sitemaps, tiers
-from flowstone.frontier import learned
+from flowstone.frontier import admission, captures, duplicates, learned, sitemaps, tiers
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
-from flowstone.urls.identity import LONGEST_URL, split
+from flowstone.urls.identity import MAX_URL, split
 from flowstone.urls.scope import Scope
 from flowstone.web.pace import retry_delay
 
-MOST_REDIRECTS = 20
+MAX_REDIRECTS = 20
 MAX_REASON = 1000
 EXTRA_TRIES_WHEN_THROTTLED = 5
-MOST_TRIES = 12  # that a lesson can ask for
+MAX_TRIES = 12  # that a lesson can ask for
 
 
 def is_refusal(outcome: object) -> bool:
@@ -35,9 +35,9 @@ def bounded(visit: Visit) -> Visit:
             outcome = replace(outcome, reason=_shorten(outcome.reason))
         case Captured(unrendered=str(why)) if len(why) > MAX_REASON:
             outcome = replace(outcome, unrendered=_shorten(why))
-        case Redirected() if len(outcome.target) > LONGEST_URL:
+        case Redirected() if len(outcome.target) > MAX_URL:
             outcome = Failed(reason="redirects to a URL that is too long", retry=False, status=outcome.status)
-        case Redirected() if len(outcome.fragment) > LONGEST_URL:
+        case Redirected() if len(outcome.fragment) > MAX_URL:
             outcome = replace(outcome, fragment="")
         case _:
             return visit
@@ -63,46 +63,46 @@ def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
                 entry.state = "open" if sitemaps.is_worth_rereading(crawl, entry) else "done"
         case Redirected() as redirected:
             _redirect(crawl, entry, visit, redirected)
-        case Failed(wall="session"):  # The crawl pauses, and the URL waits for it.
+        case Failed(block="session"):  # The crawl pauses, and the URL waits for it.
             with crawl.changing(entry):
                 _answer(entry, visit)
-        case Failed(wall="challenge" | "forbidden") as wall:
-            _meet_wall(crawl, entry, visit, wall)
-        case Failed(status=None, retry=False, curable=False) if entry.wall and entry.tier != "http":
-            _meet_wall(crawl, entry, visit, entry.wall)  # The browser could not even try.
+        case Failed(block="challenge" | "forbidden") as block:
+            _meet_block(crawl, entry, visit, block)
+        case Failed(status=None, retry=False, curable=False) if entry.block and entry.tier != "http":
+            _meet_block(crawl, entry, visit, entry.block)  # The browser could not even try.
         case Failed() as failed:
             _fail(crawl, entry, visit, failed)
 
 
 def _judge_tier(crawl: Crawl, entry: Entry, visit: Visit) -> bool:
     """True if a remembered tier failed the URL, which then starts again from the default."""
-    if entry.advised is None:
+    if entry.tier_lesson is None:
         return False
     outcome = visit.outcome
     failed = (
         isinstance(outcome, Failed)
-        and outcome.wall != "session"
+        and outcome.block != "session"
         and not outcome.curable
-        and (outcome.wall or not outcome.status)
+        and (outcome.block or not outcome.status)
     )
     if entry.purpose == "page":
-        advice.judge(crawl, entry, "tier", not failed, visit.at)
+        learned.judge(crawl, entry, "tier", not failed, visit.at)
     if failed and entry.tier != "http":
         with crawl.changing(entry):
             _answer(entry, visit)
-            entry.lessons = tuple(lesson for lesson in entry.lessons if lesson != entry.advised)
-            entry.tier, entry.advised, entry.unadvised = "http", None, True
+            entry.lessons = tuple(lesson for lesson in entry.lessons if lesson != entry.tier_lesson)
+            entry.tier, entry.tier_lesson, entry.tier_lesson_failed = "http", None, True
         return True
-    entry.advised, entry.unadvised = None, bool(failed)
+    entry.tier_lesson, entry.tier_lesson_failed = None, bool(failed)
     return False
 
 
 def _cure(crawl: Crawl, entry: Entry, failed: Failed, kind: str) -> object:
     """What cured a like failure before, if it is of that kind."""
-    hint = advice.hint(crawl, entry, advice.failure_subject(failed.reason))
+    hint = learned.hint(crawl, entry, learned.failure_subject(failed.reason))
     cure = hint.value.get("cure") if hint else None
     if hint and isinstance(cure, dict) and kind in cure:
-        advice.apply(entry, hint)
+        learned.apply(entry, hint)
         return cure[kind]
     return None
 
@@ -113,47 +113,47 @@ def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
         tries += EXTRA_TRIES_WHEN_THROTTLED
     if failed.retry and entry.errors >= tries and crawl.options.retries == Options().retries:
         enough = _cure(crawl, entry, failed, "tries")
-        tries = max(tries, min(enough, MOST_TRIES)) if isinstance(enough, int) else tries
+        tries = max(tries, min(enough, MAX_TRIES)) if isinstance(enough, int) else tries
     admission.follow(crawl, entry, failed.refs, visit.at)
     with crawl.changing(entry):
         _answer(entry, visit)
         entry.errors += 1
-        entry.trouble = entry.trouble or advice.failure_subject(failed.reason)
+        entry.trouble = entry.trouble or learned.failure_subject(failed.reason)
         if failed.retry and entry.errors <= (0 if entry.guessed and not is_refusal(failed) else tries):
             # After a refusal the host's pause is the wait.
             entry.not_before = 0 if is_refusal(failed) else visit.at + retry_delay(entry.errors, entry.key)
         elif entry.spares:
             admission.switch(entry, *entry.spares[0])
         else:
-            entry.curable = failed.retry or failed.curable or failed.wall == "challenge"
+            entry.curable = failed.retry or failed.curable or failed.block == "challenge"
             crawl.report(entry, failed.reason, visit.at, visit.stage, failed.status)
 
 
-def _meet_wall(crawl: Crawl, entry: Entry, visit: Visit, wall: Failed) -> None:
+def _meet_block(crawl: Crawl, entry: Entry, visit: Visit, block: Failed) -> None:
     host = split(entry.url).host
-    tally = crawl.walls[host]
-    tier = tiers.above(tally, entry, wall, crawl.options, bool(advice.hint(crawl, entry, "tier")))
-    if tier and not entry.unadvised:
-        tier = max(tier, tiers.named(_cure(crawl, entry, wall, "tier")) or tier, key=tiers.TIERS.index)
+    tally = crawl.blocks[host]
+    tier = tiers.above(tally, entry, block, crawl.options, bool(learned.hint(crawl, entry, "tier")))
+    if tier and not entry.tier_lesson_failed:
+        tier = max(tier, tiers.named(_cure(crawl, entry, block, "tier")) or tier, key=TIERS.index)
     # RFC 9309: a robots.txt that is refused with a 4xx forbids nothing.
-    is_absent = entry.purpose == "robots" and (wall.status or 0) < 500
+    is_absent = entry.purpose == "robots" and (block.status or 0) < 500
     if tier or is_absent:
         with crawl.changing(entry):
             _answer(entry, visit)
-            entry.wall = wall if tier else None
-            entry.trouble = (entry.trouble or advice.failure_subject(wall.reason)) if tier else ""
+            entry.block = block if tier else None
+            entry.trouble = (entry.trouble or learned.failure_subject(block.reason)) if tier else ""
             entry.tier, entry.state = tier or entry.tier, "open" if tier else "done"
         return
     if (
-        wall.wall == "forbidden"
+        block.block == "forbidden"
         and entry.purpose == "page"
         and tally["lost pages"] >= max(crawl.totals["page"], 1)
     ):
-        wall = replace(wall, reason="blocked: HTTP 403 for most pages", wall="challenge")
-    if wall.wall == "challenge" and not entry.guessed:
+        block = replace(block, reason="blocked: HTTP 403 for most pages", block="challenge")
+    if block.block == "challenge" and not entry.guessed:
         crawl.note(f"{host} is blocking this crawl")
-    entry.wall = wall
-    _fail(crawl, entry, visit, wall)
+    entry.block = block
+    _fail(crawl, entry, visit, block)
 
 
 def _answer(entry: Entry, visit: Visit) -> None:
@@ -167,7 +167,7 @@ def _answer(entry: Entry, visit: Visit) -> None:
 def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) -> None:
     target = redirected.target
     key = admission.key_for(target, entry.purpose)
-    if entry.twin_of and duplicates.twin_key(target) == entry.key:
+    if entry.duplicate_of and duplicates.duplicate_key(target) == entry.key:
         key = entry.key
     problem = _loop(crawl, entry, key, target)
     if problem:
@@ -193,15 +193,15 @@ def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) 
 
 def _loop(crawl: Crawl, entry: Entry, key: str, target: str) -> str | None:
     """A site may send us round once to set a cookie. The second time it is a loop."""
-    if entry.hops >= MOST_REDIRECTS:
-        return f"more than {MOST_REDIRECTS} redirects"
+    if entry.hops >= MAX_REDIRECTS:
+        return f"more than {MAX_REDIRECTS} redirects"
     if key == entry.key:
         return "redirect loop" if [url for url, _ in entry.tried].count(target) >= 2 else None
     return "redirect loop" if _leads_to(crawl, key, entry) and crawl.entries[key].reopened else None
 
 
 def _leads_to(crawl: Crawl, key: str, entry: Entry) -> bool:
-    for _ in range(MOST_REDIRECTS):
+    for _ in range(MAX_REDIRECTS):
         step = crawl.entries.get(key)
         if step is None or step.state != "redirect":
             return step is entry
@@ -230,10 +230,10 @@ def _admit_target(crawl: Crawl, entry: Entry, key: str, target: str, seed: int, 
     admission.admit(crawl, Entry(key=key, url=target, seed=seed, hops=entry.hops + 1, **fields), at)
 
 
-def _move_scope(crawl: Crawl, seed: Entry, landing: str) -> None:
-    scope = Scope.of(crawl.record.urls[seed.seed], crawl.options, landing)
+def _move_scope(crawl: Crawl, seed: Entry, final_url: str) -> None:
+    scope = Scope.of(crawl.record.urls[seed.seed], crawl.options, final_url)
     if scope != crawl.scopes[seed.seed]:
         crawl.set_scope(seed.seed, scope)
-        crawl.record.landings[seed.seed] = landing
+        crawl.record.final_urls[seed.seed] = final_url
         crawl.save()
         crawl.note(f"The seed redirects, so the scope is now {scope}")

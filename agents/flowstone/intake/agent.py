@@ -38,7 +38,7 @@ class IntakeAgent(Stage[Seed]):
             last = await asyncio.to_thread(snapshots.predecessor, storage, start.urls, seed)
             start = seeds.after(last, start, seed)
             if not seed.no_memory:
-                start = seeds.advised(start, await self.memory.current())
+                start = seeds.with_learned(start, await self.memory.current())
             if seed.rules or any(" rule:" in key for key in start.hints):
                 from flowstone.extract.rules.pinning import pinned
 

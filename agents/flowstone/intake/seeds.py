@@ -14,7 +14,7 @@ from flowstone.urls.identity import seed_url, site_name, site_of, split, without
 from flowstone.urls.scope import Scope
 from flowstone.web.guard import Guard
 
-MOST_HINTS = 2000  # they are stored in one row
+MAX_HINTS = 2000  # they are stored in one row
 PRIVATE = "a private address, which this worker refuses. Start it with --allow-private"
 NOT_PUBLIC = "a private address, and this crawl is of public ones only"
 
@@ -57,7 +57,7 @@ def after(last: CrawlFetched | None, start: Start, seed: Seed) -> Start:
     return start
 
 
-def advised(start: Start, palace: Palace) -> Start:
+def with_learned(start: Start, palace: Palace) -> Start:
     """Pins what memory knows of the seeds' sites."""
     sites = dict.fromkeys(map(site_name, start.urls))
     lessons = (lesson for site in sites for lesson in palace.lessons_of(site, start.at))
@@ -65,7 +65,7 @@ def advised(start: Start, palace: Palace) -> Start:
     useful.sort(key=lambda lesson: lesson.subject.startswith("template:"))
     hints = {
         f"{lesson.site} {lesson.subject}": Hint(lesson.lesson_id, lesson.value, lesson.origin == "learned")
-        for lesson in useful[:MOST_HINTS]
+        for lesson in useful[:MAX_HINTS]
     }
     return replace(start, hints=hints)
 

@@ -17,7 +17,7 @@ from flowstone.streams.topics import READS
 
 FIRST_ROUND = 5  # seconds: after a crawl's start, yet within the life of most workers that `crawl` starts
 BETWEEN_ROUNDS = 30
-ROUNDS_PER_SURVEY = 20  # the others look only where this worker wrote
+ROUNDS_PER_SCAN = 20  # the others look only where this worker wrote
 
 
 class MaterializeAgent(Stage[Event]):
@@ -51,7 +51,7 @@ class MaterializeAgent(Stage[Event]):
             for turn in itertools.count():
                 written, self._written = self._written, set()
                 recent = [crawl_folder(codec.tag(kind), crawl_id) for kind, crawl_id in written]
-                folders = recent if turn % ROUNDS_PER_SURVEY else compactor.folders()
+                folders = recent if turn % ROUNDS_PER_SCAN else compactor.folders()
                 if await asyncio.to_thread(compactor.compact, folders):
                     await self._publish()
                 await asyncio.sleep(BETWEEN_ROUNDS)

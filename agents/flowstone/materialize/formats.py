@@ -21,7 +21,7 @@ Row = Sequence[object]
 Writer = Callable[[Sequence[str], Iterable[Row], BinaryIO], None]
 
 _MEASURED_ROWS = 1000
-_WIDEST_PADDING = 100
+_MAX_PADDING = 100
 # Control characters, line separators and the marks that reorder text.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _CONTROLS_THAT_JSON_ALLOWS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
@@ -58,7 +58,7 @@ def write_table(columns: Sequence[str], rows: Iterable[Row], out: BinaryIO) -> N
     rows = iter(rows)
     head = [columns, *itertools.islice(rows, _MEASURED_ROWS)]
     widths = [
-        min(max(cell_len(_table_cell(value)) for value in column), _WIDEST_PADDING)
+        min(max(cell_len(_table_cell(value)) for value in column), _MAX_PADDING)
         for column in zip(*head, strict=True)
     ]
     to_right = [any(map(_is_number, column)) for column in zip(*head, strict=True)]

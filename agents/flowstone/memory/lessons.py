@@ -13,11 +13,11 @@ FIRST_SCORE = 0.6
 STRONG = 0.7  # one confirmation reaches it
 GAIN = 0.3  # the share of the way to 1
 LOSS = 0.6  # the share that a failure leaves
-MOST_FAILURES = 3
+MAX_FAILURES = 3
 COOL_DOWN = DAY  # doubled by each failed trial, up to 16 days
 WEAK_LIFE, STRONG_LIFE = 30 * DAY, 365 * DAY
 SAME_PACE = 0.2
-MOST_URLS = 100
+MAX_URLS = 100
 
 
 class _Pace(msgspec.Struct):
@@ -126,7 +126,7 @@ def _merged(current: Lesson, seen: Observation) -> dict[str, Any] | None:
 
 
 def _latest(urls: list[str]) -> list[str]:
-    return list(dict.fromkeys(urls))[-MOST_URLS:]
+    return list(dict.fromkeys(urls))[-MAX_URLS:]
 
 
 def _new(seen: Observation, old: Lesson | None) -> Lesson:
@@ -165,8 +165,8 @@ def _weakened(lesson: Lesson, seen: Observation) -> Lesson:
         return lesson  # Requests that were under way when it went off.
     failures = lesson.failures + 1
     lesson = replace(lesson, score=round(lesson.score * LOSS, 4), failures=failures)
-    if failures >= MOST_FAILURES:
-        retry = seen.at + COOL_DOWN * 2 ** min(failures - MOST_FAILURES, 4)
+    if failures >= MAX_FAILURES:
+        retry = seen.at + COOL_DOWN * 2 ** min(failures - MAX_FAILURES, 4)
         lesson = replace(lesson, state="off", retry=retry)
     return _touched(lesson, seen)
 

@@ -14,9 +14,9 @@ from flowstone.events.base import event_id
 from flowstone.events.memory import Alert, Lesson, Observation, Room
 from flowstone.memory.lessons import after, applies, is_expired, weight
 
-MOST_LESSONS = 2_000  # of one site
-MOST_RELATIONS = 50_000
-MOST_SEEN = 1_024  # observations of one subject that are known again when they come twice
+MAX_LESSONS = 2_000  # of one site
+MAX_RELATIONS = 50_000
+MAX_SEEN = 1_024  # observations of one subject that are known again when they come twice
 SWEEP = 256  # a larger site is swept only at multiples of this size
 ALIKE = 0.6  # the share of their tags that two sites must have in common
 GENERATOR = "generator:"
@@ -59,7 +59,7 @@ class Palace:
         slots = self._sites.setdefault(site, {})
         if new.state != "forgotten" or (old and not is_expired(old, observation.at)):
             # A forgotten lesson stays a while, so that a redelivery cannot bring it back.
-            slots[key] = Slot(new, (*(slot.seen[1 - MOST_SEEN :] if slot else ()), mark))
+            slots[key] = Slot(new, (*(slot.seen[1 - MAX_SEEN :] if slot else ()), mark))
         else:
             slots.pop(key, None)
             if not slots:
@@ -89,7 +89,7 @@ class Palace:
 
     def _make_room(self, site: str, now: float) -> list[Lesson]:
         slots = self._sites.get(site, {})
-        most = MOST_LESSONS if site else MOST_RELATIONS
+        most = MAX_LESSONS if site else MAX_RELATIONS
         if SWEEP < len(slots) < most and len(slots) % SWEEP:
             return []
         lessons = [slot.lesson for slot in slots.values()]

@@ -10,7 +10,7 @@ from flowstone.events.errors import InputError
 from flowstone.events.memory import Observation
 from flowstone.memory.palace import Palace
 from flowstone.settings import Settings
-from flowstone.streams.cluster import PATIENCE, Cluster
+from flowstone.streams.cluster import TIMEOUT, Cluster
 
 
 class MemoryReader:
@@ -29,7 +29,7 @@ class MemoryReader:
             with self._cluster.outages():
                 ends = await consumer.end_offsets(partitions)
                 while True:
-                    async with asyncio.timeout(PATIENCE):
+                    async with asyncio.timeout(TIMEOUT):
                         behind = [tp for tp in partitions if await consumer.position(tp) < ends[tp]]
                         if not behind:
                             return self._palace

@@ -9,11 +9,11 @@ from collections import Counter
 
 from turbohtml import Document, Element
 
-from flowstone.sanitize.links import Survey
+from flowstone.sanitize.links import FoundLinks
 from flowstone.urls.identity import url_key
 
-FEWEST_RESTYLED = 10  # elements
-LARGEST_RESTYLED_SHARE = 0.1  # of the text
+MIN_RESTYLED = 10  # elements
+MAX_RESTYLED_SHARE = 0.1  # of the text
 
 _WORD = re.compile(r"\w+")
 _UNSEEN = "script, style, noscript, template, head"
@@ -30,7 +30,7 @@ _CONTROL_NAMES = (
 )
 _CONTROLS = "button, select, input, [role=button], [role=search]"
 _NAMED_CONTROLS = ", ".join(f"[{key}*={name} i]" for name in _CONTROL_NAMES for key in ("class", "id"))
-_LONGEST_LABEL = 30
+_MAX_LABEL = 30
 _LABELS = frozenset({"copy", "copied", "hide", "show", "collapse", "expand", "toggle", "sidebar", "menu"})
 _CHROME = "nav, aside, header, footer, [role=navigation], [class*=sidebar i], [id*=sidebar i]"
 _VEILS = ", ".join(
@@ -39,8 +39,8 @@ _VEILS = ", ".join(
 _MOOD = re.compile(r"js|script|theme|dark|light|touch|sidebar|scroll|nav|menu|^no-", re.IGNORECASE)
 
 
-def scripts_matter(served: Document, before: Survey, rendered: Document, after: Survey) -> bool:
-    """Takes each tree with its survey, and uses the trees up."""
+def scripts_matter(served: Document, before: FoundLinks, rendered: Document, after: FoundLinks) -> bool:
+    """Takes each tree with its links, and uses the trees up."""
     known = {url_key(ref.url) for ref in before.refs}
     styles = {style.text for style in served.select("style")}
     if before.title != after.title or any(style.text not in styles for style in rendered.select("style")):
@@ -62,7 +62,7 @@ def _strip(document: Document) -> str:
     controls += [
         each
         for each in document.select(f":is({_NAMED_CONTROLS}):not(body, html)")
-        if len(each.text.strip()) <= _LONGEST_LABEL and (each.attr("href") or "#").startswith(("#", "java"))
+        if len(each.text.strip()) <= _MAX_LABEL and (each.attr("href") or "#").startswith(("#", "java"))
     ]
     markup = "".join(each.html for each in controls if each.select_one("img") or each.tag == "img")
     for element in controls:
@@ -90,9 +90,9 @@ def _is_restyled(served: Document, rendered: Document) -> bool:
         if before[look] < 0 and not element.closest(_CHROME):
             changed.append(element)
     changed = [each for each in changed if not _is_harmless(each)]
-    if len(changed) >= FEWEST_RESTYLED:
+    if len(changed) >= MIN_RESTYLED:
         return True
-    return sum(len(each.text) for each in changed) > LARGEST_RESTYLED_SHARE * len(rendered.text)
+    return sum(len(each.text) for each in changed) > MAX_RESTYLED_SHARE * len(rendered.text)
 
 
 def _look(element: Element) -> tuple[object, ...]:

@@ -14,7 +14,7 @@ from playwright import async_api as playwright
 from flowstone.render import blocking
 from flowstone.render.navigation import Navigation
 from flowstone.render.results import Received, Unreadable
-from flowstone.web.fetcher import LARGEST_PAGE
+from flowstone.web.fetcher import MAX_PAGE
 
 HeadersFor = Callable[[str], dict[str, str]]
 
@@ -91,15 +91,15 @@ class Gate:
         taken = await self._session.send("Fetch.takeResponseBodyAsStream", {"requestId": event["requestId"]})
         body = bytearray()
         try:
-            while len(body) <= LARGEST_PAGE:
+            while len(body) <= MAX_PAGE:
                 piece = await self._session.send("IO.read", {"handle": taken["stream"], "size": 1 << 20})
                 data = piece["data"]
                 body += base64.b64decode(data) if piece.get("base64Encoded") else data.encode()
-                if piece["eof"] and len(body) <= LARGEST_PAGE:
+                if piece["eof"] and len(body) <= MAX_PAGE:
                     return bytes(body)
         finally:
             await self._session.send("IO.close", {"handle": taken["stream"]})
-        raise Unreadable(f"the answer is larger than {LARGEST_PAGE >> 20} MiB")
+        raise Unreadable(f"the answer is larger than {MAX_PAGE >> 20} MiB")
 
     async def _show(self, event: dict[str, Any], navigation: Navigation, page: Received) -> None:
         headers = {"content-type": "text/html"} | {k: v for k, v in page.headers if k not in _SPENT}

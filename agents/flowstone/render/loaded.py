@@ -9,9 +9,9 @@ from playwright import async_api as playwright
 from flowstone.render.results import Received
 from flowstone.urls.identity import without_fragment
 
-LARGEST_FILE = 8 << 20
-MOST_BYTES = 32 << 20  # for one page
-MOST_FILES = 300
+MAX_FILE = 8 << 20
+MAX_BYTES = 32 << 20  # for one page
+MAX_FILES = 300
 
 _KINDS = ("Image", "Font", "Stylesheet")
 _SPENT = ("content-encoding", "content-length", "transfer-encoding")
@@ -27,7 +27,7 @@ class Loaded:
         session.on("Network.loadingFinished", self._on_finished)
 
     async def open(self) -> None:
-        sizes = {"maxResourceBufferSize": LARGEST_FILE, "maxTotalBufferSize": MOST_BYTES}
+        sizes = {"maxResourceBufferSize": MAX_FILE, "maxTotalBufferSize": MAX_BYTES}
         await self._session.send("Network.enable", sizes)
 
     def forget(self) -> None:
@@ -35,8 +35,8 @@ class Loaded:
 
     async def take(self) -> dict[str, Received]:
         files: dict[str, Received] = {}
-        room = MOST_BYTES
-        whole = self._whole[:MOST_FILES]
+        room = MAX_BYTES
+        whole = self._whole[:MAX_FILES]
         for start in range(0, len(whole), 8):
             for found in await asyncio.gather(*map(self._read, whole[start : start + 8])):
                 if found and (room := room - len(found[1].body)) >= 0:
@@ -59,7 +59,7 @@ class Loaded:
         body = base64.b64decode(text) if answer["base64Encoded"] else text.encode()
         named = ((name.lower(), lines) for name, lines in response["headers"].items())
         headers = [(name, line) for name, lines in named if name not in _SPENT for line in lines.split("\n")]
-        if len(body) > LARGEST_FILE:
+        if len(body) > MAX_FILE:
             return None
         return without_fragment(response["url"]), Received(200, headers, body)
 

@@ -2,11 +2,11 @@
 
 from flowstone.events.work import Redirected
 from flowstone.render.results import Received, Unreadable
-from flowstone.urls.identity import LONGEST_URL, resolve, without_fragment
-from flowstone.web.challenges import wall_of
+from flowstone.urls.identity import MAX_URL, resolve, without_fragment
+from flowstone.web.challenges import block_of
 
-MOST_LOADS = 5  # of the page itself: a challenge may take a few rounds
-MOST_HOPS = 16
+MAX_LOADS = 5  # of the page itself: a challenge may take a few rounds
+MAX_HOPS = 16
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -28,14 +28,14 @@ class Navigation:
             return True
         target = self._target(url, self.url)
         is_own = target in (None, self.url)
-        if self.stored is None and self.outcome is None and self.hops <= MOST_HOPS:
+        if self.stored is None and self.outcome is None and self.hops <= MAX_HOPS:
             if is_own:
                 self._detour = None
-                return self.loads < MOST_LOADS
+                return self.loads < MAX_LOADS
             # A challenge may hand its answer to another URL, which redirects back. Where any other page
             # leads is the frontier's to fetch, once robots.txt and the scope have allowed it.
             page = self.document
-            if page and (page.status >= 400 or wall_of(page.status, page.headers, page.body)):
+            if page and (page.status >= 400 or block_of(page.status, page.headers, page.body)):
                 self._detour = self._detour or target
                 return True
         if target and not is_own and method == "GET":
@@ -59,4 +59,4 @@ class Navigation:
     @staticmethod
     def _target(href: str, base: str) -> str | None:
         url = without_fragment(resolve(href, base) or "")
-        return url if 0 < len(url) <= LONGEST_URL else None
+        return url if 0 < len(url) <= MAX_URL else None

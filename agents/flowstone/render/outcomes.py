@@ -11,10 +11,10 @@ from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Ref, Render
 from flowstone.render.compare import scripts_matter
 from flowstone.render.results import Received, Rendered
-from flowstone.sanitize.links import Survey, as_rendered, survey_page
+from flowstone.sanitize.links import FoundLinks, as_rendered, page_links
 from flowstone.storage.bodies import BodyStore
 from flowstone.web.capture import capture
-from flowstone.web.challenges import wall_of
+from flowstone.web.challenges import block_of
 from flowstone.web.headers import retry_after
 from flowstone.web.shell import is_shell
 from flowstone.web.sitemap import read_sitemap
@@ -32,21 +32,21 @@ def outcome_of(job: Render, result: Rendered | Received, bodies: BodyStore) -> O
     assert served
     if isinstance(result, Received) or not (isinstance(served, Captured) and served.is_page):
         return served
-    # A shell says nothing of itself until its scripts have drawn the wall.
-    if wall := wall_of(200, _HTML, result.html):
-        return wall
+    # A shell says nothing of itself until its scripts have drawn the bot challenge.
+    if block := block_of(200, _HTML, result.html):
+        return block
     url = job.fetch.url
     document = parse_page(result.html, "utf-8", served.media_type)
     blank, trouble = blankness(document, rendered=True), result.trouble
     flaw = trouble.reason if trouble and (blank or trouble.is_grave or is_shell(document)) else None
     if blank == "stuck":
         flaw = flaw or "its scripts never replaced the notice that it starts with"
-    found = survey_page(document, url, rendered=True, headers=served.headers, options=job.fetch.options)
-    drawn = replace(
+    found = page_links(document, url, rendered=True, headers=served.headers, options=job.fetch.options)
+    rendered = replace(
         served, rendered_sha256=bodies.put(result.html), loaded=_files(job, result, found, bodies)
     )
     shown = replace(
-        as_rendered(drawn, found),
+        as_rendered(rendered, found),
         unrendered=flaw,
         template=served.template if job.served else "",
     )
@@ -58,9 +58,9 @@ def outcome_of(job: Render, result: Rendered | Received, bodies: BodyStore) -> O
         return Failed(reason=BLANK + flaw, retry=False, curable=True, refs=_links(shown))
     if job.served and served.template and not result.mended:
         original = parse_page(bodies.get(served.sha256), served.charset, served.media_type)
-        if not scripts_matter(original, survey_page(original, url), document, found):
+        if not scripts_matter(original, page_links(original, url), document, found):
             # Scripts that did not finish say nothing of what they do to the template's other pages.
-            return replace(served, unrendered=flaw) if flaw else replace(drawn, static=True)
+            return replace(served, unrendered=flaw) if flaw else replace(rendered, static=True)
     return shown
 
 
@@ -83,8 +83,8 @@ def _links(page: Captured) -> tuple[Ref, ...]:
 
 def _as_fetched(fetch: Fetch, received: Received, bodies: BodyStore) -> Outcome:
     status, headers, body = received.status, received.headers, received.body
-    if wall := wall_of(status, headers, body):
-        return wall
+    if block := block_of(status, headers, body):
+        return block
     if status in (408, 425, 429) or status >= 500:
         named = dict(headers)
         wait = retry_after(named.get("retry-after", ""), named.get("date", ""), time.time())
@@ -100,7 +100,7 @@ def _as_fetched(fetch: Fetch, received: Received, bodies: BodyStore) -> Outcome:
     return capture(bodies, fetch, fetch.url, status, headers, body).outcome
 
 
-def _files(job: Render, result: Rendered, found: Survey, bodies: BodyStore) -> dict[str, Captured]:
+def _files(job: Render, result: Rendered, found: FoundLinks, bodies: BodyStore) -> dict[str, Captured]:
     """Those of the browser's files that the page refers to, directly or through a stylesheet."""
     files: dict[str, Captured] = {}
     left = {} if job.fetch.options.no_assets else dict(result.loaded)

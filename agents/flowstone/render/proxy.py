@@ -15,7 +15,7 @@ from flowstone.web.transport import NEVER_BY_PROXY
 
 Reach = Literal["nothing", "public", "private"]
 
-LONGEST_HEAD = 1 << 20
+MAX_HEAD = 1 << 20
 
 _CONNECTED = b"\x05\x00\x00\x01\0\0\0\0\0\0"
 _NOT_ALLOWED = b"\x05\x02\x00\x01\0\0\0\0\0\0"
@@ -40,7 +40,7 @@ class GuardingProxy:
             self._tunnels.add(tunnel)
             tunnel.add_done_callback(self._tunnels.discard)
 
-        self._server = await asyncio.start_server(accept, "127.0.0.1", 0, limit=LONGEST_HEAD)
+        self._server = await asyncio.start_server(accept, "127.0.0.1", 0, limit=MAX_HEAD)
         return f"socks5://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
 
     async def close(self) -> None:

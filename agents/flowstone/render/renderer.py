@@ -1,7 +1,7 @@
 """Turns a URL that needs a browser into an outcome.
 
 A page that does not come out whole gets a second try, alone and with more time. After that a blank
-page fails. Under "auto" any other is kept with the reason, as drawn or as served.
+page fails. Under "auto" any other is kept with the reason, as rendered or as served.
 """
 
 import asyncio
@@ -26,7 +26,7 @@ from flowstone.web.fetcher import Fetcher
 from flowstone.web.guard import Guard
 from flowstone.web.login import Answer, Logins
 
-LONGEST_WAIT = 15.0  # for a page to settle; a shorter `timeout` option lowers it
+MAX_WAIT = 15.0  # for a page to settle; a shorter `timeout` option lowers it
 RETRY_FACTOR = 4  # the second try has this many times as long, or `timeout` if that is longer
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class Renderer:
         """Raises only OutageError."""
         try:
             outcome = await self._persist(job)
-            if isinstance(outcome, Failed) and job.served and not (outcome.wall or outcome.status):
+            if isinstance(outcome, Failed) and job.served and not (outcome.block or outcome.status):
                 outcome = await asyncio.to_thread(outcomes.as_served, job, outcome, self._bodies)
         except BodyError as error:
             return Failed(reason=str(error), retry=True)
@@ -70,7 +70,7 @@ class Renderer:
         except OutageError:
             raise
         except FlowstoneError as error:
-            return Failed(reason=str(error), retry=False, wall="session")
+            return Failed(reason=str(error), retry=False, block="session")
         first = await self._try(job, session, _seconds(fetch))
         if not _is_flawed(first) or _is_foreign_frame(fetch):
             return first
@@ -97,7 +97,7 @@ class Renderer:
             else:
                 outcome = await asyncio.to_thread(outcomes.outcome_of, job, result, self._bodies)
             if session and session.has_login and fetch.purpose in ("page", "frame"):
-                return await self._login_wall(fetch, session, result, outcome) or outcome
+                return await self._login_block(fetch, session, result, outcome) or outcome
             return outcome
         except Unavailable as error:
             if str(error) not in self._hints:
@@ -129,18 +129,18 @@ class Renderer:
                 log.debug("The browser failed on %r.", fetch.url, exc_info=True)
         raise Crashed("the browser failed on this page")
 
-    async def _login_wall(
+    async def _login_block(
         self, fetch: Fetch, session: Session, result: _Result, outcome: Outcome
     ) -> Failed | None:
-        if isinstance(outcome, Failed) and outcome.wall == "challenge" and outcome.status != 401:
+        if isinstance(outcome, Failed) and outcome.block == "challenge" and outcome.status != 401:
             return None
         ask = functools.partial(self._ask_again, fetch, session)
-        wall = await self._logins.judge(fetch, session, _answer(fetch.url, result), ask)
-        if wall and wall.wall == "session":
+        block = await self._logins.judge(fetch, session, _answer(fetch.url, result), ask)
+        if block and block.block == "session":
             self._cookies.forget(fetch.crawl_id)  # a resumed crawl starts from the stored ones
-        elif not wall and isinstance(outcome, Captured) and outcome.is_page:
+        elif not block and isinstance(outcome, Captured) and outcome.is_page:
             self._logins.captured(fetch, fetch.url)
-        return wall
+        return block
 
     async def _ask_again(self, fetch: Fetch, session: Session, url: str) -> Answer:
         await asyncio.sleep(fetch.options.delay or 0)
@@ -159,7 +159,7 @@ class Renderer:
 
 
 def _seconds(fetch: Fetch) -> float:
-    return min(fetch.options.timeout, LONGEST_WAIT)
+    return min(fetch.options.timeout, MAX_WAIT)
 
 
 def _is_flawed(outcome: Outcome) -> bool:

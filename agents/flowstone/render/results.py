@@ -23,7 +23,7 @@ class Trouble:
 @dataclass(frozen=True)
 class Rendered:
     html: bytes  # the frozen DOM, as UTF-8, with its doctype
-    # What freezing did that the served page would lack: shadow roots, canvases, panels shown, walls removed.
+    # What freezing did that the served page lacks: shadow roots, canvases, panels shown, banners removed.
     mended: int = 0
     document: Received | None = None  # only where the tab fetched the page itself
     loaded: dict[str, Received] = field(default_factory=dict)  # by URL: whole 200 responses for its files

@@ -25,8 +25,8 @@ def hooks() -> str:
 def tools() -> str:
     """For our own world. Running it twice in one document changes nothing."""
     names = {
-        "walls": reveal.WALLS,
-        "maybeWalls": reveal.MAYBE_WALLS,
+        "walls": reveal.BANNERS,
+        "maybeWalls": reveal.MAYBE_BANNERS,
         "agrees": reveal.AGREES.pattern,
         "consent": reveal.CONSENT.pattern,
         "panels": reveal.PANELS,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 Work = Literal["timers", "unseen", "none"]
 
 QUIET = 0.5  # seconds with no request and no change, where work may go on unseen
-PATIENCE = 3.0  # seconds with no request, for a page that is still empty or never stops changing
+TIMEOUT = 3.0  # seconds with no request, for a page that is still empty or never stops changing
 POLLS = 5  # a script that has had this many answers from one path is polling it
 
 _ENDLESS = ("eventsource", "websocket", "media", "ping")
@@ -58,4 +58,4 @@ class Settling:
             return False
         quiet = now - max(self._requested_at, self._changed_at)
         is_done = self._requested_at <= since if work == "none" else work == "unseen" and quiet >= QUIET
-        return (is_ready and is_done) or now - self._requested_at >= PATIENCE
+        return (is_ready and is_done) or now - self._requested_at >= TIMEOUT

@@ -20,7 +20,7 @@ from flowstone.render.navigation import Navigation
 from flowstone.render.results import Received, Rendered, TooSlow, Trouble, Unreadable
 from flowstone.render.settle import Settling
 from flowstone.render.troubles import Troubles
-from flowstone.web.fetcher import LARGEST_PAGE
+from flowstone.web.fetcher import MAX_PAGE
 
 LOOK_EVERY = 0.03
 BLANK_LOOK_EVERY = 0.3
@@ -101,7 +101,7 @@ class Tab:
             raise navigation.outcome
         if result := navigation.outcome or rendered:
             return result
-        raise Unreadable(f"the rendered page is gone or larger than {LARGEST_PAGE >> 20} MiB")
+        raise Unreadable(f"the rendered page is gone or larger than {MAX_PAGE >> 20} MiB")
 
     async def park(self) -> None:
         """Stops the last page's scripts."""
@@ -175,7 +175,7 @@ class Tab:
     async def _freeze(self, navigation: Navigation) -> Rendered | None:
         trouble = self._troubles.worst  # before freezing, which may upset the page's scripts
         frozen, loaded = await asyncio.gather(
-            self._call("freeze", navigation.url, LARGEST_PAGE), self._loaded.take()
+            self._call("freeze", navigation.url, MAX_PAGE), self._loaded.take()
         )
         if frozen is None:
             return None
@@ -194,7 +194,7 @@ class Tab:
             except playwright.Error:
                 lost += bool(place["clip"]["width"] and place["clip"]["height"])
         html = _PLACEHOLDER.sub(lambda match: urls.get(match[1], ""), frozen["html"]).encode(errors="replace")
-        if len(html) > LARGEST_PAGE:
+        if len(html) > MAX_PAGE:
             return None
         if lost:
             trouble = Trouble(f"{lost} of the pictures that its scripts drew could not be kept", True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from flowstone.render.results import Trouble
 from flowstone.urls.identity import site_of
 
-LONGEST_QUOTE = 150
+MAX_QUOTE = 150
 
 _DATA = ("fetch", "xhr")
 _MEANT = ("ERR_ABORTED", "ERR_BLOCKED_BY_CLIENT")  # by the page, or by our own list
@@ -43,7 +43,7 @@ class Troubles:
             self._failed(url, kind, method, cause, may_pass=True)
 
     def threw(self, message: str) -> None:
-        self._error = self._error or f"a script threw {' '.join(message.split())[:LONGEST_QUOTE]!r}"
+        self._error = self._error or f"a script threw {' '.join(message.split())[:MAX_QUOTE]!r}"
 
     def ran_out(self, seconds: float, awaited: Iterable[tuple[str, str, str]], is_held_up: bool) -> None:
         """The page had not settled at the cap. `awaited` has each open request's URL, kind and method.
@@ -76,4 +76,4 @@ class Troubles:
 
 def _short(url: str) -> str:
     """A query may hold a token."""
-    return url.partition("?")[0][:LONGEST_QUOTE]
+    return url.partition("?")[0][:MAX_QUOTE]

@@ -15,7 +15,7 @@ from python_socks import ProxyError, ProxyType
 from python_socks.async_.asyncio.v2 import Proxy
 
 CONNECT_SECONDS = 10
-MOST_TRIED = 3
+MAX_TRIED = 3
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -36,7 +36,7 @@ class Upstream:
         """
         checked = min(addresses, key=lambda each: ":" in each, default=hostname)  # IPv4 first
         self._proxies.rotate(-1)
-        for proxy in [self._proxies[each - 1] for each in range(min(len(self._proxies), MOST_TRIED))]:
+        for proxy in [self._proxies[each - 1] for each in range(min(len(self._proxies), MAX_TRIED))]:
             tls = ssl.create_default_context() if proxy.scheme == "https" else None
             kind = ProxyType.HTTP if proxy.scheme in _PORTS else ProxyType.SOCKS5
             address = proxy.hostname or "", proxy.port or _PORTS.get(proxy.scheme, 1080)

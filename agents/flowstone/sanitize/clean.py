@@ -39,7 +39,7 @@ def clean(
         return None
     if syntax in ("html", "xhtml"):
         return clean_page(parse_page(body, charset, media_type), url, rendered=rendered)
-    references = references_for(url, sealed=syntax == "xml")
+    references = references_for(url, no_slots=syntax == "xml")
     marked = rewrite(body, media_type, charset, references)
     if marked is None:
         # A browser runs the scripts that come before the error. As text, nothing runs and nothing is lost.

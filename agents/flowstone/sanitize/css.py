@@ -12,9 +12,9 @@ from flowstone.events.facts import Use
 from flowstone.sanitize.references import References, css_escape
 from flowstone.sanitize.slots import Kind
 
-DEEPEST_BLOCK = 100
+MAX_BLOCK_DEPTH = 100
 
-_LONGEST_CACHED = 1 << 16
+_MAX_CACHED = 1 << 16
 _NEEDS_TOKENS = re.compile(r"[\\<&\0]|@import|@charset|(?:url|src|image|image-set|expression)\(", re.I)
 _MARKUP = re.compile(r"\\[^<&]|\\?[<&](?=[A-Za-z/!?#])", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff\ufffe\uffff]")
@@ -34,9 +34,9 @@ def clean_css(text: str, references: References) -> str:
         return text
     try:
         # A site repeats its inline styles on every page.
-        pieces, found = (_split_cached if len(text) <= _LONGEST_CACHED else _split)(text)
+        pieces, found = (_split_cached if len(text) <= _MAX_CACHED else _split)(text)
     except _TooDeepError:
-        raise FlowstoneError(f"{references.url} nests CSS more than {DEEPEST_BLOCK} deep.") from None
+        raise FlowstoneError(f"{references.url} nests CSS more than {MAX_BLOCK_DEPTH} deep.") from None
     out = [pieces[0]]
     for (href, use), piece in zip(found, pieces[1:], strict=True):
         local = href.startswith("#") and use != "style"
@@ -63,7 +63,7 @@ _split_cached = functools.lru_cache(maxsize=256)(_split)
 
 
 def _rewrite(tokens: list[Any], found: _Found, depth: int, strings_are_urls: bool = False) -> list[Any]:
-    if depth > DEEPEST_BLOCK:
+    if depth > MAX_BLOCK_DEPTH:
         raise _TooDeepError
     out: list[Any] = []
     rule = ""  # the at-rule whose first URL or string is still to come

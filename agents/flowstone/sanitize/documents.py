@@ -20,8 +20,8 @@ _CHARSET = re.compile(r";\s*charset=([^;]*)", re.IGNORECASE)
 _NEVER_A_DOCUMENT = re.compile(r"(?:image|audio|video|font)/[\w.-]+|text/(?:plain|csv|vtt|calendar)|")
 
 
-def references_for(url: str, *, sealed: bool = False) -> References:
-    return References(url, url, _clean_srcdoc, _clean_data, sealed=sealed)
+def references_for(url: str, *, no_slots: bool = False) -> References:
+    return References(url, url, _clean_srcdoc, _clean_data, no_slots=no_slots)
 
 
 def rewrite(body: bytes, media_type: str, charset: str | None, references: References) -> bytes | None:
@@ -57,7 +57,7 @@ def _clean_data(url: str, use: Use, references: References) -> str | None:
         return url
     body = _payload(header, payload) if comma and syntax else None
     charset = match[1] if (match := _CHARSET.search(header)) else None
-    cleaned = None if body is None else rewrite(body, media_type, charset, references.nested(sealed=True))
+    cleaned = None if body is None else rewrite(body, media_type, charset, references.nested(no_slots=True))
     if cleaned is None:
         references.removed["data_urls"] += 1
         return None

@@ -118,7 +118,7 @@ def _header(attributes: dict[str, str], references: References) -> dict[str, str
         if href.startswith(("'", '"')):
             href = href[1:].partition(href[0])[0]
         url = references.absolute(without_fragment(href))
-        # A page that refreshes to itself, or to a twin that shares its entry, would reload for ever.
+        # A page that refreshes to itself, or to a variant that shares its entry, would reload for ever.
         leaves = url and url_key(url) != url_key(without_fragment(references.url))
         if leaves and (written := references.file(href, "page", Kind.REFRESH)):
             return {"http-equiv": name, "content": f"{match[1] or 0};url={written}"}

@@ -12,7 +12,7 @@ from flowstone.sanitize.clean import clean, clean_page, needs_cleaning
 from flowstone.sanitize.directives import directives_of
 
 LINK_BYTES = 400_000  # in one event
-LONGEST_TEXT = 2000
+MAX_TEXT = 2000
 
 
 def as_captured(parsed: ParsedCapture) -> Document:
@@ -42,7 +42,7 @@ def cleaned(parsed: ParsedCapture) -> list[Event]:
         asked = directives_of(capture.headers, parsed.document)
         document = replace(document, noindex=asked.noindex, nofollow=asked.nofollow)
     result = (
-        clean_page(parsed.document, capture.url, rendered=parsed.is_drawn)
+        clean_page(parsed.document, capture.url, rendered=parsed.is_rendered)
         if isinstance(capture, Page)
         else clean(parsed.body, capture.url, capture.media_type, capture.charset)
     )
@@ -58,10 +58,10 @@ def cleaned(parsed: ParsedCapture) -> list[Event]:
         sha256=bodies.put(result.body),
         slots_sha256=bodies.put(result.slots) if result.slots else None,
         bytes=len(result.body),
-        title=result.title[:LONGEST_TEXT],
+        title=result.title[:MAX_TEXT],
         language=result.language[:100],
-        description=result.description[:LONGEST_TEXT],
-        icons=tuple(icon for icon in result.icons[:10] if len(icon) < LONGEST_TEXT),
+        description=result.description[:MAX_TEXT],
+        icons=tuple(icon for icon in result.icons[:10] if len(icon) < MAX_TEXT),
         removed=result.removed,
     )
     return [*links, document]

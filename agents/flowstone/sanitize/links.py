@@ -18,7 +18,7 @@ from flowstone.sanitize.references import References
 
 
 @dataclass(frozen=True)
-class Survey:
+class FoundLinks:
     title: str = ""
     refs: tuple[Ref, ...] = ()  # distinct, in document order
     unparsable: int = 0  # hrefs that were skipped
@@ -30,28 +30,28 @@ def is_page(media_type: str) -> bool:
     return syntax_of(media_type) in ("html", "xhtml")
 
 
-def needs_survey(media_type: str) -> bool:
+def may_have_links(media_type: str) -> bool:
     return syntax_of(media_type) not in (None, "xml")
 
 
-def survey(body: bytes, url: str, media_type: str, charset: str | None) -> Survey:
+def extract_links(body: bytes, url: str, media_type: str, charset: str | None) -> FoundLinks:
     """Raises FlowstoneError for a body that is past the limits."""
     if is_page(media_type):
-        return survey_page(parse_page(body, charset, media_type), url)
+        return page_links(parse_page(body, charset, media_type), url)
     references = references_for(url)
-    if needs_survey(media_type):
+    if may_have_links(media_type):
         rewrite(body, media_type, charset, references)
     return _result("", references)
 
 
-def survey_page(
+def page_links(
     document: Document,
     url: str,
     *,
     rendered: bool = False,
     headers: Headers = (),
     options: Options | None = None,
-) -> Survey:
+) -> FoundLinks:
     """Takes a tree from `parse_page`, and leaves it as it is."""
     references = references_for(url)
     nofollow = directives_of(headers, document, options).nofollow
@@ -64,7 +64,7 @@ def survey_page(
     )
 
 
-def as_rendered(captured: Captured, found: Survey) -> Captured:
+def as_rendered(captured: Captured, found: FoundLinks) -> Captured:
     """The capture, with what its rendered page says in place of what the served one said."""
     return replace(
         captured,
@@ -75,9 +75,9 @@ def as_rendered(captured: Captured, found: Survey) -> Captured:
     )
 
 
-def _result(title: str, references: References) -> Survey:
+def _result(title: str, references: References) -> FoundLinks:
     refs = (
         Ref(url, use, nofollow=references.nofollow.get(url, "") if use == "page" else "")
         for url, use in references.uses
     )
-    return Survey(title, tuple(refs), references.removed["bad_urls"])
+    return FoundLinks(title, tuple(refs), references.removed["bad_urls"])

@@ -1,4 +1,4 @@
-"""One pass over an HTML tree, shared by the survey and the cleaner so that both see the same URLs.
+"""One pass over an HTML tree, shared by link extraction and the cleaner so that both see the same URLs.
 
 The output has no comment, and no raw text but CSS with nothing like a tag in it. Every "<" that can open a
 tag is therefore one the serializer wrote, and a second parse finds no element or attribute that was not seen.

@@ -14,11 +14,11 @@ from flowstone.events.facts import Use
 from flowstone.events.work import Nofollow
 from flowstone.sanitize.routes import Router
 from flowstone.sanitize.slots import Kind, Target, mark, plain
-from flowstone.urls.identity import LONGEST_URL, page_url, resolve, url_key, without_fragment
+from flowstone.urls.identity import MAX_URL, page_url, resolve, url_key, without_fragment
 
-DEEPEST_DOCUMENT = 4
-MOST_URLS = 250_000  # in one body, repeats included
-MOST_URL_BYTES = 64 << 20  # once absolute: a long base makes every short href long
+MAX_DOCUMENT_DEPTH = 4
+MAX_URLS = 250_000  # in one body, repeats included
+MAX_URL_BYTES = 64 << 20  # once absolute: a long base makes every short href long
 FREE_GROWTH = 256  # characters that any URL may gain by being made absolute
 MAX_GROWTH = 2 << 20  # beyond that, in one body
 
@@ -50,7 +50,7 @@ class References:
     clean_srcdoc: Callable[[str, "References"], str]
     clean_data: Callable[[str, Use, "References"], str | None]
     depth: int = 0
-    sealed: bool = False  # no slots can be made here: links stay live and embedded files are dropped
+    no_slots: bool = False  # no slots can be made here: links stay live and embedded files are dropped
     uses: dict[tuple[str, Use], None] = field(default_factory=dict)
     targets: dict[Target, int] = field(default_factory=dict)
     removed: Counter[str] = field(default_factory=Counter)
@@ -64,13 +64,13 @@ class References:
         self._folder = self.base.partition("#")[0].partition("?")[0].rpartition("/")[0] + "/"
         self._links: dict[str, str] = {}
 
-    def nested(self, *, sealed: bool = False) -> "References":
-        if self.depth >= DEEPEST_DOCUMENT:
+    def nested(self, *, no_slots: bool = False) -> "References":
+        if self.depth >= MAX_DOCUMENT_DEPTH:
             raise FlowstoneError(
-                f"{self.url} nests srcdoc or data: documents more than {DEEPEST_DOCUMENT} deep."
+                f"{self.url} nests srcdoc or data: documents more than {MAX_DOCUMENT_DEPTH} deep."
             )
         return replace(
-            self, depth=self.depth + 1, sealed=self.sealed or sealed, icons={}, router=None, nofollow={}
+            self, depth=self.depth + 1, no_slots=self.no_slots or no_slots, icons={}, router=None, nofollow={}
         )
 
     def set_base(self, href: str) -> None:
@@ -79,7 +79,7 @@ class References:
 
     def absolute(self, href: str) -> str | None:
         """Takes and gives a URL with no fragment."""
-        if len(href) > LONGEST_URL:
+        if len(href) > MAX_URL:
             return None
         if not href.isascii() and "?" in href:
             href = _encode_query(href, self.encoding)
@@ -95,7 +95,7 @@ class References:
         if sign and not path.strip(_SPACE):
             return sign + fragment
         if url := self.absolute(path):
-            written = self._links[path] = url if self.sealed else self._slot(Target(url, Kind.LINK), "page")
+            written = self._links[path] = url if self.no_slots else self._slot(Target(url, Kind.LINK), "page")
             return self._spend(written, href) + sign + fragment
         scheme = _scheme(href)
         return href if _HANDED_OVER.fullmatch(scheme) else self._other(href, scheme, "page")
@@ -108,7 +108,7 @@ class References:
         if (scheme := _scheme(path)) == "data" or not (url := self.absolute(path)):
             other = None if kind is Kind.REFRESH else self._other(href, scheme, use)
             return other and (css_escape(other) if kind is Kind.CSS else other) + after
-        if self.sealed:
+        if self.no_slots:
             self.removed["requests"] += 1
             return None
         tail = sign + plain(fragment).replace("\xa0", "%C2%A0") + after
@@ -120,7 +120,7 @@ class References:
         path = path.strip(_SPACE)
         url = self.absolute(path) if path else without_fragment(self.url)
         whole = url and _resolve(f"#{fragment}", url)
-        if self.sealed or not url or not whole:
+        if self.no_slots or not url or not whole:
             return None
         target = page_url(whole)
         anchor = "".join(fragment.partition("#")[1:])
@@ -137,10 +137,10 @@ class References:
         spent.urls += 1
         spent.bytes += len(written)
         spent.added += len(written) - len(href) - FREE_GROWTH
-        if spent.urls > MOST_URLS:
-            raise FlowstoneError(f"{self.url} holds more than {MOST_URLS:,} URLs.")
-        if spent.bytes > MOST_URL_BYTES:
-            raise FlowstoneError(f"{self.url} holds more than {MOST_URL_BYTES >> 20} MiB of URLs.")
+        if spent.urls > MAX_URLS:
+            raise FlowstoneError(f"{self.url} holds more than {MAX_URLS:,} URLs.")
+        if spent.bytes > MAX_URL_BYTES:
+            raise FlowstoneError(f"{self.url} holds more than {MAX_URL_BYTES >> 20} MiB of URLs.")
         if spent.added > MAX_GROWTH:
             raise FlowstoneError(f"{self.url[:200]} repeats a very long address in too many links.")
         return written
@@ -178,11 +178,11 @@ def _encode_query(href: str, encoding: str) -> str:
 
 
 def _scheme(href: str) -> str:
-    match = _SCHEME.match(href.lstrip(_SPACE)[:LONGEST_URL].translate(_BREAKS)) if ":" in href else None
+    match = _SCHEME.match(href.lstrip(_SPACE)[:MAX_URL].translate(_BREAKS)) if ":" in href else None
     return match[1].lower() if match else ""
 
 
 @functools.lru_cache(maxsize=1 << 14)
 def _resolve(href: str, base: str) -> str | None:
     url = resolve(href, base)
-    return url if url and len(url) <= LONGEST_URL else None
+    return url if url and len(url) <= MAX_URL else None

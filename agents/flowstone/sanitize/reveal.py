@@ -1,4 +1,4 @@
-"""Leaves a page readable once its scripts are gone: consent walls go, and tabs and accordions open.
+"""Leaves a page readable once its scripts are gone: cookie banners go, and tabs and accordions open.
 
 This goes by markup alone. The renderer uses the same names, and has computed styles besides.
 """
@@ -9,14 +9,14 @@ from collections.abc import Iterator
 
 from turbohtml import Document, Element
 
-WALLS = (
+BANNERS = (
     "#onetrust-consent-sdk,#onetrust-banner-sdk,#CybotCookiebotDialog,#CybotCookiebotDialogBodyUnderlay,"
     "#usercentrics-root,#usercentrics-cmp-ui,#didomi-host,#qc-cmp2-container,#truste-consent-track,"
     "#cookie-law-info-bar,#cmplz-cookiebanner-container,#iubenda-cs-banner,#BorlabsCookieBox,#cmpbox,"
     "#cmpbox2,#cc-main,#hs-eu-cookie-confirmation,[id^=sp_message_container],.cc-window,.osano-cm-window,"
     ".cky-consent-container,.cky-overlay,.fc-consent-root"
 )
-MAYBE_WALLS = (
+MAYBE_BANNERS = (
     ":is(div,section,aside,dialog,form,iframe):is([id*=cookie i],[class*=cookie i],[id*=consent i],"
     "[class*=consent i],[id*=gdpr i],[class*=gdpr i],[role$=dialog],[aria-modal=true])"
 )
@@ -72,24 +72,26 @@ _BOXES = "div,section,aside,dialog,form,iframe,article"
 
 
 def reveal(document: Document) -> Counter[str]:
-    """Counts the walls that went. Call it before the page is cleaned, while it has its handlers."""
-    walls = [box for box in document.select(f":is({_BOXES}):is({WALLS},{MAYBE_WALLS})") if _is_wall(box)]
-    for wall in walls:
-        _remove(wall)
-    if walls:
+    """Counts the banners that went. Call it before the page is cleaned, while it has its handlers."""
+    banners = [
+        box for box in document.select(f":is({_BOXES}):is({BANNERS},{MAYBE_BANNERS})") if _is_banner(box)
+    ]
+    for banner in banners:
+        _remove(banner)
+    if banners:
         _unlock(document)
     for panel in dict.fromkeys(_shut_panels(document)):
         if _is_content(panel):
             _show(panel)
-    return Counter({"consent_walls": len(walls)} if walls else {})
+    return Counter({"consent_walls": len(banners)} if banners else {})
 
 
 def _name(element: Element) -> str:
     return f"{element.attr('id') or ''} {element.attr('class') or ''}"
 
 
-def _is_wall(box: Element) -> bool:
-    if box.matches(WALLS):
+def _is_banner(box: Element) -> bool:
+    if box.matches(BANNERS):
         return True
     signs = f"{_name(box)} {box.attr('role') or ''} {box.attr('style') or ''}"
     if not _OVERLAY.search(signs) or box.closest("main,article") or box.select_one("main,article,nav,h1"):
@@ -105,9 +107,9 @@ def _is_wall(box: Element) -> bool:
     return any(AGREES.search(each.text.strip() or each.attr("value") or "") for each in buttons)
 
 
-def _remove(wall: Element) -> None:
-    parent = wall.parent
-    wall.extract()
+def _remove(banner: Element) -> None:
+    parent = banner.parent
+    banner.extract()
     if isinstance(parent, Element):
         for box in parent, *parent.children:
             is_backdrop = isinstance(box, Element) and box.tag == "div" and _BACKDROP.search(_name(box))

@@ -9,7 +9,7 @@ from flowstone.sanitize.css import clean_css
 from flowstone.sanitize.elements import clean_element
 from flowstone.sanitize.references import References
 
-DEEPEST_XML = 5000  # Chromium's own limit
+MAX_XML_DEPTH = 5000  # Chromium's own limit
 
 # A browser gives meaning to elements in these namespaces, and shows all others as data.
 _ACTIVE = frozenset(
@@ -67,8 +67,8 @@ class _Writer:
 
     def start(self, expanded: str, given: dict[str, str]) -> None:
         self._depth += 1
-        if self._depth > DEEPEST_XML:
-            raise FlowstoneError(f"{self._references.url} nests elements more than {DEEPEST_XML} deep.")
+        if self._depth > MAX_XML_DEPTH:
+            raise FlowstoneError(f"{self._references.url} nests elements more than {MAX_XML_DEPTH} deep.")
         declared, self._declared = self._declared, {}
         is_root, self._started = not self._started, True
         if self._skipping or self._css is not None:

@@ -12,13 +12,13 @@ from flowstone.content.parse import parse_page
 from flowstone.content.template import tags_of, template_of
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected
 from flowstone.sanitize import fingerprints
-from flowstone.sanitize.links import is_page, needs_survey, survey, survey_page
+from flowstone.sanitize.links import extract_links, is_page, may_have_links, page_links
 from flowstone.storage.bodies import CHUNK, BodyStore
 from flowstone.urls.identity import without_fragment
 from flowstone.web.headers import recorded, redirect_target
 from flowstone.web.shell import needs_browser, never_rendered
 
-LARGEST_REREAD = 32 << 20  # No larger body can refer to anything.
+MAX_REREAD = 32 << 20  # No larger body can refer to anything.
 
 
 class Fetched(NamedTuple):
@@ -52,7 +52,7 @@ def capture(
     found, browser, template, fingerprint = None, False, "", ""
     tags: tuple[str, ...] = ()
     unrendered = None
-    if needs_survey(media_type):
+    if may_have_links(media_type):
         data = file.read()
         if page:
             document, mode = parse_page(data, charset, media_type), fetch.options.render
@@ -61,10 +61,10 @@ def capture(
             if mode == "auto" and not browser:
                 template = template_of(document, url)
             tags = () if fetch.referrer else tags_of(document)
-            found = survey_page(document, url, headers=tuple(headers), options=fetch.options)
+            found = page_links(document, url, headers=tuple(headers), options=fetch.options)
             fingerprint = fingerprints.of_served(data)
         else:
-            found = survey(data, url, media_type, charset)
+            found = extract_links(data, url, media_type, charset)
         sha256 = bodies.put(data)
     elif size <= CHUNK:
         sha256 = bodies.put(file.read())
@@ -105,7 +105,7 @@ def recapture(bodies: BodyStore, fetch: Fetch, url: str) -> Fetched:
     """The earlier capture of a URL that has not changed. Raises BodyError if its body is gone or damaged."""
     earlier = fetch.earlier
     assert earlier
-    if earlier.bytes > LARGEST_REREAD:
+    if earlier.bytes > MAX_REREAD:
         deque(bodies.chunks(earlier.sha256), maxlen=0)
         return Fetched(earlier)
     body, headers = bodies.get(earlier.sha256), list(earlier.headers)

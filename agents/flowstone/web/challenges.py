@@ -1,6 +1,6 @@
 """Recognises a block or challenge page, so that it is never kept as content.
 
-A wall has little to read and little to follow. A vendor's marks alone prove nothing: sites embed its
+A bot challenge has little to read and little to follow. A vendor's marks alone prove nothing: sites embed its
 scripts in ordinary pages, name its hosts in a policy, and write about it.
 """
 
@@ -13,7 +13,7 @@ from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.work import Failed
 
-LARGEST_WALL = 256 << 10  # some carry their fonts and pictures inline
+MAX_CHALLENGE = 256 << 10  # some carry their fonts and pictures inline
 
 _STATUSES = frozenset({200, 202, 401, 403, 405, 428, 429, 503})
 _HEADERS = {
@@ -76,8 +76,8 @@ _FIELDS = "textarea, select, input:not([type]), input:is([type=text], [type=emai
 _UNSEEN = frozenset({"head", "script", "style", "template", "svg"})
 
 
-def wall_of(status: int, headers: list[tuple[str, str]], body: bytes) -> Failed | None:
-    """None for a response that is no wall. The body is decompressed."""
+def block_of(status: int, headers: list[tuple[str, str]], body: bytes) -> Failed | None:
+    """None for a response that is no bot challenge. The body is decompressed."""
     if status not in _STATUSES:
         return None
     named = {name.lower(): value.lower() for name, value in headers}
@@ -91,23 +91,23 @@ def wall_of(status: int, headers: list[tuple[str, str]], body: bytes) -> Failed 
         elif status == 403 and b"captcha-delivery.com" in body:
             kind = "DataDome challenge"
     if kind:
-        return Failed(reason=f"blocked: {kind}", retry=False, status=status, wall="challenge")
+        return Failed(reason=f"blocked: {kind}", retry=False, status=status, block="challenge")
     if status == 403 and not is_data:  # how a bucket or an API says "no such thing"
-        return Failed(reason="HTTP 403", retry=False, status=403, wall="forbidden")
+        return Failed(reason="HTTP 403", retry=False, status=403, block="forbidden")
     return None
 
 
 def _kind(status: int, body: bytes) -> str | None:
     refused = status >= 400
-    if not refused and (len(body) > LARGEST_WALL or body.count(b"<a ") > 12):
+    if not refused and (len(body) > MAX_CHALLENGE or body.count(b"<a ") > 12):
         return None
-    markup = body[:LARGEST_WALL].lower()
+    markup = body[:MAX_CHALLENGE].lower()
     marks = [*_MARKS.items(), *(_MARKS_OF_A_403.items() if status == 403 else ())]
     found = [(vendor, mark) for vendor, each in marks for mark in each if mark.encode() in markup]
     if not found and not any(hint in markup for hint in _HINTS):
         return None
     try:
-        document = parse_page(body[:LARGEST_WALL], None, "text/html")
+        document = parse_page(body[:MAX_CHALLENGE], None, "text/html")
     except FlowstoneError:
         return None
     most = 4000 if refused else 2000
@@ -119,7 +119,7 @@ def _kind(status: int, body: bytes) -> str | None:
     if not refused and not _is_bare(document, text):
         return None
     headings = [_plain(each.text) for each in document.select("title, h1, h2")[:4]]
-    # With a 200, the words count only where a wall has them: in a heading, or in the few lines there are.
+    # With a 200, the words count only where a challenge has them: in a heading, or in its few lines.
     for words in (*headings, text if refused or len(text) < 400 else ""):
         if demand := _DEMANDS.search(words):
             return f'the page says "{demand[0]}"'

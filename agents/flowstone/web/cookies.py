@@ -11,9 +11,9 @@ from curl_cffi.curl import CurlShare
 
 from flowstone.storage.sessions import Session
 
-MOST_JARS = 256
-MOST_COOKIES = 3000
-MOST_FOR_A_DOMAIN = 150
+MAX_JARS = 256
+MAX_COOKIES = 3000
+MAX_FOR_A_DOMAIN = 150
 TRIM_EVERY = 100
 
 
@@ -65,7 +65,7 @@ class Jar:
         surplus: list[Cookie] = []
         for place, cookie in enumerate(reversed(self.all())):
             seen[cookie.domain] += 1
-            if seen[cookie.domain] > MOST_FOR_A_DOMAIN or place - len(surplus) >= MOST_COOKIES:
+            if seen[cookie.domain] > MAX_FOR_A_DOMAIN or place - len(surplus) >= MAX_COOKIES:
                 surplus.append(cookie._replace(expires=1))
         self._put(surplus)
 
@@ -89,7 +89,7 @@ class Cookies:
         if jar is None or (session and session.revision != jar.revision):
             jar = Jar(session)
         self._jars[crawl_id] = jar
-        if len(self._jars) > MOST_JARS:
+        if len(self._jars) > MAX_JARS:
             del self._jars[next(iter(self._jars))]
         return jar
 

@@ -11,24 +11,24 @@ from msgspec.structs import replace
 from flowstone.content.media import charset_of, media_type_of
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected
-from flowstone.sanitize.links import needs_survey
+from flowstone.sanitize.links import may_have_links
 from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.storage.credentials import CredentialStore
 from flowstone.storage.sessions import Session, SessionError, SessionStore
-from flowstone.urls.identity import LONGEST_URL, resolve, route_of, without_fragment
+from flowstone.urls.identity import MAX_URL, resolve, route_of, without_fragment
 from flowstone.web.capture import Fetched, capture, recapture
-from flowstone.web.challenges import LARGEST_WALL, wall_of
+from flowstone.web.challenges import MAX_CHALLENGE, block_of
 from flowstone.web.cookies import Cookies
 from flowstone.web.guard import Guard, Refusal, Unresolved
 from flowstone.web.headers import redirect_target, retry_after
 from flowstone.web.login import Answer, Logins
 from flowstone.web.response import ON_THE_LOOP, Cap, Response
 from flowstone.web.robots import robots_text
-from flowstone.web.sitemap import LARGEST_SITEMAP, read_sitemap
+from flowstone.web.sitemap import MAX_SITEMAP, read_sitemap
 from flowstone.web.transport import Transport
 
-LARGEST_PAGE = 32 << 20  # pages and stylesheets are parsed in memory
-LARGEST_ROBOTS = 500 << 10
+MAX_PAGE = 32 << 20  # pages and stylesheets are parsed in memory
+MAX_ROBOTS = 500 << 10
 ROBOTS_HOPS = 5
 
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -57,13 +57,13 @@ class Fetcher:
                 if fetch.purpose == "robots":
                     return Fetched(await self._robots(url, fetch, session))
                 fetched = await self._file(url, fetch, session)
-                if session and isinstance(fetched.outcome, Failed) and fetched.outcome.wall == "session":
+                if session and isinstance(fetched.outcome, Failed) and fetched.outcome.block == "session":
                     self.cookies.forget(fetch.crawl_id)  # a resumed crawl starts from the stored ones
                     if (newest := self.sessions.get(session.name)).revision != session.revision:
                         return await self._file(url, fetch, newest)
                 return fetched
             except SessionError as error:
-                return Fetched(Failed(reason=str(error), retry=False, wall="session"))
+                return Fetched(Failed(reason=str(error), retry=False, block="session"))
             except Refusal as refusal:
                 retry = refusal.retry or (fetch.purpose == "robots" and isinstance(refusal, Unresolved))
                 return Fetched(Failed(reason=str(refusal), retry=retry))
@@ -97,12 +97,12 @@ class Fetcher:
             except BodyError:  # pruned or damaged
                 return await self._file(url, replace(fetch, earlier=None), session)
         try:
-            wall = _wall(response)
+            block = _block(response)
             login = session if session and session.has_login and fetch.purpose != "sitemap" else None
-            if login and (not wall or wall.wall == "forbidden" or response.status == 401):
+            if login and (not block or block.block == "forbidden" or response.status == 401):
                 ask = functools.partial(self._ask_again, fetch, login)
-                wall = await self._logins.judge(fetch, login, _answer(response, url), ask) or wall
-            if outcome := wall or _without_body(response, url):
+                block = await self._logins.judge(fetch, login, _answer(response, url), ask) or block
+            if outcome := block or _without_body(response, url):
                 return Fetched(outcome)
             if fetch.purpose == "sitemap":
                 return Fetched(await asyncio.to_thread(read_sitemap, response.body, url))
@@ -122,7 +122,7 @@ class Fetcher:
         url = resolve(page, page) or page
         try:
             again = replace(fetch, purpose="page", referrer=None, earlier=None)
-            response = await self._get(url, again, session, lambda *_: LARGEST_WALL)
+            response = await self._get(url, again, session, lambda *_: MAX_CHALLENGE)
         except Refusal:
             return Answer(url, 0)
         with contextlib.closing(response):
@@ -130,13 +130,13 @@ class Fetcher:
 
     async def _robots(self, url: str, fetch: Fetch, session: Session | None) -> Outcome:
         for _ in range(ROBOTS_HOPS + 1):
-            response = await self._get(url, fetch, session, lambda *_: LARGEST_ROBOTS)
-            wall = _wall(response)
-            body, charset = response.body.read(LARGEST_ROBOTS), charset_of(response.header("content-type"))
+            response = await self._get(url, fetch, session, lambda *_: MAX_ROBOTS)
+            block = _block(response)
+            body, charset = response.body.read(MAX_ROBOTS), charset_of(response.header("content-type"))
             response.close()
             status = response.status
-            if wall:
-                return wall
+            if block:
+                return block
             if status == 429 or status >= 500:
                 return _refused(response)
             if status >= 300:
@@ -156,23 +156,23 @@ class Fetcher:
 
 def _cap(url: str, fetch: Fetch, content_type: str, head: bytes) -> int:
     if fetch.purpose == "sitemap":
-        return LARGEST_SITEMAP
+        return MAX_SITEMAP
     media_type = media_type_of(content_type, head, url, fetch.purpose)
     largest = fetch.options.max_file_bytes
-    return min(largest, LARGEST_PAGE) if needs_survey(media_type) else largest
+    return min(largest, MAX_PAGE) if may_have_links(media_type) else largest
 
 
 def _answer(response: Response, url: str) -> Answer:
     location = response.header("location") if response.status in _REDIRECTS else ""
-    is_read = "html" in (response.header("content-type").lower() or "html") and response.size <= LARGEST_WALL
-    html = response.peek(LARGEST_WALL) if is_read else b""
+    is_read = "html" in (response.header("content-type").lower() or "html") and response.size <= MAX_CHALLENGE
+    html = response.peek(MAX_CHALLENGE) if is_read else b""
     return Answer(url, response.status, redirect_target(location, url) if location else None, html)
 
 
-def _wall(response: Response) -> Failed | None:
-    # The first part of a long page can look as bare as a wall.
-    is_judged = response.status >= 400 or not (response.failure or response.size > LARGEST_WALL)
-    return wall_of(response.status, response.headers, response.peek(LARGEST_WALL) if is_judged else b"")
+def _block(response: Response) -> Failed | None:
+    # The first part of a long page can look as bare as a bot challenge.
+    is_judged = response.status >= 400 or not (response.failure or response.size > MAX_CHALLENGE)
+    return block_of(response.status, response.headers, response.peek(MAX_CHALLENGE) if is_judged else b"")
 
 
 def _without_body(response: Response, url: str) -> Redirected | Failed | None:
@@ -180,7 +180,7 @@ def _without_body(response: Response, url: str) -> Redirected | Failed | None:
     status = response.status
     if status in _REDIRECTS and (location := response.header("location")):
         target = redirect_target(location, url)
-        if target and len(target) <= LONGEST_URL:
+        if target and len(target) <= MAX_URL:
             fragment = "#" + location.partition("#")[2][:500] if "#" in location else ""
             return Redirected(status=status, target=target, fragment="" if route_of(fragment) else fragment)
         fault = "too long" if target else "not http or https"

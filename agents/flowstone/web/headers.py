@@ -11,9 +11,9 @@ from flowstone.events.work import Purpose
 from flowstone.urls.identity import resolve, site_of, split, without_fragment
 from flowstone.urls.secrets import is_secret, replace_secrets, words_of
 
-LONGEST_VALUE = 4096
-MOST_RECORDED = 16384
-LONGEST_RETRY_AFTER = 86400.0
+MAX_VALUE = 4096
+MAX_RECORDED = 16384
+MAX_RETRY_AFTER = 86400.0
 
 _SECRET = re.compile(
     r"cookie|auth(?!ors?\b|ority)|token|session|csrf|xsrf|forgery|nonce|assertion|saml|oidc|keys?\b"
@@ -66,9 +66,9 @@ def conditions(earlier: Headers) -> list[str]:
 def recorded(headers: list[tuple[str, str]]) -> Headers:
     """What goes in the log: no credentials, and a bounded size."""
     kept = []
-    room = MOST_RECORDED
+    room = MAX_RECORDED
     for name, value in headers:
-        if len(name) + len(value) + 4 > LONGEST_VALUE or _is_credential(name):
+        if len(name) + len(value) + 4 > MAX_VALUE or _is_credential(name):
             continue
         value = _USERINFO.sub("", value) if "@" in value else value
         if "?" in value:
@@ -95,10 +95,10 @@ def redirect_target(location: str, url: str) -> str | None:
 def retry_after(value: str, date: str, now: float) -> float | None:
     """Seconds to wait. A date counts from the response's own Date, as the server's clock may be off."""
     if re.fullmatch(r"[0-9]+(?:\.[0-9]*)?", value):
-        return min(float(value), LONGEST_RETRY_AFTER)
+        return min(float(value), MAX_RETRY_AFTER)
     if (until := _time(value)) is None:
         return None
-    return min(max(until - (_time(date) or now), 0.0), LONGEST_RETRY_AFTER)
+    return min(max(until - (_time(date) or now), 0.0), MAX_RETRY_AFTER)
 
 
 def _time(text: str) -> float | None:

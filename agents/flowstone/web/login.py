@@ -16,8 +16,8 @@ from flowstone.storage.sessions import Session
 from flowstone.urls.identity import is_logout, site_of, split, url_key, without_fragment
 from flowstone.web.challenges import readable
 
-MOST_CRAWLS = 256
-MOST_WITNESSES = 3  # the first page captured, and the latest
+MAX_CRAWLS = 256
+MAX_WITNESSES = 3  # the first page captured, and the latest
 
 _ENTER = r"(?:(?:log|sign)[-_ ]?(?:in|on)|anmeld(?:en|ung)|connexion|iniciar[-_ ]sesi[oó]n)"
 _LOGIN_URL = re.compile(
@@ -87,8 +87,8 @@ class Logins:
         self._captured[fetch.crawl_id] = pages
         if url not in pages and not _is_login_url(url):
             pages.append(url)
-            del pages[1 : 1 - MOST_WITNESSES]
-        if len(self._captured) > MOST_CRAWLS:
+            del pages[1 : 1 - MAX_WITNESSES]
+        if len(self._captured) > MAX_CRAWLS:
             del self._captured[next(iter(self._captured))]
 
     async def judge(
@@ -131,4 +131,4 @@ def _lost(session: Session, answer: Answer, demand: str) -> Failed:
         f"The session {session.name!r} {fault}: {answer.url[:200]} {demand}. "
         f"Log in again and run `flowstone session add {session.name}`."
     )
-    return Failed(reason=reason, retry=False, status=answer.status, wall="session")
+    return Failed(reason=reason, retry=False, status=answer.status, block="session")

@@ -10,16 +10,16 @@ from collections import deque
 from dataclasses import dataclass, field
 
 NEVER = float("-inf")
-LONGEST_BACKOFF = 30.0
-LONGEST_PAUSE = 3600.0
-SHORTEST_GAP = 0.002  # below it, a host counts as having no limit
+MAX_BACKOFF = 30.0
+MAX_PAUSE = 3600.0
+MIN_GAP = 0.002  # below it, a host counts as having no limit
 MARGIN = 1.02  # of the gap that a host seems to allow
 CAUTION = 3.0  # of a guessed gap, on resuming
 RESPITE = 1.3  # of a measured gap, on resuming
-LARGEST_STEP = 1.3  # of the gap that drew a refusal
+MAX_STEP = 1.3  # of the gap that drew a refusal
 SEARCH = 0.15  # growth of the rate with each burst's worth of answers, while the limit is a guess
 RECOVERY = 0.002  # growth of the rate with each answer, on the way to a measured limit or in a probe past it
-PATIENCE = 500  # answers in a row before a measured limit is doubted
+TIMEOUT = 500  # answers in a row before a measured limit is doubted
 DOUBT = 0.99  # of a remembered gap, after a crawl with no refusal
 CATCH_UP = 0.025  # seconds: a release that is later than this was not held up, the host was idle
 
@@ -43,7 +43,7 @@ class Pace:
     def start_at(self, gap: float) -> None:
         """What the host has shown since outranks a memory."""
         if self.last_refusal == NEVER and gap > 0:
-            self.gap = self._limit = min(gap, LONGEST_BACKOFF)
+            self.gap = self._limit = min(gap, MAX_BACKOFF)
             self._burst, self._measured = max(1, 1 / self.gap), True
 
     def learned(self) -> float | None:
@@ -77,14 +77,14 @@ class Pace:
         if not self._measured:
             self.gap /= 1 + SEARCH / max(self._burst, 2)
             self._limit = min(self._limit, self.gap * MARGIN)
-        elif self._streak > PATIENCE:
+        elif self._streak > TIMEOUT:
             self.gap /= 1 + RECOVERY
             self._limit = min(self._limit, self.gap)
         else:
             # A long gap recovers by the second, or one outage would slow a crawl for hours.
             self.gap = max(self._limit, self.gap / (1 + RECOVERY * max(1, 10 * self.gap)))
-        if self.gap < SHORTEST_GAP:
-            self.gap, self._limit = 0, SHORTEST_GAP
+        if self.gap < MIN_GAP:
+            self.gap, self._limit = 0, MIN_GAP
 
     def refused(self, retry_after: float | None, released_at: float, now: float) -> None:
         # Requests that were in flight together count as one refusal.
@@ -92,9 +92,9 @@ class Pace:
             self._refused = released_at, retry_after or 0
             self.last_refusal = now
             self.refusals += 1
-        wait = min(2.0 ** min(self.refusals - 1, 10), LONGEST_BACKOFF) if retry_after is None else retry_after
+        wait = min(2.0 ** min(self.refusals - 1, 10), MAX_BACKOFF) if retry_after is None else retry_after
         # Retry-After binds the whole host: its other URLs would only earn more refusals.
-        self.not_before = max(self.not_before, now + min(wait, LONGEST_PAUSE))
+        self.not_before = max(self.not_before, now + min(wait, MAX_PAUSE))
 
     def _slow_down(self, at: float, retry_after: float) -> None:
         if not self._run and self.gap:
@@ -104,7 +104,7 @@ class Pace:
             self._limit, self._measured = self._estimate(at, retry_after), self.gap > 0
             if not self._measured:
                 self._burst = self._count(at - _window(retry_after))
-            self.gap = min(self._limit * (RESPITE if self._measured else CAUTION), LONGEST_BACKOFF)
+            self.gap = min(self._limit * (RESPITE if self._measured else CAUTION), MAX_BACKOFF)
         self._run.clear()
         self._run_since, self._refused, self._streak = at, None, 0
 
@@ -113,17 +113,17 @@ class Pace:
         window = _window(retry_after)
         peak = self._count(at - window)
         if not self.gap:
-            return min(MARGIN * window / max(peak, 2), LONGEST_BACKOFF)
+            return min(MARGIN * window / max(peak, 2), MAX_BACKOFF)
         if abs(peak - self._burst) <= 1 + self._burst * 0.05 and peak > 3:
             rate = min(peak, self._burst) / window  # the same count twice: a quota for each window
         else:
             # A bucket: what a stretch got beyond the burst was refill, and so was all since it was empty.
             run = sorted(self._run)
             refills = [(len(run) - i - self._burst) / (at - t) for i, t in enumerate(run) if t < at]
-            rate = max([len(run) / max(at - self._run_since, window), 1 / LONGEST_BACKOFF, *refills])
+            rate = max([len(run) / max(at - self._run_since, window), 1 / MAX_BACKOFF, *refills])
         # The pace that failed was too fast, but one refusal does not show it to be far too fast.
-        gap = min(max(MARGIN / rate, self.gap * MARGIN), self.gap * LARGEST_STEP)
-        return min(gap, LONGEST_BACKOFF)
+        gap = min(max(MARGIN / rate, self.gap * MARGIN), self.gap * MAX_STEP)
+        return min(gap, MAX_BACKOFF)
 
     def _count(self, since: float) -> int:
         return sum(released_at > since for released_at in self._run)

@@ -6,7 +6,7 @@ from collections import Counter
 from flowstone.storage.sessions import Session
 
 REST_SECONDS = 60.0
-MOST_TRIED = 16  # for one request
+MAX_TRIED = 16  # for one request
 
 
 class Rotation:
@@ -22,7 +22,7 @@ class Rotation:
         resting = sorted(self._resting.keys() & session.proxies, key=self._resting.__getitem__)
         first = self._turns[session.name] % max(len(ready), 1)
         self._turns[session.name] += 1
-        return [*ready[first:], *ready[:first], *resting][:MOST_TRIED]
+        return [*ready[first:], *ready[:first], *resting][:MAX_TRIED]
 
     def report(self, proxy: str, worked: bool) -> None:
         if worked:

@@ -18,7 +18,7 @@ from flowstone.web.decoding import PIECE, Undecodable, codecs_of, decoded
 
 IN_MEMORY = 4 << 20
 ON_THE_LOOP = 256 << 10  # below this, the work on a body takes a few milliseconds
-LONGEST_ERROR_BODY = 256 << 10  # read to tell a wall, and so that the connection can be used again
+MAX_ERROR_BODY = 256 << 10  # read to tell a bot challenge, and so that the connection can be used again
 
 _STATUS = re.compile(rb"HTTP/[0-9.]+ +([0-9]{3})")
 _TEXT = re.compile(r"text/|[^;]*(?:xml|json|script)", re.IGNORECASE)
@@ -135,7 +135,7 @@ class Response:
 
     def _check_cap(self) -> None:
         if self.status >= 300:
-            self.cap = LONGEST_ERROR_BODY
+            self.cap = MAX_ERROR_BODY
         elif self.cap is None:
             self.cap = self._cap(self.header("content-type"), b"" if self._codecs else self.head)
         self.over_cap |= self.size > self.cap

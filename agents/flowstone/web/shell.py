@@ -5,7 +5,7 @@ from turbohtml import Document, Element, Node, Text
 from flowstone.content.blank import APP_ROOTS, blankness
 from flowstone.events.seed import RenderMode
 
-FEWEST_CHARACTERS = 40  # "Loading…" and "Please enable JavaScript" fit below this
+MIN_CHARACTERS = 40  # "Loading…" and "Please enable JavaScript" fit below this
 
 _UNSEEN = frozenset({"head", "script", "style", "noscript", "template", "svg"})
 _CONTENT = "img, video, audio, iframe, frame, object, embed, a[href]"
@@ -43,7 +43,7 @@ def _has_text(root: Node) -> bool:
     """Stops at the first few words, so a long page costs no more than a short one."""
     characters = 0
     levels = [iter(root.children)]
-    while levels and characters < FEWEST_CHARACTERS:
+    while levels and characters < MIN_CHARACTERS:
         node = next(levels[-1], None)
         if node is None:
             levels.pop()
@@ -51,4 +51,4 @@ def _has_text(root: Node) -> bool:
             characters += len(node.text.strip())
         elif isinstance(node, Element) and node.tag not in _UNSEEN:
             levels.append(iter(node.children))
-    return characters >= FEWEST_CHARACTERS
+    return characters >= MIN_CHARACTERS

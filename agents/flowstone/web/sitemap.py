@@ -12,14 +12,14 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Literal
 
 from flowstone.events.work import Failed, Listed, Ref
-from flowstone.urls.identity import LONGEST_URL, page_url, resolve
+from flowstone.urls.identity import MAX_URL, page_url, resolve
 from flowstone.web.decoding import Undecodable, decoded
 
-LARGEST_SITEMAP = 100 << 20
-MOST_URLS = 200_000
+MAX_SITEMAP = 100 << 20
+MAX_URLS = 200_000
 
 _CHUNK = 1 << 18
-_CARRIED = 4 * LONGEST_URL
+_CARRIED = 4 * MAX_URL
 _SITEMAPS = ("urlset", "sitemapindex")
 _TOKEN = re.compile(
     r"<!--.*?(?:-->|(?P<open>\Z))|<!\[CDATA\[.*?(?:\]\]>|(?P<cdata>\Z))"
@@ -45,10 +45,10 @@ def read_sitemap(file: IO[bytes], url: str) -> Listed | Failed:
         first = next((chunk for chunk in chunks if chunk.strip()), "")
         scan = _locations if first.lstrip().startswith("<") else _lines
         for location, use in scan(itertools.chain([first], chunks)):
-            if 0 < len(location) <= LONGEST_URL and (target := resolve(location, url)):
+            if 0 < len(location) <= MAX_URL and (target := resolve(location, url)):
                 refs[Ref(page_url(target), use)] = None
-            if len(refs) > MOST_URLS:
-                raise _Unreadable(f"the sitemap lists more than {MOST_URLS:,} URLs")
+            if len(refs) > MAX_URLS:
+                raise _Unreadable(f"the sitemap lists more than {MAX_URLS:,} URLs")
     except _Unreadable as error:
         return Failed(reason=str(error), retry=False)
     except Undecodable:
@@ -62,8 +62,8 @@ def _text(file: IO[bytes]) -> Iterator[str]:
     encoding = "utf-16" if stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     decoder, size = codecs.getincrementaldecoder(encoding)("replace"), 0
     while chunk := stream.read(_CHUNK):
-        if (size := size + len(chunk)) > LARGEST_SITEMAP:
-            raise _Unreadable(f"the sitemap is larger than {LARGEST_SITEMAP >> 20} MiB")
+        if (size := size + len(chunk)) > MAX_SITEMAP:
+            raise _Unreadable(f"the sitemap is larger than {MAX_SITEMAP >> 20} MiB")
         yield decoder.decode(chunk)
 
 

@@ -14,8 +14,8 @@ from flowstone.zim.layout import EXTENDED, STORED, ZSTD, numbers
 
 CLUSTER_BYTES = 2 << 20
 # A larger body goes straight to the file, uncompressed, which also lets a reader seek in it.
-LARGEST_HELD = 16 << 20
-LARGEST_OFFSET = 0xFFFFFFFF
+MAX_HELD = 16 << 20
+MAX_OFFSET = 0xFFFFFFFF
 _LONE_HEAD = 1 + 2 * 8
 
 
@@ -56,7 +56,7 @@ class Clusters:
         for chunk in rest:
             held.append(chunk)
             size += len(chunk)
-            if size > LARGEST_HELD:
+            if size > MAX_HELD:
                 return self._stream(itertools.chain(held, rest))
         body = b"".join(held)
         digest = hashlib.sha256(body).digest()
@@ -117,7 +117,7 @@ class Clusters:
             file.truncate(file.seek(start))
             return place, digest
         # Some readers know no extended clusters, so the short head is used wherever it will do.
-        if 8 + size > LARGEST_OFFSET:
+        if 8 + size > MAX_OFFSET:
             head = bytes([STORED | EXTENDED]) + numbers("Q", [16, 16 + size])
         else:
             head = bytes([STORED]) + numbers("I", [8, 8 + size])

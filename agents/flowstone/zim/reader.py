@@ -14,10 +14,10 @@ from flowstone.zim import layout
 from flowstone.zim.layout import CONTENT, INDEXES, METADATA
 from flowstone.zim.source import Blob, Source, ZimError
 
-MOST_REDIRECTS = 16
+MAX_REDIRECTS = 16
 
-_LONGEST_ENTRY = 1 << 17
-_LONGEST_TYPE_LIST = 1 << 24
+_MAX_ENTRY = 1 << 17
+_MAX_TYPE_LIST = 1 << 24
 
 
 class Entry(NamedTuple):
@@ -105,11 +105,11 @@ class Reader:
     def resolve(self, entry: Entry) -> Entry:
         """The entry itself, or the one that its redirects end at."""
         start = entry
-        for _ in range(MOST_REDIRECTS):
+        for _ in range(MAX_REDIRECTS):
             if entry.target is not None:
                 entry = self.entry(entry.target)
         if entry.target is not None:
-            raise self.source.corrupt(f"{start.path[:200]!r} redirects more than {MOST_REDIRECTS} times")
+            raise self.source.corrupt(f"{start.path[:200]!r} redirects more than {MAX_REDIRECTS} times")
         return entry
 
     def blob(self, entry: Entry) -> Blob:
@@ -122,7 +122,7 @@ class Reader:
         if index >= self.header.entries:
             raise self.source.corrupt(f"it refers to entry {index} of {self.header.entries}")
         position = self.source.number("Q", self.header.paths_at, index)
-        for most in (512, _LONGEST_ENTRY):
+        for most in (512, _MAX_ENTRY):
             if entry := self._parse(self.source.peek(position, most)):
                 return entry
         raise self.source.corrupt(f"entry {index} has no end")
@@ -183,7 +183,7 @@ class Reader:
         return header
 
     def _read_media_types(self) -> list[str]:
-        for most in (4096, _LONGEST_TYPE_LIST):
+        for most in (4096, _MAX_TYPE_LIST):
             names, end, _ = (b"\0" + self.source.peek(self.header.media_types_at, most)).partition(b"\0\0")
             if end:
                 return names.decode(errors="replace").split("\0")[1:]

@@ -18,8 +18,8 @@ from flowstone.zim.layout import EXTENDED, STORED, XZ, ZSTD
 CHUNK = 1 << 18
 CACHE_BYTES = 64 << 20
 # A compressed cluster larger than this is decompressed anew, as a stream, for each read.
-LARGEST_CACHED = 24 << 20
-_LARGEST_XZ_MEMORY = 256 << 20
+MAX_CACHED = 24 << 20
+_MAX_XZ_MEMORY = 256 << 20
 
 Span = Callable[[int, int], Iterator[bytes]]
 
@@ -144,7 +144,7 @@ class Source:
                 return self._cache[position]
             buffer = io.BytesIO()
             for chunk in self._inflate(position, compression):
-                if buffer.tell() + buffer.write(chunk) > LARGEST_CACHED:
+                if buffer.tell() + buffer.write(chunk) > MAX_CACHED:
                     buffer = io.BytesIO()
                     break
             data = self._cache[position] = buffer.getvalue()
@@ -161,7 +161,7 @@ class Source:
             raise self.corrupt(f"the cluster at byte {position - 1} is damaged ({error})") from None
 
     def _xz(self, position: int) -> Iterator[bytes]:
-        decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ, _LARGEST_XZ_MEMORY)
+        decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ, _MAX_XZ_MEMORY)
         while not decoder.eof:
             data = self.peek(position, CHUNK) if decoder.needs_input else b""
             position += len(data)

@@ -21,7 +21,7 @@ from flowstone.zim.clusters import Clusters, Place
 from flowstone.zim.layout import CONTENT, INDEXES, WELL_KNOWN, numbers
 
 LEVEL = 9
-MOST_THREADS = 16
+MAX_THREADS = 16
 
 _LISTING_TYPE = "application/octet-stream+zimlisting"
 _LISTING = (INDEXES, "listing/titleOrdered/v1")
@@ -61,7 +61,7 @@ class Writer:
         self._partial = target.parent / f".flowstone-{uuid.uuid4().hex[:12]}.tmp"
         with self._disk_errors():
             self._file = self._partial.open("x+b")
-        threads = threads or min(os.cpu_count() or 1, MOST_THREADS)
+        threads = threads or min(os.cpu_count() or 1, MAX_THREADS)
         self._clusters = Clusters(self._file, level, threads)
         self._preamble = bytes(layout.HEADER.size) + "".join(f"{t}\0" for t in self._types).encode() + b"\0"
         self._file.seek(len(self._preamble))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from flowstone.worker.local import LocalServices
 
 INTERRUPTED = 130
-MOST_SCOPES_SHOWN = 5
+MAX_SCOPES_SHOWN = 5
 
 
 @takes_seed
@@ -135,8 +135,8 @@ def _announce(seed: "Seed", resumed: bool) -> None:
     from flowstone.urls.scope import Scope
 
     urls = seed.all_urls
-    scopes = ", ".join(str(Scope.of(url, seed.options)) for url in urls[:MOST_SCOPES_SHOWN])
-    more = f" and {len(urls) - MOST_SCOPES_SHOWN:,} more" if len(urls) > MOST_SCOPES_SHOWN else ""
+    scopes = ", ".join(str(Scope.of(url, seed.options)) for url in urls[:MAX_SCOPES_SHOWN])
+    more = f" and {len(urls) - MAX_SCOPES_SHOWN:,} more" if len(urls) > MAX_SCOPES_SHOWN else ""
     verb = "Resuming" if resumed else "Continuing" if seed.extend else "Starting"
     say(f"{verb} crawl {seed.crawl_id}. Scope: {scopes}{more}")
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from flowstone.history.sweep import Swept
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-MOST_CRAWLS_SHOWN = 5
+MAX_CRAWLS_SHOWN = 5
 
 
 def delete(
@@ -75,7 +75,7 @@ def prune(
 
 def _report(swept: "Swept", verb: str) -> None:
     if swept.unfinished:
-        names = ", ".join(swept.unfinished[:MOST_CRAWLS_SHOWN])
+        names = ", ".join(swept.unfinished[:MAX_CRAWLS_SHOWN])
         say(f"Spared every body for {counted(len(swept.unfinished), 'unfinished crawl')}: {names}.")
     else:
         say(f"{verb} {swept.bodies:,} {'body' if swept.bodies == 1 else 'bodies'}, {byte_size(swept.bytes)}.")

@@ -16,8 +16,8 @@ from flowstone.settings import Settings
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client
 
-LONGEST_PACE = 3600
-PATIENCE = 120  # seconds without an answer
+MAX_PACE = 3600
+TIMEOUT = 120  # seconds without an answer
 
 
 def setting(site: str, subject: str, text: str, known: Sequence[Lesson]) -> Observation:
@@ -51,16 +51,16 @@ def send(settings: Settings, observations: Sequence[Observation]) -> None:
         services.wait_ready()
         asyncio.run(_publish(settings, observations))
         storage, waiting = Storage(settings.storage), {each.id for each in observations}
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while waiting:
             time.sleep(0.1)
             services.ensure()
             answers = stored.rows(storage, "SELECT cause FROM lessons WHERE crawl_id = ''")
             if answered := waiting.intersection(cause for (cause,) in answers):
-                waiting, deadline = waiting - answered, time.monotonic() + PATIENCE
+                waiting, deadline = waiting - answered, time.monotonic() + TIMEOUT
             elif time.monotonic() > deadline:
                 raise FlowstoneError(
-                    f"The change was sent, but {storage.location} does not show it after {PATIENCE} s. "
+                    f"The change was sent, but {storage.location} does not show it after {TIMEOUT} s. "
                     "Do all workers use that storage?"
                 )
     finally:
@@ -87,6 +87,6 @@ def _seconds(text: str) -> float:
         seconds = float(text)
     except ValueError:
         seconds = math.nan
-    if not 0 <= seconds <= LONGEST_PACE:
-        raise InputError(f"A pace is the seconds between requests, 0 to {LONGEST_PACE}, not {text[:80]!r}.")
+    if not 0 <= seconds <= MAX_PACE:
+        raise InputError(f"A pace is the seconds between requests, 0 to {MAX_PACE}, not {text[:80]!r}.")
     return seconds

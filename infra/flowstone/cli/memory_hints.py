@@ -18,7 +18,7 @@ from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
 from flowstone.urls.identity import site_name
 
-MOST_HINTS = 20
+MAX_HINTS = 20
 
 
 def hints_for(page: Source) -> list[Rule]:
@@ -38,7 +38,7 @@ def remembered_rules(storage: Storage, site: str, tags: Iterable[str]) -> list[R
         for lesson in palace.lessons_of(name, now)
         if lesson.subject.startswith("rule:")
     }
-    for sha256, subject in list(definitions.items())[:MOST_HINTS]:
+    for sha256, subject in list(definitions.items())[:MAX_HINTS]:
         # A rule that is gone or no longer valid is no hint, and the draft needs none.
         with contextlib.suppress(FlowstoneError, msgspec.DecodeError):
             rules.append(parse_rule(msgspec.json.decode(bodies.get(sha256)), subject, trusted=False))

@@ -58,7 +58,7 @@ def pack(
 
     from flowstone.archive.contents import Label
     from flowstone.archive.icon import checked_icon
-    from flowstone.archive.metadata import LONGEST_DESCRIPTION, LONGEST_TITLE, checked_languages, checked_text
+    from flowstone.archive.metadata import MAX_DESCRIPTION, MAX_TITLE, checked_languages, checked_text
     from flowstone.archive.omit import Omissions, type_globs
     from flowstone.archive.repack import Recipe, repack
     from flowstone.cli import pack_report
@@ -66,8 +66,8 @@ def pack(
     from flowstone.viewer import executable
 
     label = Label(
-        checked_text(title, "--title", LONGEST_TITLE),
-        checked_text(description, "--description", LONGEST_DESCRIPTION),
+        checked_text(title, "--title", MAX_TITLE),
+        checked_text(description, "--description", MAX_DESCRIPTION),
         checked_languages(language),
         checked_icon(icon) if icon else b"",
     )

@@ -11,7 +11,7 @@ from flowstone.archive.repack import Outcome
 from flowstone.cli.pack_source import Source
 from flowstone.cli.text import byte_size, counted, say
 
-MOST_REASONS = 12
+MAX_REASONS = 12
 
 
 def report(source: Source, outcome: Outcome | None, output: Path, files: list[Path], as_json: bool) -> None:
@@ -37,10 +37,10 @@ def _say_absent(outcome: Outcome) -> None:
         groups = defaultdict(list)
         for url, reason in reasons.items():
             groups[reason].append(url)
-        for reason, urls in sorted(groups.items(), key=lambda group: -len(group[1]))[:MOST_REASONS]:
+        for reason, urls in sorted(groups.items(), key=lambda group: -len(group[1]))[:MAX_REASONS]:
             say(f"{verb}: {counted(len(urls), 'file')}, such as {_shown(urls[0])}: {reason}.")
-        if len(groups) > MOST_REASONS:
-            say(f"{verb}: more, for {counted(len(groups) - MOST_REASONS, 'other reason')}. --json lists all.")
+        if len(groups) > MAX_REASONS:
+            say(f"{verb}: more, for {counted(len(groups) - MAX_REASONS, 'other reason')}. --json lists all.")
 
 
 def _shown(url: str) -> str:

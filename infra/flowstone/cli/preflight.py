@@ -9,7 +9,7 @@ from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.storage.space import require_room
 from flowstone.urls.identity import split
 
-LEAST_OUTPUT_ROOM = 100_000
+MIN_OUTPUT_ROOM = 100_000
 
 
 def default_output(url: str) -> Path:
@@ -28,7 +28,7 @@ def require_writable(output: Path) -> None:
             pass
     except OSError as error:
         raise InputError(f"Cannot write {output}: {error.strerror}.") from None
-    require_room(output.absolute().parent, LEAST_OUTPUT_ROOM)
+    require_room(output.absolute().parent, MIN_OUTPUT_ROOM)
 
 
 def require_folder(folder: str | Path, setting: str) -> None:

@@ -8,7 +8,7 @@ from flowstone.cli.repairs import offer
 from flowstone.cli.text import counted, say
 from flowstone.events.errors import OutageError
 from flowstone.extract.healing import Healer, Marks, MarkStore, learn
-from flowstone.extract.healing.learning import MOST_SAMPLES
+from flowstone.extract.healing.learning import MAX_SAMPLES
 from flowstone.extract.report import Tallies
 from flowstone.extract.rules.rule import Rule
 from flowstone.extract.source import Source
@@ -43,7 +43,7 @@ class Fingerprints:
         job = self._jobs[site, rule.name]
         job.repairs |= healer.repairs
         job.lost.update(healer.lost)
-        if is_sample and len(job.samples) < MOST_SAMPLES:
+        if is_sample and len(job.samples) < MAX_SAMPLES:
             job.samples.append(source)
 
     def finish(self, tallies: Tallies) -> None:

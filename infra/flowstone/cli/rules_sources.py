@@ -16,7 +16,7 @@ from flowstone.urls.identity import page_url, seed_url
 if TYPE_CHECKING:
     from flowstone.fetch.visitor import Visitor
 
-LARGEST_FILE = 32 << 20  # as for a page in a crawl
+MAX_FILE = 32 << 20  # as for a page in a crawl
 
 _TIERS: dict[RenderMode, TierChoice] = {"auto": "auto", "always": "browser", "never": "http"}
 
@@ -112,12 +112,12 @@ def source_from(page: Page) -> Source:
 def _saved(path: Path, base_url: str | None) -> Page:
     try:
         with path.open("rb") as file:
-            body = file.read(LARGEST_FILE + 1)
+            body = file.read(MAX_FILE + 1)
         saved_at = path.stat().st_mtime
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(body) > LARGEST_FILE:
-        raise InputError(f"{path} is larger than the limit of {LARGEST_FILE >> 20} MiB for a page.")
+    if len(body) > MAX_FILE:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE >> 20} MiB for a page.")
     if not body:
         raise InputError(f"{path} is empty.")
     url = base_url or path.absolute().as_uri()

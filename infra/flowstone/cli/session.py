@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from flowstone.storage.sessions import Session, SessionStore
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
-MOST_SHOWN = 4
+MAX_SHOWN = 4
 
 
 def commands() -> typer.Typer:
@@ -151,5 +151,5 @@ def _described(session: "Session") -> str:
 
 def _some(words: list[str]) -> str:
     distinct = sorted(set(words))
-    more = f" and {len(distinct) - MOST_SHOWN:,} more" if len(distinct) > MOST_SHOWN else ""
-    return ", ".join(distinct[:MOST_SHOWN]) + more
+    more = f" and {len(distinct) - MAX_SHOWN:,} more" if len(distinct) > MAX_SHOWN else ""
+    return ", ".join(distinct[:MAX_SHOWN]) + more

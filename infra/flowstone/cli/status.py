@@ -11,7 +11,7 @@ from flowstone.events.errors import InputError
 if TYPE_CHECKING:
     from flowstone.settings import Settings
 
-MOST_SHOWN = 20
+MAX_SHOWN = 20
 RECENT = 3600.0  # seconds of progress events that are read
 ON_DEMAND = ("render", "memory")  # roles that a crawl can do without until they have work
 
@@ -80,7 +80,7 @@ def _stored(settings: "Settings", crawl: str | None) -> list[Row]:
               where $1 is null or $1 = 'last' or crawl_id = $1 order by started_at desc limit $2"""
     counted = ("pages", "assets", "failures")
     with reading(files.Storage(settings.storage), " ".join(["crawls", *counted])) as database:
-        found = database.execute(sql, [crawl, 1 if crawl else MOST_SHOWN]).fetchall()
+        found = database.execute(sql, [crawl, 1 if crawl else MAX_SHOWN]).fetchall()
         rows = [dict(zip(columns, row, strict=True)) for row in found]
         for table in counted:
             query = f"select crawl_id, count(*) from {table} where crawl_id in ? group by all"

@@ -9,7 +9,7 @@ from flowstone.events.derived import Document
 from flowstone.events.facts import CrawlFinished, Failure
 from flowstone.storage.files import Storage
 
-MOST_REASONS = 5
+MAX_REASONS = 5
 
 
 def report_rules(finished: CrawlFinished, rule_paths: list[Path]) -> None:
@@ -78,6 +78,6 @@ def _list_failures(finished: CrawlFinished, storage: Storage) -> None:
     failures = standing(reader.events(Failure, derivation), reader.events(Document, derivation))
     failures.sort(key=lambda failure: failure.url or "")
     example = {failure.reason: failure.url for failure in reversed(failures)}
-    for reason, count in Counter(failure.reason for failure in failures).most_common(MOST_REASONS):
+    for reason, count in Counter(failure.reason for failure in failures).most_common(MAX_REASONS):
         more = f" and {count - 1:,} more" if count > 1 else ""
         say(f"  {reason}: {(example[reason] or '')[:200]}{more}")

@@ -7,7 +7,7 @@ from flowstone.verify.audit import Audit
 from flowstone.verify.findings import FAULTS, HEADINGS
 from flowstone.verify.similarity import THRESHOLD, Pair
 
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 
 
 def as_document(found: Audit, pairs: list[Pair], report: Path | None, clean: bool) -> dict[str, object]:
@@ -31,7 +31,7 @@ def print_findings(file: Path, found: Audit, pairs: list[Pair], report: Path | N
             continue
         count = found.findings.counts[kind]
         lines.append(f"{heading:<21}{count:>7,}")
-        shown = found.findings.listed[kind][:MOST_SHOWN] if kind in (*FAULTS, "broken") else []
+        shown = found.findings.listed[kind][:MAX_SHOWN] if kind in (*FAULTS, "broken") else []
         for target, source, reason in shown:
             lines.append(f"    {target[:200]}{reason and f': {reason}'}{source and f' (in {source})'}")
         if shown and count > len(shown):

@@ -12,7 +12,7 @@ from flowstone.viewer.replies import Reply, notice
 from flowstone.viewer.server import Viewer, _Handler
 from flowstone.zim.reader import Reader
 
-MOST_OPEN = 8
+MAX_OPEN = 8
 
 
 class _PrivateViewer(Viewer):
@@ -56,7 +56,7 @@ class Archives:
         with self._lock:
             viewer = self._viewers.pop(path) if path in self._viewers else _start(Path(path))
             self._viewers[path] = viewer
-            if len(self._viewers) > MOST_OPEN:
+            if len(self._viewers) > MAX_OPEN:
                 _stop(self._viewers.pop(next(iter(self._viewers))))
             return viewer.url + viewer.secret
 

@@ -7,7 +7,7 @@ from flowstone.events.seed import Seed
 from flowstone.urls.identity import seed_url
 from flowstone.urls.scope import Scope
 
-_LABELS = {"url": "URL", "max_pages": "Most pages", "max_depth": "Most depth", "render": "Browser"}
+_LABELS = {"url": "URL", "max_pages": "Max pages", "max_depth": "Max depth", "render": "Browser"}
 
 
 def seed_from(body: bytes) -> Seed:

@@ -16,7 +16,7 @@ from flowstone.streams.client import Client
 from flowstone.streams.topics import READS
 
 WINDOW = 15.0  # seconds over which a rate is taken
-PATIENCE = 8.0
+TIMEOUT = 8.0
 
 FindBroker = Callable[[], Settings | None]
 
@@ -54,7 +54,7 @@ async def _client(find_broker: FindBroker) -> AsyncIterator[Client]:
     if settings is None:
         raise FlowstoneError("The broker is not running. Start it with `flowstone up`.")
     try:
-        async with asyncio.timeout(PATIENCE), Client(settings) as client:
+        async with asyncio.timeout(TIMEOUT), Client(settings) as client:
             yield client
     except (KafkaError, OSError) as error:
         raise FlowstoneError(f"The broker at {settings.broker} does not answer.") from error

@@ -9,16 +9,16 @@ from flowstone.events.errors import FlowstoneError
 from flowstone.materialize.database import connect
 from flowstone.storage.files import Storage
 
-MOST_CRAWLS = 20
-LONGEST_TEXT = 300
-MOST_SECONDS = 10.0  # for one query
+MAX_CRAWLS = 20
+MAX_TEXT = 300
+MAX_SECONDS = 10.0  # for one query
 
 Row = dict[str, Any]
 
 _CRAWLS = f"""
     SELECT crawl_id, url, state, verdict, reason, epoch(started_at) AS started,
            epoch(finished_at) AS finished, archive_path IS NOT NULL AS archived
-    FROM crawls ORDER BY state = 'running' DESC, started_at DESC, crawl_id LIMIT {MOST_CRAWLS}"""
+    FROM crawls ORDER BY state = 'running' DESC, started_at DESC, crawl_id LIMIT {MAX_CRAWLS}"""
 
 # A panel's table and query. $crawls are the crawls that are shown.
 _PANELS = {
@@ -115,7 +115,7 @@ def archive_of(storage: Storage, crawl_id: str) -> str | None:
 
 
 def _rows(database: duckdb.DuckDBPyConnection, sql: str, parameters: Row | None = None) -> list[Row]:
-    limit = threading.Timer(MOST_SECONDS, database.interrupt)
+    limit = threading.Timer(MAX_SECONDS, database.interrupt)
     limit.start()
     try:
         rows = database.execute(sql, parameters).fetchall()
@@ -126,10 +126,10 @@ def _rows(database: duckdb.DuckDBPyConnection, sql: str, parameters: Row | None 
 
 
 def _cut(value: object) -> object:
-    return value[:LONGEST_TEXT] + "…" if isinstance(value, str) and len(value) > LONGEST_TEXT else value
+    return value[:MAX_TEXT] + "…" if isinstance(value, str) and len(value) > MAX_TEXT else value
 
 
 def _cause(error: duckdb.Error) -> str:
     if isinstance(error, duckdb.InterruptException):
-        return f"the query took over {MOST_SECONDS:g} s."
+        return f"the query took over {MAX_SECONDS:g} s."
     return str(error).partition("\n")[0]

@@ -19,7 +19,7 @@ from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.storage.files import Storage
 from flowstone.viewer.loopback import ADDRESS, binding
 
-LARGEST_FORM = 64 * 1024
+MAX_FORM = 64 * 1024
 FRESH = 1.0  # seconds
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -77,7 +77,7 @@ def _application(
     async def add_slash(_: web.Request) -> web.Response:
         raise web.HTTPFound(f"/{secret}/")
 
-    app = web.Application(middlewares=[guarded], client_max_size=LARGEST_FORM)
+    app = web.Application(middlewares=[guarded], client_max_size=MAX_FORM)
     app.on_response_prepare.append(add_headers)
     app.add_routes(
         [

@@ -6,16 +6,16 @@ import msgspec
 
 from flowstone.compress.originals import Originals
 
-LONGEST_ANSWER = 24_000  # characters
+MAX_ANSWER = 24_000  # characters
 
 
-def fit(text: str, originals: Originals, limit: int = LONGEST_ANSWER) -> str:
+def fit(text: str, originals: Originals, limit: int = MAX_ANSWER) -> str:
     if len(text) <= limit:
         return text
     return window(text, originals.put(text.encode(errors="surrogatepass")), limit)
 
 
-def window(text: str, ref: str, limit: int = LONGEST_ANSWER, start: int = 0) -> str:
+def window(text: str, ref: str, limit: int = MAX_ANSWER, start: int = 0) -> str:
     """`text` stands at character `start` of the original. Cuts after a line, where one ends late enough."""
     if len(text) <= limit:
         return text

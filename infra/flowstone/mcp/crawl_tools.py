@@ -38,9 +38,9 @@ class CrawlTools:
         """Start crawling a site in the background, and return its id at once.
         Follow it with status, then use search, read and sql."""
         seed = {"url": url, "max_pages": max_pages, "max_depth": max_depth, "scope_prefix": scope_prefix}
-        manners = {"exclude": exclude, "render": render, "rules": rules, "crawl_id": crawl_id}
+        politeness = {"exclude": exclude, "render": render, "rules": rules, "crawl_id": crawl_id}
         results = {"no_archive": not archive, "no_assets": not archive}
-        return json_lines([await self._crawls.start(seed | manners | results)])
+        return json_lines([await self._crawls.start(seed | politeness | results)])
 
     async def status(
         self,

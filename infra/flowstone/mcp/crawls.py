@@ -24,21 +24,21 @@ from flowstone.streams.client import check_size
 from flowstone.web.guard import Guard
 from flowstone.worker.local import LocalServices
 
-MOST_AT_ONCE = 4
-MOST_LISTED = 20
-MOST_FAILURES = 5
+MAX_AT_ONCE = 4
+MAX_LISTED = 20
+MAX_FAILURES = 5
 
 _ROWS = f"""
     WITH chosen AS (
         SELECT crawl_id, url, state, verdict, reason, archive_path, started_at FROM crawls
-        WHERE $1 IS NULL OR crawl_id = $1 ORDER BY started_at DESC LIMIT {MOST_LISTED}
+        WHERE $1 IS NULL OR crawl_id = $1 ORDER BY started_at DESC LIMIT {MAX_LISTED}
     )
     SELECT * EXCLUDE (started_at),
         (SELECT count(*) FROM pages WHERE crawl_id = chosen.crawl_id) AS pages,
         (SELECT count(*) FROM assets WHERE crawl_id = chosen.crawl_id) AS assets,
         (SELECT count(*) FROM records WHERE crawl_id = chosen.crawl_id) AS records,
         (SELECT count(*) FROM failures WHERE crawl_id = chosen.crawl_id) AS failures,
-        (SELECT min(concat_ws(': ', url, reason), {MOST_FAILURES}) FROM failures
+        (SELECT min(concat_ws(': ', url, reason), {MAX_FAILURES}) FROM failures
          WHERE crawl_id = $1) AS failed
     FROM chosen ORDER BY started_at DESC
 """
@@ -92,8 +92,8 @@ class Crawls:
         crawl_id = seed.crawl_id or new_crawl_id()
         check_size(encoded := codec.encode(msgspec.structs.replace(seed, crawl_id=crawl_id)))
         if crawl_id not in self._busy():
-            if len(self._busy()) >= MOST_AT_ONCE:
-                raise InputError(f"{MOST_AT_ONCE} crawls are running already. Wait for one with `status`.")
+            if len(self._busy()) >= MAX_AT_ONCE:
+                raise InputError(f"{MAX_AT_ONCE} crawls are running already. Wait for one with `status`.")
             self._keepers[crawl_id], self._urls[crawl_id] = _Keeper(self._settings, encoded), url
         return {"crawl_id": crawl_id, "url": url, "state": "starting"}
 
@@ -105,7 +105,7 @@ class Crawls:
                     await asyncio.sleep(0.1)
         busy = self._busy()
         rows = {row["crawl_id"]: row for row in await asyncio.to_thread(self._stored, crawl_id)}
-        for own, keeper in list(self._keepers.items())[-MOST_LISTED if crawl_id is None else 0 :]:
+        for own, keeper in list(self._keepers.items())[-MAX_LISTED if crawl_id is None else 0 :]:
             if own not in rows and crawl_id in (None, own):
                 state = "stopped" if own not in busy else "running" if keeper.news else "starting"
                 rows = {own: {"crawl_id": own, "url": self._urls[own], "state": state}} | rows

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from flowstone.events.errors import InputError
 
-MOST_TERMS = 64
+MAX_TERMS = 64
 TITLE_WEIGHT = 4
 PASSAGE = 1000  # characters
 SNIPPET = 48  # tokens
@@ -48,8 +48,8 @@ class Index:
     def search(self, query: str, limit: int) -> list[tuple[int, float, str]]:
         """The number, score and snippet of each text that has any of the terms, best first."""
         terms = list(dict.fromkeys(_terms(query)))
-        if not 0 < len(terms) <= MOST_TERMS:
-            raise InputError(f"Give a query of 1 to {MOST_TERMS} words.")
+        if not 0 < len(terms) <= MAX_TERMS:
+            raise InputError(f"Give a query of 1 to {MAX_TERMS} words.")
         match = " OR ".join(f'"{term}"' for term in terms)
         sql = f"""SELECT rowid, -bm25(texts, {TITLE_WEIGHT}, 1) AS score FROM texts
                   WHERE texts MATCH ? ORDER BY score DESC, rowid LIMIT ?"""

@@ -9,7 +9,7 @@ from flowstone.materialize.parts import list_parts, type_folder
 from flowstone.mcp.index import Index
 from flowstone.storage.files import Storage
 
-MOST_INDEXES = 4
+MAX_INDEXES = 4
 
 _SOURCES = ("digest", "document", "removal", "crawl_started", "crawl_finished", "crawl_deleted")
 # For each URL, the last crawl that had it or found it gone. A page that it found to be noindex is left out.
@@ -78,7 +78,7 @@ class Library:
     def _shelf(self, crawl_id: str | None) -> _Shelf:
         shelf = self._shelves.pop(crawl_id) if crawl_id in self._shelves else _Shelf()
         self._shelves[crawl_id] = shelf  # last, as the most recently used
-        if len(self._shelves) > MOST_INDEXES:
+        if len(self._shelves) > MAX_INDEXES:
             self._shelves.pop(next(iter(self._shelves))).index.close()
         parts = [list_parts(self._storage, type_folder(tag)) for tag in _SOURCES]
         if parts != shelf.parts:

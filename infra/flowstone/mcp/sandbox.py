@@ -11,11 +11,11 @@ import duckdb
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.materialize.database import connect
 from flowstone.materialize.tables import TABLES
-from flowstone.mcp.sql import MOST_BYTES, MOST_MEMORY, MOST_ROWS
+from flowstone.mcp.sql import MAX_BYTES, MAX_MEMORY, MAX_ROWS
 from flowstone.storage.files import Storage
 
 _SEAL = f"""
-    SET memory_limit = '{MOST_MEMORY // 2}B';
+    SET memory_limit = '{MAX_MEMORY // 2}B';
     SET temp_directory = '';
     SET autoload_known_extensions = false;
     SET enable_external_access = false;
@@ -34,14 +34,14 @@ def rows(location: str, sql: str) -> Iterator[str]:
             statements = connection.extract_statements(sql)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise InputError("Give exactly one SELECT, DESCRIBE, SUMMARIZE or SHOW. SQL is read-only.")
-            found = connection.sql(_unterminated(statements[0].query)).limit(MOST_ROWS + 1)
+            found = connection.sql(_unterminated(statements[0].query)).limit(MAX_ROWS + 1)
             size = 0
             for count, [row] in enumerate(found.set_alias("_row").select("to_json(_row)").fetchall()):
                 size += len(row.encode())
-                if count == MOST_ROWS or size > MOST_BYTES:
+                if count == MAX_ROWS or size > MAX_BYTES:
                     yield (
-                        f"[Stopped after {count:,} rows: the limits are {MOST_ROWS:,} rows and "
-                        f"{MOST_BYTES:,} bytes. Select less, or go on with OFFSET.]"
+                        f"[Stopped after {count:,} rows: the limits are {MAX_ROWS:,} rows and "
+                        f"{MAX_BYTES:,} bytes. Select less, or go on with OFFSET.]"
                     )
                     return
                 yield row

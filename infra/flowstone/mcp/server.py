@@ -12,7 +12,7 @@ from importlib.metadata import version
 from flowstone.compress.originals import Originals
 from flowstone.events.errors import FlowstoneError
 from flowstone.fetch.visitor import Visitor
-from flowstone.mcp.bounds import LONGEST_ANSWER
+from flowstone.mcp.bounds import MAX_ANSWER
 from flowstone.mcp.crawl_tools import CrawlTools
 from flowstone.mcp.crawls import Crawls
 from flowstone.mcp.text_tools import TextTools
@@ -89,6 +89,6 @@ def _explaining(tool: Tool) -> Tool:
         try:
             return await tool(**arguments)
         except FlowstoneError as error:
-            raise ToolError(str(error)[:LONGEST_ANSWER]) from None
+            raise ToolError(str(error)[:MAX_ANSWER]) from None
 
     return call

@@ -12,9 +12,9 @@ import psutil
 from flowstone.events.errors import FlowstoneError, InputError
 
 SECONDS = 30.0
-MOST_MEMORY = 2 << 30
-MOST_ROWS = 10_000
-MOST_BYTES = 16_000_000
+MAX_MEMORY = 2 << 30
+MAX_ROWS = 10_000
+MAX_BYTES = 16_000_000
 
 
 async def run(storage: str, sql: str) -> str:
@@ -30,8 +30,8 @@ async def run(storage: str, sql: str) -> str:
         async with asyncio.timeout(SECONDS):
             while not (await asyncio.wait([answer], timeout=0.05))[0]:
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    if psutil.Process(child.pid).memory_info().rss > MOST_MEMORY:
-                        raise InputError(f"The query needs over {MOST_MEMORY >> 20:,} MiB. Narrow it.")
+                    if psutil.Process(child.pid).memory_info().rss > MAX_MEMORY:
+                        raise InputError(f"The query needs over {MAX_MEMORY >> 20:,} MiB. Narrow it.")
     except TimeoutError:
         raise InputError(f"The query takes over {SECONDS:g} s. Narrow it, such as by crawl_id.") from None
     finally:

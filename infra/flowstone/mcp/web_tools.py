@@ -13,12 +13,12 @@ from flowstone.fetch import TierChoice
 from flowstone.fetch.page import Page
 from flowstone.fetch.visitor import Visitor
 from flowstone.mcp import pages
-from flowstone.mcp.bounds import LONGEST_ANSWER, fit, json_lines
+from flowstone.mcp.bounds import MAX_ANSWER, fit, json_lines
 
-MOST_URLS = 50
+MAX_URLS = 50
 AT_ONCE = 8
-SHORTEST_SHARE = 1000  # characters of each page in a bulk answer
-LONGEST_LABEL = 300
+MIN_SHARE = 1000  # characters of each page in a bulk answer
+MAX_LABEL = 300
 
 Url = Annotated[str, Field(description="An http or https URL.")]
 Tier = Annotated[
@@ -45,11 +45,11 @@ class WebTools:
         query: Query = None,
     ) -> str:
         """Fetch one live web page or text file, by default as Markdown of its main content."""
-        return await self._get(url, format, css_selector, main_content_only, tier, query, LONGEST_ANSWER)
+        return await self._get(url, format, css_selector, main_content_only, tier, query, MAX_ANSWER)
 
     async def bulk_get(
         self,
-        urls: Annotated[list[str], Field(min_length=1, max_length=MOST_URLS)],
+        urls: Annotated[list[str], Field(min_length=1, max_length=MAX_URLS)],
         format: pages.Format = "markdown",
         css_selector: Selector = None,
         main_content_only: MainOnly = True,
@@ -57,14 +57,14 @@ class WebTools:
         query: Query = None,
     ) -> list[str]:
         """Like get, for several URLs at once. One block for each, in order; a failure spoils no other."""
-        share = max(LONGEST_ANSWER // len(urls), SHORTEST_SHARE)
+        share = max(MAX_ANSWER // len(urls), MIN_SHARE)
 
         async def one(url: str) -> tuple[bool, str]:
             try:
                 text = await self._get(url, format, css_selector, main_content_only, tier, query, share)
             except FlowstoneError as error:
-                return False, f"URL: {url[:LONGEST_LABEL]}\nError: {str(error)[:SHORTEST_SHARE]}"
-            return True, f"URL: {url[:LONGEST_LABEL]}\n\n{text}"
+                return False, f"URL: {url[:MAX_LABEL]}\nError: {str(error)[:MIN_SHARE]}"
+            return True, f"URL: {url[:MAX_LABEL]}\n\n{text}"
 
         worked, blocks = zip(*await asyncio.gather(*map(one, urls)), strict=True)
         if not any(worked):

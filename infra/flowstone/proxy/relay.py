@@ -13,7 +13,7 @@ from flowstone.proxy.dialect import Turn
 from flowstone.proxy.rewrite import Plan, Rewriter
 from flowstone.proxy.splice import Json, dumped, encoded
 
-MOST_RETRIEVALS = 4  # rounds in one turn
+MAX_RETRIEVALS = 4  # rounds in one turn
 
 # What reading JSON of an unexpected shape raises.
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -73,8 +73,8 @@ class Relay:
                 if not turn.again:
                     return self._response
                 turn.rounds += 1
-                await asyncio.to_thread(rewriter.follow_up, plan, turn, turn.rounds == MOST_RETRIEVALS)
-                turn.begin(last=turn.rounds == MOST_RETRIEVALS)
+                await asyncio.to_thread(rewriter.follow_up, plan, turn, turn.rounds == MAX_RETRIEVALS)
+                turn.begin(last=turn.rounds == MAX_RETRIEVALS)
                 # The same key with another body would get the first round's reply, or an error.
                 headers.popall("Idempotency-Key", None)
         except aiohttp.ClientError as error:

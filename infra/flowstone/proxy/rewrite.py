@@ -9,9 +9,9 @@ import logging
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from flowstone.compress import options as compressing
 from flowstone.compress import tokens
 from flowstone.compress.api import Compressed, compress
-from flowstone.compress.options import Ask
 from flowstone.compress.originals import Originals
 from flowstone.compress.router import route
 from flowstone.proxy import responses, retrieval
@@ -20,7 +20,7 @@ from flowstone.proxy.recall import Cache, Note, Notes, key_of
 from flowstone.proxy.splice import Json, Path, dumped, spliced
 
 CACHED_CHARACTERS = 64_000_000
-LONGEST_QUERY = 1000
+MAX_QUERY = 1000
 
 _QUERY_KEYS = ("query", "q", "question", "prompt", "pattern", "search")
 _NAME_KEYS = ("file_path", "path", "filename", "file", "url")
@@ -124,7 +124,7 @@ class Rewriter:
             if entry.call_id is None:
                 # No query: the last question was about something else, and the next may not count.
                 text = self._text(plan, entry.text, "", "") if self._options.user_text else entry.text
-                question = entry.text[-LONGEST_QUERY:]
+                question = entry.text[-MAX_QUERY:]
             else:
                 text = self._result(plan, entry.text, calls.get(entry.call_id, Call("", "", {})), question)
                 for call in owed.pop(entry.call_id, ()):
@@ -136,7 +136,7 @@ class Rewriter:
     def _result(self, plan: Plan, text: str, call: Call, question: str) -> str:
         if _is_retrieval(call) or any(fnmatchcase(call.name, glob) for glob in self._options.keep):
             return text
-        query = " ".join([*_strings(call, _QUERY_KEYS), question]).strip()[: 2 * LONGEST_QUERY]
+        query = " ".join([*_strings(call, _QUERY_KEYS), question]).strip()[: 2 * MAX_QUERY]
         return self._text(plan, text, query, next(iter(_strings(call, _NAME_KEYS)), ""))
 
     def _text(self, plan: Plan, text: str, query: str, name: str) -> str:
@@ -167,7 +167,7 @@ class Rewriter:
 
 def warm_up() -> None:
     """Loads the tokenizer and the compressors, which the first request would otherwise wait for."""
-    tokens.count(route("Ready.", Ask(), "")[0])
+    tokens.count(route("Ready.", compressing.Options(), "")[0])
 
 
 def _is_retrieval(call: Call) -> bool:

@@ -89,9 +89,9 @@ class Proxy:
         url = wire.target(upstream, request.rel_url.raw_path_qs, route)
         relay = Relay(self._session, request, url, is_anthropic)
         body = bytearray()
-        while len(body) <= wire.LARGEST and (chunk := await request.content.readany()):
+        while len(body) <= wire.MAX_BYTES and (chunk := await request.content.readany()):
             body += chunk
-        if len(body) > wire.LARGEST:
+        if len(body) > wire.MAX_BYTES:
             return await relay.unchanged(_continued(bytes(body), request))
         plan = None
         if route and request.method == "POST":

@@ -16,7 +16,7 @@ ANTHROPIC = "https://api.anthropic.com/v1"
 OPENAI = "https://api.openai.com/v1"
 
 # Above what either provider takes. A larger body is streamed through as it is.
-LARGEST = 64_000_000
+MAX_BYTES = 64_000_000
 
 _HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "host", "expect"}
 _CLIENT_VERSION = re.compile(r"^(?:/v1)+(?=[/?]|$)")
@@ -45,15 +45,17 @@ def crossing(headers: Mapping[str, str], *dropped: str) -> CIMultiDict[str]:
 
 
 def decoded(body: bytes, encoding: str) -> str:
-    """Raises if the body is not what it says, or unpacks to more than `LARGEST`."""
+    """Raises if the body is not what it says, or unpacks to more than `MAX_BYTES`."""
     match encoding.lower():
         case "gzip":
-            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(LARGEST + 1)
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BYTES + 1)
         case "deflate":
-            body = zlib.decompressobj().decompress(body, LARGEST + 1)
+            body = zlib.decompressobj().decompress(body, MAX_BYTES + 1)
         case "zstd":
-            body = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(LARGEST + 1)
-    if len(body) > LARGEST:
+            body = (
+                zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(MAX_BYTES + 1)
+            )
+    if len(body) > MAX_BYTES:
         raise ValueError("too large")
     return body.decode("utf-8-sig")
 

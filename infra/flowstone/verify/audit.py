@@ -18,8 +18,8 @@ from flowstone.verify.scan import Found, is_scanned, scan
 from flowstone.zim.layout import INDEXES, METADATA, WELL_KNOWN
 from flowstone.zim.reader import Entry, Reader
 
-LARGEST_DOCUMENT = 128 << 20
-LARGEST_SHEET = 32 << 20
+MAX_DOCUMENT = 128 << 20
+MAX_SHEET = 32 << 20
 
 # Kiwix serves an archive below a folder, so a link that climbs out of it, or starts with "/", dangles.
 _ORIGIN = "http://archive.invalid"
@@ -80,7 +80,7 @@ class _Auditor:
 
     def read(self, entry: Entry) -> None:
         source, blob = self._reader.link_path(entry), self._reader.blob(entry)
-        largest = LARGEST_SHEET if entry.media_type.startswith("text/css") else LARGEST_DOCUMENT
+        largest = MAX_SHEET if entry.media_type.startswith("text/css") else MAX_DOCUMENT
         if blob.size > largest:
             self.findings.add("unreadable", Finding(source, source, f"larger than {largest >> 20} MiB"))
             return

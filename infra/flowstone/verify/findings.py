@@ -41,9 +41,9 @@ FAULTS: tuple[Kind, ...] = (
     "blank",
 )
 
-MOST_LISTED = 1000
-MOST_REMEMBERED = 200_000
-LONGEST_TEXT = 2000
+MAX_LISTED = 1000
+MAX_REMEMBERED = 200_000
+MAX_TEXT = 2000
 
 
 class Finding(NamedTuple):
@@ -53,7 +53,7 @@ class Finding(NamedTuple):
 
 
 class Findings:
-    """Counts each target once. Past MOST_REMEMBERED of a kind, the repeats of further ones count too."""
+    """Counts each target once. Past MAX_REMEMBERED of a kind, the repeats of further ones count too."""
 
     def __init__(self) -> None:
         self.counts: Counter[Kind] = Counter()
@@ -64,11 +64,11 @@ class Findings:
         seen, mark = self._seen[kind], hash(identity or finding.target)
         if mark in seen:
             return
-        if len(seen) < MOST_REMEMBERED:
+        if len(seen) < MAX_REMEMBERED:
             seen.add(mark)
         self.counts[kind] += 1
-        if len(self.listed[kind]) < MOST_LISTED:
-            self.listed[kind].append(Finding(*(text[:LONGEST_TEXT] for text in finding)))
+        if len(self.listed[kind]) < MAX_LISTED:
+            self.listed[kind].append(Finding(*(text[:MAX_TEXT] for text in finding)))
 
     @property
     def faults(self) -> int:

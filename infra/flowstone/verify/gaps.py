@@ -18,7 +18,7 @@ from flowstone.zim.source import ZimError
 
 Verdict = tuple[Kind, str]
 
-_MOST_HOPS = 32
+_MAX_HOPS = 32
 _WEB = ("http://", "https://")
 _TRAP = "crawler trap"
 _SITES_FAULT = re.compile(
@@ -37,8 +37,8 @@ def read_record(reader: Reader) -> Record | None:
     if entry is None:
         return None
     blob = reader.blob(entry)
-    if blob.size > record.LARGEST:
-        raise reader.source.corrupt(f"its crawl record is larger than {record.LARGEST >> 20} MiB")
+    if blob.size > record.MAX_BYTES:
+        raise reader.source.corrupt(f"its crawl record is larger than {record.MAX_BYTES >> 20} MiB")
     try:
         found = msgspec.json.decode(blob.read(), type=Record)
         urls = [*found.seeds, *(gap.url for gap in found.gaps), *(url for _, url in found.pages)]
@@ -59,7 +59,7 @@ class Judge:
     def __init__(self, crawl: Record) -> None:
         self._crawl = crawl
         self._gaps = {url_key(gap.url): gap for gap in reversed(crawl.gaps)}
-        self._hops = {url_key(a): b for a, b in crawl.redirects if b.startswith(_WEB) and not _twins(a, b)}
+        self._hops = {url_key(a): b for a, b in crawl.redirects if b.startswith(_WEB) and not _variants(a, b)}
         # A trap is recorded once, for all the variants of a URL or all the links of a page.
         traps = [gap for gap in crawl.gaps if gap.reason.startswith(_TRAP)]
         self._trap_places = {url_key(gap.url).partition("?")[0]: gap for gap in traps}
@@ -73,7 +73,7 @@ class Judge:
     def why(self, url: str, source: str, embedded: bool, nofollow: bool = False) -> Verdict:
         """`source` is the path of an entry that links to the URL, or embeds it. `nofollow` is the link's."""
         crawl, start = self._crawl, url
-        for _ in range(_MOST_HOPS):
+        for _ in range(_MAX_HOPS):
             key = url_key(url)
             if key in self._gaps or key not in self._hops:
                 break
@@ -126,7 +126,7 @@ def _kind(gap: Gap) -> Kind:
     return "broken" if _SITES_FAULT.search(gap.reason) else "missed"
 
 
-def _twins(one: str, other: str) -> bool:
+def _variants(one: str, other: str) -> bool:
     return url_key(one) == url_key(other)
 
 

@@ -13,7 +13,7 @@ import webencodings
 
 from flowstone.content.blank import Blank, blankness
 
-DEEPEST_DOCUMENT = 8
+MAX_DOCUMENT_DEPTH = 8
 
 Kind = Literal["link", "nofollow", "load", "frame", "base", "blank", "script", "unreadable"]
 
@@ -82,8 +82,8 @@ def is_scanned(media_type: str) -> bool:
 
 
 def scan(body: bytes, media_type: str, depth: int = 0) -> Iterator[Found]:
-    if depth > DEEPEST_DOCUMENT:
-        yield Found("unreadable", f"documents nest more than {DEEPEST_DOCUMENT} deep")
+    if depth > MAX_DOCUMENT_DEPTH:
+        yield Found("unreadable", f"documents nest more than {MAX_DOCUMENT_DEPTH} deep")
         return
     label = _CHARSET.search(media_type)
     text = webencodings.decode(body, (label and webencodings.lookup(label[1])) or "utf-8")[0]

@@ -17,7 +17,7 @@ from flowstone.viewer import freezer, launchers
 from flowstone.zim import embedded
 from flowstone.zim.reader import Reader
 
-LARGEST_VIEWER = 256 << 20
+MAX_VIEWER = 256 << 20
 # A cookie's distance from its package is a 32-bit number. Farther off, the package is repeated.
 FARTHEST_COOKIE = (1 << 31) - 1
 
@@ -83,7 +83,7 @@ def _load(path: Path) -> _Base:
         with path.open("rb") as file:
             system = embedded.system_of(file)
             size, _ = embedded.locate(file) or (path.stat().st_size, 0)
-            if not system or size > LARGEST_VIEWER:
+            if not system or size > MAX_VIEWER:
                 raise refusal
             file.seek(0)
             program = file.read(size)

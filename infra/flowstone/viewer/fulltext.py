@@ -22,9 +22,9 @@ from flowstone.zim.source import ZimError
 
 INDEX_SECONDS = 20
 READING_SECONDS = 5.0
-MOST_PAGES = 50_000
-MOST_CHARACTERS = 32 << 20
-LONGEST_PAGE = 4 << 20
+MAX_PAGES = 50_000
+MAX_CHARACTERS = 32 << 20
+MAX_PAGE = 4 << 20
 
 _NEEDS_INDEX = "The rest needs an archive with an index, and: pip install 'flowstone[search]'"
 
@@ -41,7 +41,7 @@ def text_of(reader: Reader, entry: Entry) -> str:
     media_type = reader.resolve(entry).media_type
     if not media_type.startswith(("text/", "application/xhtml")):
         return ""
-    text = b"".join(reader.blob(entry).chunks(0, LONGEST_PAGE)).decode(errors="replace")
+    text = b"".join(reader.blob(entry).chunks(0, MAX_PAGE)).decode(errors="replace")
     return page_text(text) if "html" in media_type else plain(text)
 
 
@@ -114,13 +114,13 @@ class _Scan:
 
     def _read_on(self) -> None:
         if self._unread is None:
-            listed = list(itertools.islice(self._titles, MOST_PAGES + 1))
-            self._too_many = len(listed) > MOST_PAGES
-            pages = {self._reader.resolve(entry) for entry in listed[:MOST_PAGES]}
+            listed = list(itertools.islice(self._titles, MAX_PAGES + 1))
+            self._too_many = len(listed) > MAX_PAGES
+            pages = {self._reader.resolve(entry) for entry in listed[:MAX_PAGES]}
             # Taken in the file's order, each cluster is decompressed once.
             self._unread = sorted(pages, key=lambda page: (page.cluster, page.blob, page), reverse=True)
         deadline = time.thread_time() + READING_SECONDS
-        while self._unread and self._characters < MOST_CHARACTERS and time.thread_time() < deadline:
+        while self._unread and self._characters < MAX_CHARACTERS and time.thread_time() < deadline:
             entry = self._unread.pop()
             try:
                 text = fold(f"{plain(entry.title)} {text_of(self._reader, entry)}")
@@ -132,7 +132,7 @@ class _Scan:
 
     def _shortfalls(self) -> Iterator[str]:
         if self._unread or self._too_many:
-            can_go_on = self._unread and self._characters < MOST_CHARACTERS
+            can_go_on = self._unread and self._characters < MAX_CHARACTERS
             cure = "Search again to read further." if can_go_on else _NEEDS_INDEX
             yield f"The search stopped early, after {len(self._pages):,} pages. {cure}"
         if not len(self._titles):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 PAGE_SIZE = 20
-LONGEST_QUERY = 200
+MAX_QUERY = 200
 
 _FIELD_STYLE = """
 input,button{font:16px system-ui,sans-serif;padding:7px 12px;border-radius:7px;margin:0}
@@ -105,7 +105,7 @@ def results_page(action: str, archive: str, found: Found) -> bytes:
 def _form(action: str, attributes: str) -> str:
     return (
         f'<form role="search" action="{action}" target="_self" accept-charset="utf-8">'
-        f'<input type="search" name="q" maxlength="{LONGEST_QUERY}" autocomplete="off" accesskey="s" '
+        f'<input type="search" name="q" maxlength="{MAX_QUERY}" autocomplete="off" accesskey="s" '
         f'placeholder="Search this archive" aria-label="Search this archive" {attributes}>'
         "<button>Search</button></form>"
     )

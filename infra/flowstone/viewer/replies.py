@@ -19,7 +19,7 @@ SANDBOX = (
     "sandbox allow-same-origin allow-downloads allow-popups allow-popups-to-escape-sandbox "
     "allow-top-navigation-by-user-activation"
 )
-LARGEST_STUB = 16 << 10
+MAX_STUB = 16 << 10
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?:;[ -~]*)?", re.ASCII)
 _RANGE = re.compile(r"bytes=([0-9]{0,20})-([0-9]{0,20})")
@@ -48,7 +48,7 @@ def answer(reader: Reader, target: str, byte_range: str = "") -> Reply:
         # Not served in place: the target's relative links hold only at its own address.
         return _redirect(address(reader, reader.resolve(entry)))
     blob = reader.blob(entry)
-    is_small_page = entry.media_type.startswith("text/html") and blob.size <= LARGEST_STUB
+    is_small_page = entry.media_type.startswith("text/html") and blob.size <= MAX_STUB
     if is_small_page and (onward := _refresh_target(reader, entry, blob.read())):
         return _redirect(onward)
     headers = {"Content-Type": _content_type(entry.media_type), "Accept-Ranges": "bytes"}

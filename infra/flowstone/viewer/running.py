@@ -14,7 +14,7 @@ from flowstone.events.errors import InputError
 from flowstone.viewer.server import Viewer
 from flowstone.zim.reader import Reader
 
-LONGEST_TITLE = 100
+MAX_TITLE = 100
 
 # What shows the site. It gets the address, and serving ends when it returns.
 Front = Callable[[str], None]
@@ -69,7 +69,7 @@ def run(reader: Reader, port: int, *, browser: bool, idle: float = 0, front: Fro
 
 def title_of(reader: Reader) -> str:
     """One printable line, which may be empty."""
-    title = (reader.metadata("Title") or b"").decode(errors="replace")[:LONGEST_TITLE]
+    title = (reader.metadata("Title") or b"").decode(errors="replace")[:MAX_TITLE]
     return "".join(char if char.isprintable() else " " for char in title).strip()
 
 

@@ -10,15 +10,15 @@ from urllib.parse import parse_qsl
 
 from flowstone.viewer import markup
 from flowstone.viewer.fulltext import FullText, Hits, text_of
-from flowstone.viewer.markup import LONGEST_QUERY, PAGE_SIZE, Found, Link, Result
+from flowstone.viewer.markup import MAX_QUERY, PAGE_SIZE, Found, Link, Result
 from flowstone.viewer.replies import Reply, address, notice, page_policy
 from flowstone.viewer.titles import Titles
 from flowstone.viewer.words import snippet, words_of
 from flowstone.zim.reader import Entry, Reader
 from flowstone.zim.source import ZimError
 
-MOST_SUGGESTIONS = 10
-MOST_TITLES_IN_BOX = 2000
+MAX_SUGGESTIONS = 10
+MAX_TITLES_IN_BOX = 2000
 
 _PAGE_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
 _OWN_POLICY = re.compile(rb"(<meta\s[^<>]{0,2000}?http-equiv=[\"']?)c(?=ontent-security-policy)", re.I)
@@ -38,8 +38,8 @@ class Search:
             return None
         fields = dict(parse_qsl(rest))
         query, page = " ".join(_CONTROLS.sub(" ", fields.get("q", "")).split()), fields.get("page", "1")
-        if len(query) > LONGEST_QUERY:
-            return notice(400, f"A query has at most {LONGEST_QUERY} characters.")
+        if len(query) > MAX_QUERY:
+            return notice(400, f"A query has at most {MAX_QUERY} characters.")
         if not _PAGE_NUMBER.fullmatch(page):
             return notice(400, "The page must be a number from 1 to 999999.")
         return self._suggestions(query) if path.endswith("suggest") else self._results(query, int(page))
@@ -78,19 +78,19 @@ class Search:
         """An archive's page runs no script, not even ours: the browser suggests from a list in the box."""
         titles: list[str] = []
         with contextlib.suppress(ZimError):  # a damaged listing must not take every page with it
-            if len(self._titles) <= MOST_TITLES_IN_BOX:
-                titles = [entry.title[:LONGEST_QUERY] for entry in self._titles]
+            if len(self._titles) <= MAX_TITLES_IN_BOX:
+                titles = [entry.title[:MAX_QUERY] for entry in self._titles]
         return markup.search_box(f"{self._root}search", dict.fromkeys(titles))
 
     def _suggestions(self, query: str) -> Reply:
-        entries, complete = self._titles.suggest(query, MOST_SUGGESTIONS)
+        entries, complete = self._titles.suggest(query, MAX_SUGGESTIONS)
         links = [self._link(entry)._asdict() for entry in entries]
         body = json.dumps({"suggestions": links, "complete": complete}).encode()
         return Reply(200, {"Content-Type": "application/json"}, len(body), [body])
 
     def _results(self, query: str, page: int) -> Reply:
         hits = self._full_text.find(query, (page - 1) * PAGE_SIZE, PAGE_SIZE) if query else Hits([], 0, [])
-        titles = self._titles.suggest(query if page == 1 else "", MOST_SUGGESTIONS // 2).entries
+        titles = self._titles.suggest(query if page == 1 else "", MAX_SUGGESTIONS // 2).entries
         results = [self._result(entry, words_of(query)) for entry in hits.entries]
         found = Found(query, page, hits.total, [self._link(entry) for entry in titles], results, hits.notes)
         body = markup.results_page(f"{self._root}search", self._name(), found)

@@ -15,7 +15,7 @@ from flowstone.viewer.words import fold, plain, starting, words_of
 from flowstone.zim.reader import Entry, Reader
 from flowstone.zim.source import ZimError
 
-MOST_TITLES = 200_000
+MAX_TITLES = 200_000
 READING_SECONDS = 0.5
 
 
@@ -72,7 +72,7 @@ class Titles:
     def _read_on(self) -> list[str]:
         with self._lock:
             deadline = time.thread_time() + READING_SECONDS
-            for place in self._places[len(self._folded) : MOST_TITLES]:
+            for place in self._places[len(self._folded) : MAX_TITLES]:
                 self._folded.append(fold(plain(self._entry_at(place).title)))
                 if time.thread_time() > deadline:
                     break

@@ -8,7 +8,7 @@ import html
 import re
 import unicodedata
 
-MOST_WORDS = 12
+MAX_WORDS = 12
 SNIPPET = 240
 
 # Each pattern also ends at the end of the text, so that an unclosed tag costs one pass.
@@ -44,7 +44,7 @@ def words_of(query: str) -> list[str]:
     folded = fold(plain(query))
     # Not \w, which lacks the marks that Hindi and Thai write vowels with.
     letters = (char if char == "_" or unicodedata.category(char)[0] in "LMN" else " " for char in folded)
-    return list(dict.fromkeys("".join(letters).split() or folded.split()))[:MOST_WORDS]
+    return list(dict.fromkeys("".join(letters).split() or folded.split()))[:MAX_WORDS]
 
 
 def starting(word: str) -> re.Pattern[str]:

@@ -18,7 +18,7 @@ from flowstone.streams.bus import Bus
 from flowstone.streams.cluster import Cluster
 from flowstone.streams.role import Role
 from flowstone.streams.stage import Context
-from flowstone.worker.roles import ROLES, Cast
+from flowstone.worker.roles import ROLES, AgentFactory
 
 MAX_HANDLER_SECONDS = 300
 
@@ -51,8 +51,8 @@ class Worker:
         stamp_storage(bodies.storage)
         bus = Bus(Cluster(self.settings), bodies)
         context = Context(self.settings, bus, bodies, self.allow_private)
-        cast = Cast(context, self.fetches, self.tabs)
-        agents = {role: cast.agents(role) for role in self.roles}  # imported while the broker starts
+        factory = AgentFactory(context, self.fetches, self.tabs)
+        agents = {role: factory.agents(role) for role in self.roles}  # imported while the broker starts
         await self._await_broker(bus.cluster.address)
 
         async def host(name: str) -> None:

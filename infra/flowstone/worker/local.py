@@ -29,11 +29,11 @@ WORKER = (sys.executable, "-P", "-m", "flowstone.cli", "worker")
 SUPERVISOR = (sys.executable, "-P", "-m", "flowstone.worker.supervisor")
 STOP_GRACE = 10
 QUICK_DEATH = 60  # seconds after the one before
-MOST_DEATHS = 3
-MOST_KILLS = 50  # A kill comes from outside, but the kernel's, for lack of memory, may never end.
+MAX_DEATHS = 3
+MAX_KILLS = 50  # A kill comes from outside, but the kernel's, for lack of memory, may never end.
 
 
-class _Crew(msgspec.Struct, frozen=True):
+class _Pool(msgspec.Struct, frozen=True):
     """Which set of workers. The broker is None for the home's own, whose port may change."""
 
     broker: str | None
@@ -47,7 +47,7 @@ class _Crew(msgspec.Struct, frozen=True):
 
 class _Holder(msgspec.Struct):
     owner: process.Identity | None  # None: it lasts until released by name
-    crew: _Crew
+    pool: _Pool
     workers: bool
     is_open: bool = False  # the local broker is to ask for no login
     home: str | None = None  # A copy of the home is not held by its original's commands.
@@ -65,8 +65,8 @@ class LocalServices:
         self._command = command
         self._grace = grace
         self._folder = settings.home / "run"
-        self._crew = _Crew(None if self.is_local else settings.broker, settings.prefix, settings.storage)
-        self.workers = self._workers_in(self._folder / f"workers-{self._crew.key}")
+        self._pool = _Pool(None if self.is_local else settings.broker, settings.prefix, settings.storage)
+        self.workers = self._workers_in(self._folder / f"workers-{self._pool.key}")
         self.supervisor = self._supervisor_in(self.workers[0].log.parent)
         self._token = uuid.uuid4().hex
         self._held: Path | None = None
@@ -93,13 +93,13 @@ class LocalServices:
             held = self._holder_file(name)
             # A second `up` leaves the broker as the first one made it.
             is_open = is_open or (name is not None and _wants_open(others))
-            holder = _Holder(owner, self._crew, workers, is_open, str(self._settings.home))
+            holder = _Holder(owner, self._pool, workers, is_open, str(self._settings.home))
             process.save(held, holder)
             try:
                 self._launch_broker([*others, holder])
                 self._stop_unneeded([*others, holder])
                 if workers:
-                    self._launch_workers(shared=any(h.workers and h.crew == self._crew for h in others))
+                    self._launch_workers(shared=any(h.workers and h.pool == self._pool for h in others))
             except BaseException:
                 held.unlink()
                 self._stop_unneeded(self._holders())
@@ -111,7 +111,7 @@ class LocalServices:
         """Leaves a process behind that restarts the others for as long as the named hold lasts."""
         with process.locked(self._folder):
             if not self.supervisor.find():
-                variables = self._variables() | {"FLOWSTONE_BROKER": self._crew.broker or ""}
+                variables = self._variables() | {"FLOWSTONE_BROKER": self._pool.broker or ""}
                 self.supervisor.spawn([*SUPERVISOR, name], {**os.environ, **variables})
 
     def is_held(self, name: str) -> bool:
@@ -201,7 +201,7 @@ class LocalServices:
         return dataclasses.replace(self._settings, broker=address) if address else None
 
     def _holder_file(self, name: str | None) -> Path:
-        return self._folder / f"holder-{_digest(name, self._crew.key) if name else self._token}.json"
+        return self._folder / f"holder-{_digest(name, self._pool.key) if name else self._token}.json"
 
     def _holders(self) -> list[_Holder]:
         """The live ones. The others are forgotten."""
@@ -218,9 +218,9 @@ class LocalServices:
         if holder.owner:
             return holder.home in (None, str(self._settings.home)) and holder.owner.find() is not None
         # A named hold ends with its processes, or after a reboot every crawl would leave Kafka running.
-        folder = self._folder / f"workers-{holder.crew.key}"
+        folder = self._folder / f"workers-{holder.pool.key}"
         daemons = [*self._workers_in(folder), self._supervisor_in(folder)]
-        return any(d.find() for d in daemons) or (holder.crew.broker is None and self.broker.pid is not None)
+        return any(d.find() for d in daemons) or (holder.pool.broker is None and self.broker.pid is not None)
 
     def _require_openable(self) -> None:
         if not self.is_local:
@@ -230,18 +230,18 @@ class LocalServices:
 
     def _refuse_other_storage(self, holders: list[_Holder]) -> None:
         # They would share consumer groups, and each be sent events whose bodies only the other has.
-        for crew in (holder.crew for holder in holders if holder.workers):
-            if crew != self._crew and (crew.broker, crew.prefix) == (self._crew.broker, self._crew.prefix):
+        for pool in (holder.pool for holder in holders if holder.workers):
+            if pool != self._pool and (pool.broker, pool.prefix) == (self._pool.broker, self._pool.prefix):
                 raise InputError(
-                    f"Workers with the storage {crew.storage} already serve these topics. "
+                    f"Workers with the storage {pool.storage} already serve these topics. "
                     "Use that storage, set another FLOWSTONE_PREFIX, or run `flowstone down`."
                 )
 
     def _stop_unneeded(self, holders: list[_Holder]) -> bool:
-        needed = {f"workers-{holder.crew.key}" for holder in holders if holder.workers}
+        needed = {f"workers-{holder.pool.key}" for holder in holders if holder.workers}
         folders = [folder for folder in self._folder.glob("workers-*") if folder.name not in needed]
         workers = [w for folder in folders for w in self._workers_in(folder)]
-        stop_broker = all(holder.crew.broker is not None for holder in holders)
+        stop_broker = all(holder.pool.broker is not None for holder in holders)
         supervisors = [self._supervisor_in(folder) for folder in folders]
         found = any(d.find() for d in workers + supervisors) or (stop_broker and self.broker.pid is not None)
         try:
@@ -314,9 +314,9 @@ class LocalServices:
         count, last = self._deaths.get((daemon.log, killed), (0, 0.0))
         count = count + 1 if time.monotonic() - last < QUICK_DEATH else 1
         self._deaths[daemon.log, killed] = count, time.monotonic()
-        if killed and count >= MOST_KILLS:
+        if killed and count >= MAX_KILLS:
             raise FlowstoneError(f"{who} was killed {count} times in a row. Is the machine out of memory?")
-        if not killed and count >= MOST_DEATHS:
+        if not killed and count >= MAX_DEATHS:
             raise FlowstoneError(f"{who} keeps stopping: {daemon.last_words()}")
 
     @staticmethod

@@ -24,7 +24,7 @@ def parse_roles(text: str | None) -> tuple[str, ...]:
 
 
 @dataclass
-class Cast:
+class AgentFactory:
     """Builds the agents of one worker. Fetch and render share cookies and the address guard."""
 
     context: "Context"

@@ -143,7 +143,7 @@ class Page(Capture, frozen=True, kw_only=True, tag="page"):
     unrendered: str | None = None  # why it is kept as served, though it was meant for a browser
 
     @property
-    def is_drawn(self) -> bool:
+    def is_rendered(self) -> bool:
         """Whether derivations read the rendered body."""
         return self.rendered_sha256 is not None and not self.static
 

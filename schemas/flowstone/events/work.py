@@ -97,14 +97,14 @@ class Failed(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag
     status: int | None = None
     retry_after: float | None = None  # seconds
     # challenge: a block or challenge page. forbidden: a plain 403. session: it is missing or has ended.
-    wall: Literal["challenge", "forbidden", "session"] | None = None
+    block: Literal["challenge", "forbidden", "session"] | None = msgspec.field(default=None, name="wall")
     curable: bool = False  # a later crawl may succeed, though another try now would not
     refs: tuple[Ref, ...] = ()  # of a page that is blank but for its navigation
 
     @property
     def is_trouble(self) -> bool:
         """Whether it says something of the host, as a 404 does not."""
-        return self.retry or self.wall is not None
+        return self.retry or self.block is not None
 
 
 LEASE = 10.0  # seconds from a release or a renewal
@@ -120,7 +120,7 @@ class Visit(Event, frozen=True, kw_only=True, tag="visit"):
     stage: Literal["fetch", "render"]
     outcome: Outcome
     took: float = 0  # seconds, for an answer over plain HTTP
-    kin: Hint | None = None  # added by the frontier's agent: a site like this one was static
+    similar_site: Hint | None = msgspec.field(default=None, name="kin")  # added by the frontier's agent
 
 
 class Renewal(Event, frozen=True, kw_only=True, tag="renewal"):

@@ -12,7 +12,7 @@ from flowstone.events.errors import InputError
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
-LONGEST_URL = 8000
+MAX_URL = 8000
 ENDINGS = ("", "/", "/index.html", "/index.htm")
 
 _PARTS = re.compile(r"(https?)://(?:[^/@]*@)?([^/]*)([^?#]*)(?:\?([^#]*))?")
@@ -108,8 +108,8 @@ def seed_url(text: str) -> str:
         raise InputError(f"{shown!r} is not a URL. Give one such as https://example.org/.") from None
     if url.username or url.password:
         raise InputError(f"{shown!r} was given with a password, which would be written to the log.")
-    if len(url.href) > LONGEST_URL:
-        raise InputError(f"{shown!r} is longer than {LONGEST_URL} characters.")
+    if len(url.href) > MAX_URL:
+        raise InputError(f"{shown!r} is longer than {MAX_URL} characters.")
     # As in a browser, a bare name means https, except for a machine that seldom has a certificate.
     is_name = "." in url.hostname and not is_address(url.hostname)
     if not scheme and (url.port == "443" or (is_name and not re.match(r"[^/?#]*:\d", text))):
@@ -119,7 +119,7 @@ def seed_url(text: str) -> str:
 
 @functools.lru_cache(maxsize=1 << 16)
 def url_key(url: str) -> str:
-    """One key for twins: http and https, "/" and "/index.html", a trailing slash, tracking parameters."""
+    """One key for variants: http and https, "/" and "/index.html", a trailing slash, tracking parameters."""
     _, host, path, query = split(url)
     path = _INDEX.sub("", _SESSION_PARAMETER.sub("", plain_escapes(path))).rstrip("/")
     kept = [pair for pair in plain_escapes(query).split("&") if pair and not _TRACKING.match(pair)]

@@ -1,6 +1,6 @@
 """Where a URL lives in an archive, and how one entry links to another.
 
-A path depends on its own URL's key and media type, unless a twin with other content has that path. It is
+A path depends on its own URL's key and media type, unless a variant with other content has that path. It is
 `host/path`, decoded, wherever that loses nothing. Any other gets a mark, `~` and an 80-bit hash of the key,
 so that distinct keys have distinct paths. No path holds `?`, `#` or `%`, on which readers disagree.
 """
@@ -13,8 +13,8 @@ from urllib.parse import quote, unquote
 
 from flowstone.urls.identity import ending, split, url_key
 
-LONGEST_NAME = 200  # in bytes, as is the next
-LONGEST_PATH = 800
+MAX_NAME = 200  # in bytes, as is the next
+MAX_PATH = 800
 
 _UNESCAPED = "/!$&'()*+,;=:@[]|^"
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f?#%\\/\ufffd]")
@@ -50,7 +50,7 @@ _EXTENSIONS = {
 }
 
 
-def archive_path(url: str, media_type: str = "text/html", *, as_twin: bool = False) -> str:
+def archive_path(url: str, media_type: str = "text/html", *, as_variant: bool = False) -> str:
     """A file whose URL has no extension, or a page's, takes the extension of its media type."""
     key = url_key(url)
     address, _, route = key.partition("#")
@@ -65,26 +65,26 @@ def archive_path(url: str, media_type: str = "text/html", *, as_twin: bool = Fal
     path = "/".join(segments)
     if (
         key == location
-        and not as_twin
+        and not as_variant
         and extension == own
-        and all(segment == _tidy(segment, LONGEST_NAME) for segment in segments)
-        and len(path.encode()) <= LONGEST_PATH
+        and all(segment == _tidy(segment, MAX_NAME) for segment in segments)
+        and len(path.encode()) <= MAX_PATH
         and quote("/".join([*folders, name]), _UNESCAPED) == location
-        # A key that itself looks like a mark or a twin could take another key's place.
+        # A key that itself looks like a mark or a variant could take another key's place.
         and not _MARK.search(path)
         and name != "index.html"
     ):
         return path
-    key += f" {ending(url)}" if as_twin else ""
+    key += f" {ending(url)}" if as_variant else ""
     mark = base64.b32encode(hashlib.sha256(key.encode()).digest()[:10]).decode().lower()
-    folder = "/".join(_tidy(segment, LONGEST_NAME) for segment in folders)
-    if len(folder.encode()) > LONGEST_PATH - LONGEST_NAME:
-        folder = _tidy(folders[0], LONGEST_NAME)
+    folder = "/".join(_tidy(segment, MAX_NAME) for segment in folders)
+    if len(folder.encode()) > MAX_PATH - MAX_NAME:
+        folder = _tidy(folders[0], MAX_NAME)
     label = _tidy(f"{stem}_{unquote(query)}" if query else stem, 100)
     return f"{folder}/{label}~{mark}{extension}"
 
 
-def twin_paths(url: str) -> list[str]:
+def variant_paths(url: str) -> list[str]:
     """The other paths that someone may type for a page which is, or may be, a folder."""
     path = archive_path(url)
     if _MARK.search(path):

@@ -20,9 +20,9 @@ class Scope(msgspec.Struct, frozen=True):
     subdomains: bool = False
 
     @classmethod
-    def of(cls, seed: str, options: Options, landing: str | None = None) -> "Scope":
-        """`landing` is where the seed's redirects led. The scope follows them."""
-        start, end = split(seed), split(landing or seed)
+    def of(cls, seed: str, options: Options, final_url: str | None = None) -> "Scope":
+        """`final_url` is where the seed's redirects led. The scope follows them."""
+        start, end = split(seed), split(final_url or seed)
         hosts = (end.host, start.host) if _bare(start.host) == _bare(end.host) else (end.host,)
         prefix = _folder(start.path)
         if options.scope_prefix is not None:

@@ -24,7 +24,7 @@ from flowstone.events.seed import Seed
 from flowstone.events.work import Fetch
 from flowstone.storage.files import Storage
 from flowstone.storage.sessions import CACHE_SECONDS, Session, SessionError, check_name
-from flowstone.urls.identity import LONGEST_URL, seed_url, site_name, split
+from flowstone.urls.identity import MAX_URL, seed_url, site_name, split
 from flowstone.urls.secrets import MASK, replace_secrets, split_userinfo
 
 FOLDER = "sessions/urls"
@@ -93,8 +93,8 @@ class Credentials(msgspec.Struct, frozen=True):
         for chunk in chunks:
             # A secret that a chunk's end has cut is whole in the next round.
             masked = self.mask(held + chunk)
-            held = masked[-LONGEST_URL:]
-            yield masked[:-LONGEST_URL]
+            held = masked[-MAX_URL:]
+            yield masked[:-MAX_URL]
         yield held
 
     def _values(self, url: str) -> dict[str, str]:

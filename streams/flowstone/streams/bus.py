@@ -11,7 +11,7 @@ from flowstone.events import codec
 from flowstone.events.errors import InputError
 from flowstone.events.work import Spilled
 from flowstone.streams import oversized
-from flowstone.streams.cluster import PATIENCE, Cluster, forbid_auto_creation
+from flowstone.streams.cluster import TIMEOUT, Cluster, forbid_auto_creation
 from flowstone.streams.topics import MAX_MESSAGE_BYTES, PUBLIC, Output, route
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Bus:
         self.partitions: dict[str, int] = {}
         self._bodies = bodies
         self._producer = AIOKafkaProducer(
-            **cluster.client_options(), acks="all", max_batch_size=1 << 18, request_timeout_ms=PATIENCE * 1000
+            **cluster.client_options(), acks="all", max_batch_size=1 << 18, request_timeout_ms=TIMEOUT * 1000
         )
         forbid_auto_creation(self._producer)
 
@@ -82,7 +82,7 @@ class Bus:
         if not messages:
             return []
         with self.cluster.outages():
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(TIMEOUT):
                 # send() only queues: the future that it returns is the broker's answer.
                 answers = [
                     await self._producer.send(self.cluster.name(m.topic), m.value, m.key, self._partition(m))

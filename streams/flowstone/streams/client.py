@@ -26,14 +26,14 @@ from flowstone.streams.cluster import Cluster
 from flowstone.streams.topics import READS, Addressed
 from flowstone.urls.identity import seed_url, site_of
 
-LARGEST_SEED = 250_000  # bytes; its URLs are repeated in other events
+MAX_SEED = 250_000  # bytes; its URLs are repeated in other events
 
 Start = Literal["beginning", "end"] | int | float  # an int is an offset, a float is a Unix time
 
 
 def check_size(seed: bytes) -> None:
-    if len(seed) > LARGEST_SEED:
-        raise InputError(f"The seed has {len(seed)} bytes, over the limit of {LARGEST_SEED}. Split its URLs.")
+    if len(seed) > MAX_SEED:
+        raise InputError(f"The seed has {len(seed)} bytes, over the limit of {MAX_SEED}. Split its URLs.")
 
 
 class Client:

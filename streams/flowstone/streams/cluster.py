@@ -22,7 +22,7 @@ from flowstone.settings import Settings
 from flowstone.streams.declaration import Declaration, SetupError
 from flowstone.streams.security import client_security
 
-PATIENCE = 60  # seconds that a broker may be away before that counts as an outage
+TIMEOUT = 60  # seconds that a broker may be away before that counts as an outage
 
 
 class Cluster:
@@ -48,7 +48,7 @@ class Cluster:
         try:
             yield
         except TimeoutError:
-            raise OutageError(f"The broker at {self.address} did not answer for {PATIENCE} s.") from None
+            raise OutageError(f"The broker at {self.address} did not answer for {TIMEOUT} s.") from None
         except KafkaError as error:
             raise self._explained(error) from error
 
@@ -84,7 +84,7 @@ class Cluster:
 
     async def declare(self) -> dict[str, int]:
         """Creates the missing topics and checks all. Returns each one's partition count, by short name."""
-        async with self.admin() as admin, asyncio.timeout(PATIENCE):
+        async with self.admin() as admin, asyncio.timeout(TIMEOUT):
             return await Declaration(admin, self.settings, self.name).run()
 
     async def truncate(self, topic: str, partition: int, before: int) -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.support.json_tables import decoded, exact
 
 ERROR_LEVELS = {"error", "fatal", "severe", "critical"}
-MOST_CATEGORIES = 100
+MAX_CATEGORIES = 100
 
 
 @dataclass
@@ -45,7 +45,7 @@ def score_json(text, output):
         if found := [float(value) for value in values if isinstance(value, bytes)]:
             extremes += [min(found) in numbers, max(found) in numbers]
         counts = Counter(value for value in values if isinstance(value, str))
-        if len(counts) <= min(MOST_CATEGORIES, len(values) / 2):
+        if len(counts) <= min(MAX_CATEGORIES, len(values) / 2):
             rare += [value in output for value, count in counts.items() if count < 0.02 * len(values)]
     return {"extremes": share(extremes), "rare categories": share(rare)}
 

@@ -33,7 +33,7 @@ def measure(case, tools, rounds, work):
     with serving(case.make(work / "site"), work / "nginx", case.latency) as server:
         meter = Meter([server.pid])
         for tool in tools * rounds:
-            if runs[tool] and runs[tool][0].usage.wall > LONG_RUN:
+            if runs[tool] and runs[tool][0].usage.block > LONG_RUN:
                 continue
             server.forget()
             (work / "run").mkdir()
@@ -43,13 +43,13 @@ def measure(case, tools, rounds, work):
             if pages != (expected := expected or pages):
                 sys.exit(f"{tool} and {tools[0]} differ in {sorted(pages ^ expected)[:10]}")
             runs[tool].append(Run(usage, len(pages), float(server.requests()[0][0]) - usage.began))
-    return {tool: sorted(each, key=lambda run: run.usage.wall) for tool, each in runs.items()}
+    return {tool: sorted(each, key=lambda run: run.usage.block) for tool, each in runs.items()}
 
 
 def report(name, tool, runs):
-    run, spread = _median(runs), f"{runs[0].usage.wall:.1f}–{runs[-1].usage.wall:.1f}"
-    wall = f"{run.usage.wall:.1f}" + (f" ({spread})" if len(runs) > 1 else "")
-    cells = name, f"{run.pages:,}", tool, wall, f"{run.usage.cpu:.1f}", f"{run.usage.memory / 1e6:,.0f}"
+    run, spread = _median(runs), f"{runs[0].usage.block:.1f}–{runs[-1].usage.block:.1f}"
+    block = f"{run.usage.block:.1f}" + (f" ({spread})" if len(runs) > 1 else "")
+    cells = name, f"{run.pages:,}", tool, block, f"{run.usage.cpu:.1f}", f"{run.usage.memory / 1e6:,.0f}"
     print(f"| {' | '.join(cells)} |", flush=True)
     return run
 
@@ -68,7 +68,7 @@ def verdicts(results, times):
     """Each target that was measured: what it is, the figure and its limit."""
     for ours, theirs, limit in RATIOS:
         if ours in results and theirs in results:
-            each = [results[key].usage.wall / results[key].pages for key in (ours, theirs)]
+            each = [results[key].usage.block / results[key].pages for key in (ours, theirs)]
             yield f"{' '.join(ours)} ÷ {' '.join(theirs)}", each[0] / each[1], limit
     if cold := results.get(("python", COLD)):
         yield "Cold start to the first request, s", cold.first_request, 8

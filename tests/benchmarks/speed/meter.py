@@ -17,7 +17,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 @dataclass
 class Usage:
     began: float = 0  # Unix time
-    wall: float = 0
+    block: float = 0
     cpu: float = 0
     memory: int = 0  # the largest sum of proportional set sizes, so shared pages count once
     workers: dict[str, int] = field(default_factory=dict)  # the largest resident set of each, by its roles
@@ -40,7 +40,7 @@ class Meter:
             before = time.process_time()
             self._sample(usage)
             spent = time.process_time() - before
-        usage.wall, usage.cpu = time.time() - usage.began, self._cpu() - cpu
+        usage.block, usage.cpu = time.time() - usage.began, self._cpu() - cpu
         if process.returncode:
             sys.exit(f"{command} exited with {process.returncode}:\n{log.read_text()[-2000:]}")
         return usage

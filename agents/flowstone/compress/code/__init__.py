@@ -3,15 +3,15 @@
 from flowstone.compress.code.braces import Folding
 from flowstone.compress.code.python import Outline
 from flowstone.compress.code.source import candidates, parsed
-from flowstone.compress.options import Ask, Shrunk
+from flowstone.compress.options import Options, Shrunk
 
 
-def recognizes(text: str, ask: Ask) -> bool:
-    return bool(candidates(text, ask))
+def recognizes(text: str, options: Options) -> bool:
+    return bool(candidates(text, options))
 
 
-def shrink(text: str, ask: Ask) -> Shrunk | None:
-    source = None if ask.lossless else parsed(text, ask)
+def shrink(text: str, options: Options) -> Shrunk | None:
+    source = None if options.lossless else parsed(text, options)
     if source is None:
         return None
     is_python = source.language == "python"

@@ -9,8 +9,8 @@ from tree_sitter import Node, Query, QueryCursor
 
 from flowstone.compress.code.source import Source, grammar
 
-SHORTEST_BODY = 32  # bytes; a marker is no shorter
-SHORTEST_LITERAL = 200
+MIN_BODY = 32  # bytes; a marker is no shorter
+MIN_LITERAL = 200
 
 _SCRIPT = """
 [(function_declaration) (generator_function_declaration) (function_expression) (generator_function)
@@ -82,7 +82,7 @@ class Folding:
         return "".join([*pieces, self._source.between(at, end)])
 
     def _literal(self, node: Node) -> tuple[Node, str] | None:
-        if node.end_byte - node.start_byte < SHORTEST_LITERAL or node.has_error:
+        if node.end_byte - node.start_byte < MIN_LITERAL or node.has_error:
             return None
         if any(role == "function" for _, role in self._within(node.start_byte, node.end_byte)):
             return None
@@ -97,7 +97,7 @@ class Folding:
         is_unsure = body.has_error and not self._is_balanced(body)
         if self._name(function) in self._source.wanted or is_unsure:
             return function, self._source.text(function)
-        if body.end_byte - body.start_byte < SHORTEST_BODY:
+        if body.end_byte - body.start_byte < MIN_BODY:
             return None
         raised = ", ".join(dict.fromkeys(self._raised(body)))
         note = f"/* {self._source.lines(function)}{raised and ' raises '}{raised} */"

@@ -7,9 +7,9 @@ from tree_sitter import Node
 
 from flowstone.compress.code.source import Keywords, Source
 
-LONGEST_VALUE = 40
-LONGEST_BODY = 26
-MOST_CONSTANTS = 6  # in a row; a longer run is a table of data
+MAX_VALUE = 40
+MAX_BODY = 26
+MAX_CONSTANTS = 6  # in a row; a longer run is a table of data
 STEP = "    "
 
 _DEFINITIONS = ("function_definition", "class_definition")
@@ -41,7 +41,7 @@ class Outline:
                 continue
             name = self._constant(statement)
             run = run + 1 if name else 0
-            is_data = run > MOST_CONSTANTS and block.type == "module" and name not in self._source.wanted
+            is_data = run > MAX_CONSTANTS and block.type == "module" and name not in self._source.wanted
             if not is_data and (kept := list(self._statement(statement, indent))):
                 lines += [*self._gap(gone, indent), *kept]
                 gone = []
@@ -116,7 +116,7 @@ class Outline:
         text = (
             self._source.text(statements[0]) if len(statements) == 1 and statements[0].type in _SIMPLE else ""
         )
-        return text if len(text) <= LONGEST_BODY and "\n" not in text else ""
+        return text if len(text) <= MAX_BODY and "\n" not in text else ""
 
     def _decorators(self, definition: Node, indent: str) -> Iterator[str]:
         if definition.parent and definition.parent.type == "decorated_definition":
@@ -130,7 +130,7 @@ class Outline:
         if (
             value is None
             or text(node.children[0]) in self._source.wanted
-            or value.end_byte - value.start_byte <= LONGEST_VALUE
+            or value.end_byte - value.start_byte <= MAX_VALUE
         ):
             return text(node)
         return f"{self._source.between(node.start_byte, value.start_byte)}... #{self._source.lines(node)}"

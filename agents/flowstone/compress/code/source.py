@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 from tree_sitter import Language, Node, Parser
 
-from flowstone.compress.options import Ask
+from flowstone.compress.options import Options
 
 _ENDINGS = {
     "python": "py pyi pyw",
@@ -39,7 +39,7 @@ _OPENING = re.compile(
 _NAME = re.compile(r"[\w$]+")
 
 SAMPLE = 30_000
-MOST_UNREAD_C = 0.1
+MAX_UNREAD_C = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,9 +78,9 @@ class Keywords:
         return self._nodes[first:last]
 
 
-def candidates(text: str, ask: Ask) -> tuple[str, ...]:
+def candidates(text: str, options: Options) -> tuple[str, ...]:
     """The languages worth trying, likeliest first."""
-    ending = ask.name.partition("?")[0].rpartition(".")[2].lower()
+    ending = options.name.partition("?")[0].rpartition(".")[2].lower()
     language = next((name for name, endings in _ENDINGS.items() if ending in endings.split()), "")
     likeliest = [language] if language else _by_look(text[:SAMPLE].lstrip("\ufeff"))
     return tuple(each for name in likeliest for each in _SUPERSETS.get(name, (name,)))
@@ -100,13 +100,15 @@ def _by_look(sample: str) -> list[str]:
     return sorted((name for name in scores if 3 * scores[name] >= best), key=lambda name: -scores[name])[:2]
 
 
-def parsed(text: str, ask: Ask) -> Source | None:
+def parsed(text: str, options: Options) -> Source | None:
     data = text.removeprefix("\ufeff").encode(errors="surrogatepass")
-    for language in candidates(text, ask):
+    for language in candidates(text, options):
         root = Parser(grammar(language)).parse(data).root_node
         # No grammar can read C's macros, so nearly every real file has a few spots that do not parse.
-        if not root.has_error or (language == "c" and _unread(root) <= MOST_UNREAD_C * len(data)):
-            return Source(language, data, root, ask.first_line, frozenset(_NAME.findall(ask.query or "")))
+        if not root.has_error or (language == "c" and _unread(root) <= MAX_UNREAD_C * len(data)):
+            return Source(
+                language, data, root, options.first_line, frozenset(_NAME.findall(options.query or ""))
+            )
     return None
 
 

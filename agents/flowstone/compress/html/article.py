@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from turbohtml import Element, Node, Text
 
-SHORTEST = 300  # with less prose than this, a page is not treated as an article
+MIN_PROSE = 300  # with less prose than this, a page is not treated as an article
 LABEL = 40  # a block of fewer characters is more likely a label than a sentence
 WORTH_WIDENING = 1.15  # what a parent must add to the score: less is a byline or a plug
 
@@ -45,23 +45,23 @@ def article_body(page: Element, declared: bool) -> Element | None:
     """Changes `page`. Unless it is `declared` to be an article, it may as well be a thread or a listing."""
     clutter = {element for element in page.iter_elements() if _is_clutter(element)}
     before = _weigh(page)
-    heart = _heart(page, before.own, clutter)
-    if not declared and _has_peers(heart):
+    top_candidate = _top_candidate(page, before.own, clutter)
+    if not declared and _has_peers(top_candidate):
         return None
     # A wrapper with a name such as "sidebar-layout" holds the article itself.
-    line = [heart, *(parent for parent in heart.ancestors if isinstance(parent, Element))]
-    for element in clutter.union(_teasers(page, heart)).difference(line):
-        if not (element.select_one("blockquote") and heart in element.ancestors):  # an embedded post
+    line = [top_candidate, *(parent for parent in top_candidate.ancestors if isinstance(parent, Element))]
+    for element in clutter.union(_teasers(page, top_candidate)).difference(line):
+        if not (element.select_one("blockquote") and top_candidate in element.ancestors):  # an embedded post
             element.extract()
     weights = _weigh(page)
-    best = heart
+    best = top_candidate
     for wider in line:
         if weights.scores.get(wider, 0) > max(weights.scores.get(best, 0), 0) * WORTH_WIDENING:
             best = wider
     size = sum(map(_weight, best.stripped_strings))
     # On a home page, the longest run of prose may be no more than its small print.
-    if size < SHORTEST or (
-        not declared and size < max(4 * SHORTEST, before.prose[page] / 3, before.links[page] / 4)
+    if size < MIN_PROSE or (
+        not declared and size < max(4 * MIN_PROSE, before.prose[page] / 3, before.links[page] / 4)
     ):
         return None
     for block in best.select("div, section, ul, ol, p, li, h2, h3, h4, h5, h6"):
@@ -91,7 +91,7 @@ def _has_peers(element: Element) -> bool:
     return False
 
 
-def _heart(page: Element, own: Counter[Node], clutter: set[Element]) -> Element:
+def _top_candidate(page: Element, own: Counter[Node], clutter: set[Element]) -> Element:
     """The element with the most paragraphs of its own. Those within clutter, such as comments, count less."""
     trust: dict[Node | None, float] = {page: 1}
     held: dict[Element, float] = {page: own[page]}
@@ -104,9 +104,9 @@ def _heart(page: Element, own: Counter[Node], clutter: set[Element]) -> Element:
     return max(held, key=held.__getitem__)
 
 
-def _teasers(page: Element, heart: Element) -> Iterator[Element]:
+def _teasers(page: Element, top_candidate: Element) -> Iterator[Element]:
     """Summaries of other pages, which read like prose but stand apart and have a link for a headline."""
-    inside = set(heart.select("li, article"))
+    inside = set(top_candidate.select("li, article"))
     for item in page.select("li, article"):
         if item not in inside and item.select_one("a img, a :is(h2, h3, h4), :is(h2, h3, h4) a[href]"):
             yield item

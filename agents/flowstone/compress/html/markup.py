@@ -5,7 +5,7 @@ import re
 from flowstone.compress import prose
 from flowstone.compress.html.content import main_content
 from flowstone.compress.html.markdown import headed
-from flowstone.compress.options import Ask, Shrunk
+from flowstone.compress.options import Options, Shrunk
 
 _GLANCE = 20_000  # characters
 _SOURCE_ENDINGS = (
@@ -24,14 +24,14 @@ _PLACEHOLDER = re.compile(r"\{\{|\$\{")
 _MARKDOWN = re.compile(r"^(?:#{1,6} |```)", re.MULTILINE)
 
 
-def recognizes(text: str, ask: Ask) -> bool:
-    if ask.url is None and ask.name.lower().endswith(_SOURCE_ENDINGS):
+def recognizes(text: str, options: Options) -> bool:
+    if options.url is None and options.name.lower().endswith(_SOURCE_ENDINGS):
         return False
     start = prologue.end() if (prologue := _PROLOGUE.match(text, 0, _GLANCE)) else 0
     page = _PAGE.match(text, start)
     if not page and not _FRAGMENT.match(text, start):
         return False
-    if page and ask.url:
+    if page and options.url:
         return True
     markup = _QUOTED.sub("", text[start : start + _GLANCE])
     # A served page may keep a placeholder or two for its scripts.
@@ -44,14 +44,14 @@ def recognizes(text: str, ask: Ask) -> bool:
     )
 
 
-def shrink(text: str, ask: Ask) -> Shrunk | None:
-    if ask.lossless:
+def shrink(text: str, options: Options) -> Shrunk | None:
+    if options.lossless:
         return None
-    content = main_content(text, ask.url)
+    content = main_content(text, options.url)
     if not (markdown := content.markdown):
         return None  # All that the page has is in its scripts and attributes.
     if not _MARKDOWN.search(markdown, 0, 500):
         markdown = headed(content.title, markdown)
-    if part := prose.shrink(markdown, ask):
+    if part := prose.shrink(markdown, options):
         return Shrunk(part.text, f"markup and {part.omitted}")
     return Shrunk(markdown, "markup and all but the main content")

@@ -1,7 +1,7 @@
-"""Finds the part of a page that holds its content, and gives a copy of it without the site's furniture.
+"""Finds the part of a page that holds its content, and gives a copy of it without the site's boilerplate.
 
-A page is kept whole but for what is plainly furniture, unless it is an article: only there is it safe to take
-the running text and leave the rest.
+A page is kept whole but for what is plainly boilerplate, unless it is an article: only there is it safe to
+take the running text and leave the rest.
 """
 
 import copy
@@ -25,7 +25,7 @@ _AROUND = (
     ":is(header, footer, aside):not(article *, section *, li *), [role=banner], [role=contentinfo],"
     "[role=complementary], [style*='display:none'], [style*='display: none']"
 )
-_FURNITURE = re.compile(
+_BOILERPLATE = re.compile(
     r"(?:^|[ _-])(?:(?:doc|top|main|site|sub|side|search)?(?:nav|menu)(?:bar|igation|header|footer)?|sidebar"
     r"|footer|masthead|banner|tagline|breadcrumbs?|cookies?|consent|skip|pagination|social)(?:$|[ _-])"
 )
@@ -49,7 +49,7 @@ def main_region(document: Document) -> tuple[Element, str]:
         return found
     if main and any((region := _readable(main)).stripped_strings):
         return region, ""
-    return _without_furniture(_readable(body)), ""
+    return _without_boilerplate(_readable(body)), ""
 
 
 def _article(document: Document, body: Element) -> tuple[Element, str] | None:
@@ -95,7 +95,7 @@ def _readable(element: Element) -> Element:
     return region
 
 
-def _without_furniture(region: Element) -> Element:
+def _without_boilerplate(region: Element) -> Element:
     half = _length(region) / 2
     for part in region.select(_AROUND):
         if _length(part) <= half and not (part.tag == "header" and part.select_one("h1:not(:has(a))")):
@@ -103,7 +103,7 @@ def _without_furniture(region: Element) -> Element:
     for part in region.select(":is(div, ul, ol, p, table, section):is([class], [id])"):
         # A manual has sections about menus and cookies: a name alone does not condemn prose.
         if (
-            (_is_furniture(part.attr("class")) or _is_furniture(part.attr("id")))
+            (_is_boilerplate(part.attr("class")) or _is_boilerplate(part.attr("id")))
             and (_length(part) < 200 or (link_share(part) > 0.4 and _length(part) <= half))
             and not part.select_one("h1, pre")
         ):
@@ -117,8 +117,8 @@ def _without_furniture(region: Element) -> Element:
 
 
 @functools.lru_cache(4096)
-def _is_furniture(names: str | None) -> bool:
-    return bool(names and _FURNITURE.search(names.lower()))
+def _is_boilerplate(names: str | None) -> bool:
+    return bool(names and _BOILERPLATE.search(names.lower()))
 
 
 def _length(element: Element) -> int:

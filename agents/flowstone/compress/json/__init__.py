@@ -7,42 +7,42 @@ from flowstone.compress.json.digest import Line, Rank, outline
 from flowstone.compress.json.lossless import written
 from flowstone.compress.json.rows import terms_of
 from flowstone.compress.json.values import Value, read
-from flowstone.compress.options import Ask, Shrunk
+from flowstone.compress.options import Options, Shrunk
 
 SMALL = 2000  # characters, below which a digest saves too little to be worth a value
 CHARACTERS_PER_TOKEN_SHOWN = 28  # JSON has about 3.3 to a token, so this aims at an eighth
-MOST_CHARACTERS_PER_TOKEN = 5  # spares counting a line that has no chance to fit
+MAX_CHARACTERS_PER_TOKEN = 5  # spares counting a line that has no chance to fit
 WORTH_A_LOSS = 1.4  # times shorter than the lossless form
 
 _START = re.compile(r'\ufeff?\s*(?:\{\s*["}]|\[\s*[-\d"\[\]{tfn])')
 
 
-def recognizes(text: str, ask: Ask) -> bool:
+def recognizes(text: str, options: Options) -> bool:
     return bool(_START.match(text)) and text.rstrip().endswith(("}", "]"))
 
 
-def shrink(text: str, ask: Ask) -> Shrunk | None:
+def shrink(text: str, options: Options) -> Shrunk | None:
     try:
         documents = read(text)
-        shrunk = _shrunk(documents[0] if len(documents) == 1 else documents, len(text), ask)
+        shrunk = _shrunk(documents[0] if len(documents) == 1 else documents, len(text), options)
     except (ValueError, RecursionError):
         return None
     # Half a surrogate pair is legal as an escape, but not as UTF-8.
     return Shrunk(shrunk.text.encode(errors="backslashreplace").decode(), shrunk.omitted)
 
 
-def _shrunk(document: Value, length: int, ask: Ask) -> Shrunk:
-    if ask.lossless:
+def _shrunk(document: Value, length: int, options: Options) -> Shrunk:
+    if options.lossless:
         return Shrunk(written(document), "")
-    if length <= (SMALL if ask.budget is None else 20 * ask.budget):
+    if length <= (SMALL if options.budget is None else 20 * options.budget):
         whole = written(document)
-        if ask.budget is None or tokens.count(whole) <= ask.budget:
+        if options.budget is None or tokens.count(whole) <= options.budget:
             return Shrunk(whole, "")
-    lines = list(outline(document, terms_of(ask.query)))
-    shown = _fitted(lines, length // CHARACTERS_PER_TOKEN_SHOWN, ask.budget)
+    lines = list(outline(document, terms_of(options.query)))
+    shown = _fitted(lines, length // CHARACTERS_PER_TOKEN_SHOWN, options.budget)
     digest, omitted = _joined(shown), _omitted(lines, shown)
     # A document with little repetition, such as a configuration, has a digest nearly as long as itself.
-    if ask.budget is None and (not omitted or 4 * len(digest) > length):
+    if options.budget is None and (not omitted or 4 * len(digest) > length):
         whole = written(document)
         if not omitted or len(whole) < WORTH_A_LOSS * len(digest):
             return Shrunk(whole, "")
@@ -81,7 +81,7 @@ def _fitted(lines: list[Line], room: int, budget: int | None) -> list[Line]:
     kept, headings = [], {""}
     for number, line in sorted(enumerate(lines), key=lambda pair: (pair[1].rank, pair[1].turn)):
         is_sure = budget is None and line.rank <= Rank.LAST
-        if not is_sure and len(line.text) > room * MOST_CHARACTERS_PER_TOKEN:
+        if not is_sure and len(line.text) > room * MAX_CHARACTERS_PER_TOKEN:
             continue
         cost = tokens.count(
             f"{line.text}\n" if line.heading in headings else f"{line.heading}\n{line.text}\n"

@@ -10,12 +10,12 @@ from flowstone.compress.json.values import Number, Value, clipped, dotted
 NAN = b"NaN"
 RARE = 0.02
 FEW = 8  # different values, which are all listed
-MOST_NUMERIC_CODES = 24
-MOST_CATEGORIES = 100  # or a tenth of the rows; with more, the column holds names or free text
-MOST_DATES = 50
-LONGEST_CATEGORY = 200
-LONGEST_EXAMPLE = 40
-LONGEST_TUPLE = 24
+MAX_NUMERIC_CODES = 24
+MAX_CATEGORIES = 100  # or a tenth of the rows; with more, the column holds names or free text
+MAX_DATES = 50
+MAX_CATEGORY = 200
+MAX_EXAMPLE = 40
+MAX_TUPLE = 24
 
 
 def described(name: str, cells: Cells, rows: int) -> Iterator[str]:
@@ -51,7 +51,7 @@ def tally(cells: Cells) -> Counter[Value]:
 def is_tuples(lists: list[list[Value]]) -> bool:
     """Whether a place has a meaning of its own, as in [longitude, latitude, depth]."""
     sizes = set(map(len, lists))
-    return len(lists) > 2 and len(sizes) == 1 and 1 < min(sizes) <= LONGEST_TUPLE and _has_number(lists[-1])
+    return len(lists) > 2 and len(sizes) == 1 and 1 < min(sizes) <= MAX_TUPLE and _has_number(lists[-1])
 
 
 def _has_number(items: list[Value]) -> bool:
@@ -75,7 +75,7 @@ def _numbers(counts: Counter[Number], rows: int) -> str:
         return _counted(list(counts.items()))
     ordered = [number for number in counts if number != NAN]
     text = f"{min(ordered, key=size).decode()} to {max(ordered, key=size).decode()}"
-    if len(counts) <= MOST_NUMERIC_CODES and (rare := _rare(list(counts.items()), rows)):
+    if len(counts) <= MAX_NUMERIC_CODES and (rare := _rare(list(counts.items()), rows)):
         text += f", rare: {_counted(rare)}"
     return text + (f"; NaN ×{counts[NAN]}" if len(ordered) < len(counts) else "")
 
@@ -83,14 +83,14 @@ def _numbers(counts: Counter[Number], rows: int) -> str:
 def _strings(counts: Counter[str], rows: int) -> str:
     ranked: list[tuple[Value, int]] = list(counts.most_common())
     repeats, are_dates = 2 * len(counts) <= rows, _are_dates(counts)
-    most = MOST_DATES if are_dates else max(MOST_CATEGORIES, rows // 10)
+    most = MAX_DATES if are_dates else max(MAX_CATEGORIES, rows // 10)
     is_short = sum(map(len, counts)) <= FEW * (20 if repeats else 5)
     if len(counts) == 1 or is_short or (repeats and len(counts) <= most and _rare(ranked, rows)):
         return _counted(ranked)
     if are_dates:
         return f"{min(counts)} to {max(counts)}"
     common = [pair for pair in ranked[:3] if pair[1] > max(2, RARE * rows)]
-    example = f", most often {_counted(common, LONGEST_EXAMPLE)}" if common else ""
+    example = f", most often {_counted(common, MAX_EXAMPLE)}" if common else ""
     return f"{len(counts)} different strings{example}"
 
 
@@ -102,7 +102,7 @@ def _rare(pairs: list[tuple[Value, int]], rows: int) -> list[tuple[Value, int]]:
     return [pair for pair in pairs if pair[1] < RARE * rows]
 
 
-def _counted(pairs: list[tuple[Value, int]], longest: int = LONGEST_CATEGORY) -> str:
+def _counted(pairs: list[tuple[Value, int]], longest: int = MAX_CATEGORY) -> str:
     groups = []
     for count, group in groupby(sorted(pairs, key=lambda pair: -pair[1]), key=lambda pair: pair[1]):
         values = [clipped(value, longest) for value, _ in group]

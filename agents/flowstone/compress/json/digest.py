@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import islice
 
-from flowstone.compress.json.rows import error_rows, matching_rows, outliers, terms_in
 from flowstone.compress.json.columns import described, is_tuples, tally
+from flowstone.compress.json.rows import error_rows, matching_rows, outliers, terms_in
 from flowstone.compress.json.table import Cells, Table, is_keyed, table_of
 from flowstone.compress.json.values import Path, Value, cell, clipped, dotted
 
-FEWEST_ROWS = 5
-FEWEST_SCALARS = 25
-LARGEST_RECORD = 200  # keys; a larger object is a map
+MIN_ROWS = 5
+MIN_SCALARS = 25
+MAX_RECORD = 200  # keys; a larger object is a map
 SURE_ROWS = 10  # of the matches, and of the errors, shown however long they are
-MOST_ROWS = 60  # for any one reason
-MOST_NAMES = 300
-LONGEST_CELL, LONGEST_FIELD = 80, 600
+MAX_ROWS = 60  # for any one reason
+MAX_NAMES = 300
+MAX_CELL, MAX_FIELD = 80, 600
 
 _NAMES = (("title",), ("name",), ("path",))
 
@@ -52,9 +52,9 @@ def outline(value: Value, terms: set[str], name: str = "", indent: str = "") -> 
         value = by_row[2]
         if not value:
             return
-    if isinstance(value, dict) and (is_keyed(value) or len(value) > LARGEST_RECORD):
+    if isinstance(value, dict) and (is_keyed(value) or len(value) > MAX_RECORD):
         yield from _table(list(value.values()), list(value), f"{label}object of ", inner, terms)
-    elif isinstance(value, list) and len(value) >= (FEWEST_ROWS if _is_nested(value) else FEWEST_SCALARS):
+    elif isinstance(value, list) and len(value) >= (MIN_ROWS if _is_nested(value) else MIN_SCALARS):
         yield from _table(value, None, label, inner, terms)
     elif (isinstance(value, dict) and value) or (isinstance(value, list) and _is_nested(value)):
         if name:
@@ -65,7 +65,7 @@ def outline(value: Value, terms: set[str], name: str = "", indent: str = "") -> 
     elif terms and terms_in([name, value], terms):
         yield Line(label + cell(value), Rank.MATCH)
     else:
-        yield Line(label + clipped(value, LONGEST_FIELD), Rank.FACT)
+        yield Line(label + clipped(value, MAX_FIELD), Rank.FACT)
 
 
 def _is_nested(items: list[Value]) -> bool:
@@ -79,7 +79,7 @@ def _transposed(members: dict[str, Value]) -> tuple[list[Value], list[str] | Non
     }
     length = max(map(len, lists.values()), default=0)
     columns = {key: items for key, items in lists.items() if len(items) == length}
-    if length >= max(FEWEST_SCALARS, len(columns)) and len(columns) > 1:
+    if length >= max(MIN_SCALARS, len(columns)) and len(columns) > 1:
         rows: list[Value] = [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
         ]
@@ -87,7 +87,7 @@ def _transposed(members: dict[str, Value]) -> tuple[list[Value], list[str] | Non
     # pandas writes {"column": {"0": ..., "1": ...}}.
     maps = {key: member for key, member in members.items() if isinstance(member, dict)}
     keys = next(iter(maps.values()), {}).keys()
-    is_tall = 1 < len(members) == len(maps) < len(keys) >= FEWEST_SCALARS
+    is_tall = 1 < len(members) == len(maps) < len(keys) >= MIN_SCALARS
     if is_tall and all(key[:1].isdigit() for key in keys) and all(m.keys() == keys for m in maps.values()):
         return [{name: column[key] for name, column in maps.items()} for key in keys], list(keys), {}
     return None
@@ -113,7 +113,7 @@ def _table(
     )
 
     yield from _schema(table, len(rows), indent)
-    if keys and len(keys) <= MOST_NAMES:
+    if keys and len(keys) <= MAX_NAMES:
         yield Line(f"{indent}(keys): {_listed(keys)}", Rank.NAMES)
 
     reasons = {
@@ -121,8 +121,8 @@ def _table(
         Rank.ERROR: errors[: SURE_ROWS if 2 * len(errors) < len(rows) else 2],
         Rank.FIRST: [0],
         Rank.LAST: [len(rows) - 1],
-        Rank.MORE: [*matches[:MOST_ROWS], *errors[:MOST_ROWS], *mentions[:SURE_ROWS]],
-        Rank.OUTLIER: [*islice(outliers(varying, len(rows)), MOST_ROWS)],
+        Rank.MORE: [*matches[:MAX_ROWS], *errors[:MAX_ROWS], *mentions[:SURE_ROWS]],
+        Rank.OUTLIER: [*islice(outliers(varying, len(rows)), MAX_ROWS)],
     }
     picked: dict[int, tuple[Rank, int]] = {}
     for rank, numbers in reasons.items():
@@ -132,7 +132,7 @@ def _table(
         f"{indent}some rows ({'key' if keys else 'index'}: {','.join(dotted(p) or 'value' for p in varying)})"
     )
     for row, (rank, turn) in sorted(picked.items()) if varying or keys else ():
-        longest = LONGEST_FIELD if rank in (Rank.MATCH, Rank.ERROR) else LONGEST_CELL
+        longest = MAX_FIELD if rank in (Rank.MATCH, Rank.ERROR) else MAX_CELL
         text = ",".join(clipped(cells[row], longest) if row in cells else "" for cells in varying.values())
         yield Line(f"{indent}{cell(keys[row]) if keys else row}: {text}", rank, turn, heading)
 
@@ -142,17 +142,17 @@ def _schema(table: Table, rows: int, indent: str) -> Iterator[Line]:
         name, rule = indent + (dotted(path) or "(value)"), table.rules.get(path)
         if rule and _is_link(cells):
             yield Line(f"{name} = {rule}", Rank.RULE)
-        elif rule and len(rule) <= LONGEST_CELL and rule == cell(cells.get(0)):
+        elif rule and len(rule) <= MAX_CELL and rule == cell(cells.get(0)):
             yield Line(f"{name} = {rule}", Rank.FACT)
         else:
             yield from (Line(text, Rank.FACT) for text in described(name, cells, rows))
             # In a page of results, these tell the reader which row to ask for.
-            if path in _NAMES and rows == len(cells) <= MOST_NAMES and 2 * len(tally(cells)) > rows:
+            if path in _NAMES and rows == len(cells) <= MAX_NAMES and 2 * len(tally(cells)) > rows:
                 yield Line(f"{name}, row by row: {_listed(cells.values())}", Rank.NAMES)
 
 
 def _listed(values: Iterable[Value]) -> str:
-    return ", ".join(clipped(value, LONGEST_CELL) for value in values)
+    return ", ".join(clipped(value, MAX_CELL) for value in values)
 
 
 def _is_link(cells: Cells) -> bool:

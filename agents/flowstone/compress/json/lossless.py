@@ -19,8 +19,8 @@ from itertools import groupby
 from flowstone.compress.json.table import EMPTIEST, Cells, is_keyed, kinds, table_of
 from flowstone.compress.json.values import Value, cell, compact, dotted, quoted
 
-SHORTEST_END = 8  # characters that all of a column's strings share
-SHORTEST_RUN = 6  # rows with one value, on average
+MIN_END = 8  # characters that all of a column's strings share
+MIN_RUN = 6  # rows with one value, on average
 
 
 def written(value: Value) -> str:
@@ -57,7 +57,7 @@ def _table(rows: list[Value], keys: list[str] | None) -> str | None:
 
 
 def _has_runs(cells: Cells, rows: int) -> bool:
-    return len(cells) == rows and SHORTEST_RUN * sum(1 for _ in groupby(cells.values())) <= rows
+    return len(cells) == rows and MIN_RUN * sum(1 for _ in groupby(cells.values())) <= rows
 
 
 def _changes(runs: dict[str, Cells], row: int) -> Iterator[str]:
@@ -88,4 +88,4 @@ def _shared_start(texts: list[str], marks: str) -> str:
     first, last = min(texts), max(texts)
     same = next((at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
     length = max(first.rfind(mark, 0, same) for mark in marks) + 1
-    return first[:length] if length >= SHORTEST_END and len(texts) > 2 else ""
+    return first[:length] if length >= MIN_END and len(texts) > 2 else ""

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from flowstone.compress.json.columns import MOST_NUMERIC_CODES, NAN, RARE, size, tally
+from flowstone.compress.json.columns import MAX_NUMERIC_CODES, NAN, RARE, size, tally
 from flowstone.compress.json.table import Cells
 from flowstone.compress.json.values import Number, Path, Value, compact
 
@@ -16,13 +16,13 @@ _TROUBLE_KEY = re.compile(r"(?:^|[._])(?:err|errors?|exception|traceback|failure
 _DIGITS = re.compile(r"\d+")
 _NOTHING: tuple[Value, ...] = (None, False, "", [], {}, b"0")
 
-MOST_TERMS = 64
-LONGEST_MESSAGE = 300  # a longer text that mentions an error is more likely to be about one
+MAX_TERMS = 64
+MAX_MESSAGE = 300  # a longer text that mentions an error is more likely to be about one
 
 
 def terms_of(query: str | None) -> set[str]:
     words = [word for word in _TERM.findall((query or "").lower()) if not _FILLER.fullmatch(word)]
-    return set(list(dict.fromkeys(words))[:MOST_TERMS])
+    return set(list(dict.fromkeys(words))[:MAX_TERMS])
 
 
 def terms_in(value: Value, terms: set[str]) -> set[str]:
@@ -86,7 +86,7 @@ def _is_error(name: str, value: Value) -> bool:
 
 
 def _mentions_error(value: Value) -> bool:
-    return isinstance(value, str) and len(value) <= LONGEST_MESSAGE and bool(_TROUBLE.search(value.lower()))
+    return isinstance(value, str) and len(value) <= MAX_MESSAGE and bool(_TROUBLE.search(value.lower()))
 
 
 def _is_among(value: Value, values: set[Value]) -> bool:
@@ -109,7 +109,7 @@ def outliers(columns: dict[Path, Cells], rows: int) -> Iterator[int]:
         if numbers := [value for value in counts if isinstance(value, Number) and value != NAN]:
             yield from (_row_of(cells, end(numbers, key=size)) for end in (max, min))
     for cells, counts in tallies:
-        if len(counts) <= MOST_NUMERIC_CODES:
+        if len(counts) <= MAX_NUMERIC_CODES:
             yield from (_row_of(cells, value) for value, count in counts.items() if count < RARE * rows)
 
 

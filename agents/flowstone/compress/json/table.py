@@ -9,9 +9,9 @@ from flowstone.compress.json.values import Number, Path, Value, cell, dotted, qu
 Cells: TypeAlias = Mapping[int, Value]  # by row number; a row without the key has no entry
 
 EMPTIEST = 12  # slots for each value, beyond which the keys are data and not a schema
-SHORTEST_SAVING = 12  # characters that a formula must save in each row
+MIN_SAVING = 12  # characters that a formula must save in each row
 SOURCES_TRIED = 80
-FEWEST_IDS = 6
+MIN_IDS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ def kinds(cells: Cells) -> set[type]:
 def is_keyed(members: dict[str, Value]) -> bool:
     """Whether an object is really a list of like records, each under its id."""
     records = [value for value in members.values() if isinstance(value, dict) and value]
-    if len(records) < max(len(members), FEWEST_IDS):
+    if len(records) < max(len(members), MIN_IDS):
         return False
     slots = len(set().union(*records)) * len(records)
     return slots <= min(5, len(records) / 3) * sum(map(len, records))
@@ -94,7 +94,7 @@ def _formulas(columns: dict[Path, Cells]) -> dict[Path, str]:
 
 def _ends(whole: dict[int, str], inner: dict[int, str]) -> tuple[str, str] | None:
     row, text = next(iter(whole.items()))
-    if len(text) < SHORTEST_SAVING or len(whole) != len(inner) or row not in inner or inner[row] not in text:
+    if len(text) < MIN_SAVING or len(whole) != len(inner) or row not in inner or inner[row] not in text:
         return None
     for before, _, after in (text.partition(inner[row] or text), text.rpartition(inner[row] or text)):
         if all(at in inner and value == before + inner[at] + after for at, value in whole.items()):

@@ -4,41 +4,41 @@ With neither there is no telling what matters, and the text is left whole. So it
 """
 
 from flowstone.compress import tokens
-from flowstone.compress.options import Ask, Shrunk
+from flowstone.compress.options import Options, Shrunk
 from flowstone.compress.prose.scores import centrality, relevance, scaled, terms_of
 from flowstone.compress.prose.units import Unit, cut, join
 from flowstone.settings import Settings
 
 SHARE = 0.32  # of the text's tokens, at most, unless a budget is given
-FEWEST, MOST = 120, 4000  # bounds on that, in tokens
+MIN_TOKENS, MAX_TOKENS = 120, 4000  # bounds on that, in tokens
 AMPLE = 60_000  # characters: such a text reaches the upper bound, so it is not counted
 WEAKEST = 0.33  # beside the best sentence's score of 1
 
 
-def recognizes(text: str, ask: Ask) -> bool:
+def recognizes(text: str, options: Options) -> bool:
     return True
 
 
-def shrink(text: str, ask: Ask) -> Shrunk | None:
-    query = (ask.query or "").strip()
-    if ask.lossless or not (query or ask.budget is not None):
+def shrink(text: str, options: Options) -> Shrunk | None:
+    query = (options.query or "").strip()
+    if options.lossless or not (query or options.budget is not None):
         return None
-    size = tokens.count(text) if ask.budget or len(text) < AMPLE else MOST / SHARE
-    if size <= (FEWEST if ask.budget is None else ask.budget) or not (units := cut(text)):
+    size = tokens.count(text) if options.budget or len(text) < AMPLE else MAX_TOKENS / SHARE
+    if size <= (MIN_TOKENS if options.budget is None else options.budget) or not (units := cut(text)):
         return None
     pieces = [text[unit.start : unit.end] for unit in units]
     scores = _for_query(pieces, units, query) if query else []
-    if ask.budget is None:
+    if options.budget is None:
         ranked = [index for index in _best_first(scores) if scores[index] >= WEAKEST]
         # The best sentence is kept however long it is.
-        kept = _fill(ranked, pieces, units, min(max(size * SHARE, FEWEST), MOST), at_least_one=True)
+        kept = _fill(ranked, pieces, units, min(max(size * SHARE, MIN_TOKENS), MAX_TOKENS), at_least_one=True)
         if not kept:
             return None
     else:
         general = _for_summary(pieces, units)
         if any(scores):
             general = [score + rest / 100 for score, rest in zip(scores, general, strict=True)]
-        kept = _fill(_best_first(general), pieces, units, ask.budget, at_least_one=False)
+        kept = _fill(_best_first(general), pieces, units, options.budget, at_least_one=False)
     if len(kept) == len(units):
         return None
     return Shrunk(join(text, units, kept), f"{len(units) - len(kept):,} of {len(units):,} sentences")
@@ -81,7 +81,7 @@ def _by_meaning(pieces: list[str], query: str | None, lexical: list[float]) -> l
         return None
     from flowstone.compress.prose import encoder
 
-    candidates = _best_first(lexical)[: encoder.MOST_PIECES]
+    candidates = _best_first(lexical)[: encoder.MAX_PIECES]
     similar = encoder.load(name).similarities([pieces[index] for index in candidates], query)
     found = dict(zip(candidates, similar, strict=True))
     return scaled([found.get(index, 0) for index in range(len(pieces))])

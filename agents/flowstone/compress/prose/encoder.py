@@ -16,8 +16,8 @@ except ImportError as error:
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")  # the first that is there
-MOST_PIECES = 1000  # of one text
-LONGEST_PIECE = 256  # in the model's tokens
+MAX_PIECES = 1000  # of one text
+MAX_PIECE = 256  # in the model's tokens
 
 
 class Encoder:
@@ -38,7 +38,7 @@ class Encoder:
         encoded = self._tokenizer.encode(text.encode(errors="replace").decode())
         # A tokenizer's file may ask for padding, which would only dilute the mean.
         ids = [int(n) for n, real in zip(encoded.ids, encoded.attention_mask, strict=True) if real]
-        ids = ids[:LONGEST_PIECE]
+        ids = ids[:MAX_PIECE]
         known = {"input_ids": ids, "attention_mask": [1] * len(ids), "token_type_ids": [0] * len(ids)}
         feed = {
             port.name: numpy.array([known[port.name]], numpy.int64) for port in self._session.get_inputs()

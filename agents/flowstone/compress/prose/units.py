@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-LONGEST = 600  # characters: a longer sentence or code block is cut, so that part of it can be kept
+MAX_LENGTH = 600  # characters: a longer sentence or code block is cut, so that part of it can be kept
 GAP = "…"
 
 _FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})")
@@ -32,10 +32,10 @@ def cut(text: str) -> list[Unit]:
     heading: tuple[int, ...] = ()
     for paragraph, (kind, lines) in enumerate(_blocks(text)):
         start, end, first = lines[0].start(), lines[-1].end(), len(units)
-        if kind == "heading" and end - start <= LONGEST:
+        if kind == "heading" and end - start <= MAX_LENGTH:
             units.append(Unit(start, end, paragraph))
             heading = (first,)
-        elif kind == "code" and end - start > LONGEST and len(lines) > 2:
+        elif kind == "code" and end - start > MAX_LENGTH and len(lines) > 2:
             spans = list(_bounded(text, [(lines[1].start(), lines[-1].start())]))
             needs = (*heading, first, first + len(spans) + 1)
             units.append(Unit(*lines[0].span(), paragraph, frame=True))
@@ -110,10 +110,10 @@ def _sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 def _bounded(text: str, spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
     for start, end in spans:
-        while end - start > LONGEST:
-            limit = start + LONGEST
+        while end - start > MAX_LENGTH:
+            limit = start + MAX_LENGTH
             places = (
-                text.rfind(gap, start + LONGEST // 4, limit) for gap in ("\n", ";", ".", ",", "，", " ")
+                text.rfind(gap, start + MAX_LENGTH // 4, limit) for gap in ("\n", ";", ".", ",", "，", " ")
             )
             after = next((at + 1 for at in places if at >= 0), limit)
             yield start, after

@@ -10,7 +10,7 @@ from turbohtml import Element, Node, Text
 
 from flowstone.content.elements import children_of, lineage, parent_of
 
-LONGEST = 120
+MAX_LENGTH = 120
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 _WORD = re.compile(r"[^\W\d_]+")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
@@ -30,7 +30,7 @@ def words(text: str) -> list[str]:
 
 def sample(values: Sequence[str], size: int) -> list[str]:
     """Distinct values, spread over the whole."""
-    distinct = list(dict.fromkeys(value[:LONGEST] for value in values))
+    distinct = list(dict.fromkeys(value[:MAX_LENGTH] for value in values))
     return distinct[:: len(distinct) // size + 1]
 
 
@@ -40,7 +40,7 @@ def commonest(values: Iterable[str], size: int) -> list[str]:
 
 def shape(value: str) -> str:
     """The form of a value: "$1,299.00" is "$9.99", "12 in stock" is "9 a", and prose is "a"."""
-    value = value[:LONGEST]
+    value = value[:MAX_LENGTH]
     if "/" in value and " " not in value and _WORD.search(value):
         return "/"
     if len(value.split()) > 5 or not _NUMBER.search(value):
@@ -61,12 +61,12 @@ def constants(values: Sequence[str]) -> set[str]:
 
 
 def tokens(value: str) -> set[str]:
-    return {*words(value), *re.findall("[$€£¥₹%★]", value[:LONGEST])}
+    return {*words(value), *re.findall("[$€£¥₹%★]", value[:MAX_LENGTH])}
 
 
 def magnitude(value: str) -> float | None:
     """The first number, roughly: for comparing sizes, never for output."""
-    if not (found := _NUMBER.search(value[:LONGEST])):
+    if not (found := _NUMBER.search(value[:MAX_LENGTH])):
         return None
     *whole, last = re.split("[.,]", found[0])
     return float("".join(whole) + ("." if whole and len(last) != 3 else "") + last)
@@ -75,7 +75,7 @@ def magnitude(value: str) -> float | None:
 def address_shape(url: str) -> str:
     """The folders of a URL, without its host, its numbers and its last segment."""
     path = re.sub(r"^(?:\w+:)?//[^/]*", "", re.split("[?#]", url)[0])
-    return re.sub(r"[^/]*\d[^/]*", "*", path.rpartition("/")[0])[:LONGEST]
+    return re.sub(r"[^/]*\d[^/]*", "*", path.rpartition("/")[0])[:MAX_LENGTH]
 
 
 def classes(element: Element) -> list[str]:

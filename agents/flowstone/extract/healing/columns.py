@@ -12,9 +12,9 @@ from flowstone.extract.healing.evidence import ENOUGH, Cell, Rows, Wanted, weigh
 from flowstone.extract.healing.selectors import ITSELF, proposals
 
 MARGIN = 1.25  # over the next column that would give other values
-MOST_ELEMENTS = 5000  # looked at in one row
-MOST_MEMBERS = 200  # of a `many` field in one row
-MOST_SEEDS = 60  # elements from which selectors are proposed, for one field
+MAX_ELEMENTS = 5000  # looked at in one row
+MAX_MEMBERS = 200  # of a `many` field in one row
+MAX_SEEDS = 60  # elements from which selectors are proposed, for one field
 
 
 @dataclass
@@ -50,7 +50,7 @@ def promise(wanted: Wanted, element: Element) -> int:
         1
         + fits
         + bool(wanted.constants & cells.tokens(value))
-        + 2 * (value[: cells.LONGEST] in wanted.mark.values)
+        + 2 * (value[: cells.MAX_LENGTH] in wanted.mark.values)
         + 2 * bool(wanted.hints & cells.hints(element))
         + (element.tag in wanted.mark.tags)
     )
@@ -66,7 +66,7 @@ def candidates(wanted: Wanted, rows: Rows) -> list[Candidate]:
             if not wanted.many and any(wanted.read(e) != wanted.read(elements[0]) for e in elements[1:9]):
                 break
             column.append(elements)
-        if len(column) < len(rows.scopes) or max(map(len, column)) > MOST_MEMBERS:
+        if len(column) < len(rows.scopes) or max(map(len, column)) > MAX_MEMBERS:
             continue
         filled = cells_of(wanted, column)
         key = tuple(cell.element for cell in filled)
@@ -82,12 +82,12 @@ def _selectors(wanted: Wanted, rows: Rows) -> Iterator[str]:
     for scope in rows.scopes[:: len(rows.scopes) // 12 + 1]:
         itself = [scope] if isinstance(scope, Element) else []
         below = scope.select(f"[{wanted.attr}]") if wanted.attr == "content" else within(scope)
-        for at, element in enumerate([*islice(below, MOST_ELEMENTS), *itself]):
+        for at, element in enumerate([*islice(below, MAX_ELEMENTS), *itself]):
             kind = at, element.tag, element.attr("class")
             if kind not in seeds and (worth := promise(wanted, element)):
                 labelled = wanted.mark.label and cells.label(element, scope) == wanted.mark.label
                 seeds[kind] = worth + 3 * bool(labelled), element, scope
-    for _, element, scope in sorted(seeds.values(), key=lambda seed: -seed[0])[:MOST_SEEDS]:
+    for _, element, scope in sorted(seeds.values(), key=lambda seed: -seed[0])[:MAX_SEEDS]:
         yield from proposals(element, scope)
 
 
@@ -98,7 +98,7 @@ def _whole_list(wanted: Wanted, css: str, found: Sequence[Cell]) -> bool:
     return (
         ":nth" not in css.rpartition(" ")[2]
         and len(depths) == len({cell.row for cell in found})
-        and not any(c.value.endswith(":") or len(c.value[: cells.LONGEST]) > longest for c in found)
+        and not any(c.value.endswith(":") or len(c.value[: cells.MAX_LENGTH]) > longest for c in found)
     )
 
 

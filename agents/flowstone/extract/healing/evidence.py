@@ -49,7 +49,7 @@ class Wanted:
     def longest(self) -> int:
         """Of the text of an element worth reading. Remembered values are cut, so a long one sets no bound."""
         size = max(map(len, self.mark.values))
-        return 500 + 10 * size if size < cells.LONGEST else 100_000
+        return 500 + 10 * size if size < cells.MAX_LENGTH else 100_000
 
     @property
     def numeric(self) -> bool:
@@ -67,7 +67,7 @@ class Rows:
     scopes: Sequence[Node]
     keys: Sequence[str | None]  # of the remembered rows that they are
     title: str = ""
-    furniture: frozenset[str] = frozenset()
+    boilerplate: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -78,10 +78,12 @@ class Cell:
 
 
 def weigh(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
-    mark, values = wanted.mark, [cell.value[: cells.LONGEST] for cell in found]
+    mark, values = wanted.mark, [cell.value[: cells.MAX_LENGTH] for cell in found]
     if not found or fmean(wanted.convert(cell.value) is not None for cell in found) < 0.6:
         return NEVER
-    if len(mark.values) > 1 and all(value in rows.furniture and value not in mark.values for value in values):
+    if len(mark.values) > 1 and all(
+        value in rows.boilerplate and value not in mark.values for value in values
+    ):
         return NEVER
     form = _address(wanted, values) if wanted.address else _form(wanted, values)
     return (
@@ -198,7 +200,7 @@ def _spread(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
 def _recalled(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     """What the same rows held before, and what their neighbours held."""
     mark = wanted.mark
-    firsts = {cell.row: cell.value[: cells.LONGEST] for cell in reversed(found)}
+    firsts = {cell.row: cell.value[: cells.MAX_LENGTH] for cell in reversed(found)}
     pairs = [
         (mark.known[key], value)
         for row, value in firsts.items()

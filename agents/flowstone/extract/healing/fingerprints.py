@@ -30,7 +30,7 @@ class Marks(msgspec.Struct, omit_defaults=True):
     fields: dict[str, Column] = {}
     addresses: list[str] = []  # the shapes of the pages' URLs
     classes: list[str] = []  # the design's class names
-    furniture: list[str] = []  # text that every page had
+    boilerplate: list[str] = msgspec.field(default=[], name="furniture")  # text that every page had
 
 
 class MarkStore:

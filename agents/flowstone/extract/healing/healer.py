@@ -236,7 +236,7 @@ class Healer(Finder):
 
     def _rows(self, scopes: Sequence[Node]) -> Rows:
         keys = [self._recognise(scope) for scope in scopes]
-        return Rows(scopes, keys, title_of(self._source), frozenset(self._marks.furniture))
+        return Rows(scopes, keys, title_of(self._source), frozenset(self._marks.boilerplate))
 
     def _recognise(self, scope: Node) -> str | None:
         """The remembered row whose own title, link or the like it has."""

@@ -15,9 +15,9 @@ from flowstone.extract.healing.evidence import Rows, Wanted
 from flowstone.extract.healing.fingerprints import Column
 from flowstone.extract.healing.selectors import proposals
 
-MOST_ELEMENTS = 20_000
-MOST_GROUPS = 8
-MOST_WEIGHED = 24  # items of one group
+MAX_ELEMENTS = 20_000
+MAX_GROUPS = 8
+MAX_WEIGHED = 24  # items of one group
 _ASIDE = re.compile(r"related|recommend|similar|also|recently|upsell|cross.?sell|you (may|might)", re.I)
 
 
@@ -73,10 +73,10 @@ def find_items(
     usual = [field for field in fields if field.mark.fill > 0.5] or fields
     longest = 1500 + 20 * sum(max(map(len, field.mark.values)) for field in fields)  # an item's text
     best, most = None, 0.0
-    for css, items in islice((g for g in _groups(scopes, usual) if fits(g[1])), MOST_GROUPS):
+    for css, items in islice((g for g in _groups(scopes, usual) if fits(g[1])), MAX_GROUPS):
         if len(items) * len(fields) <= most:
             continue
-        some = items[:: len(items) // MOST_WEIGHED + 1]
+        some = items[:: len(items) // MAX_WEIGHED + 1]
         if sum(len(item.text) for item in some) > len(some) * longest:
             continue
         found = assign(fields, rows_of(some))
@@ -109,7 +109,7 @@ def _groups(scopes: Sequence[Node], fields: Sequence[Wanted]) -> Iterator[tuple[
     worth: Counter[Element] = Counter()
     exemplars: dict[object, tuple[Element, Node]] = {}
     for scope in scopes:
-        elements = list(islice(within(scope), MOST_ELEMENTS))
+        elements = list(islice(within(scope), MAX_ELEMENTS))
         for field in fields:
             worth.update(_promises(field, elements))
         for element in elements:

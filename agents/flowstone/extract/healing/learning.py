@@ -31,9 +31,9 @@ from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.source import Source
 from flowstone.extract.tally import Tally
 
-MOST_SAMPLES = 5
-MOST_ROWS = 24  # of one page
-MOST_VALUES = 60
+MAX_SAMPLES = 5
+MAX_ROWS = 24  # of one page
+MAX_VALUES = 60
 
 
 @dataclass
@@ -48,7 +48,7 @@ def learn(rule: Rule, samples: Sequence[Source], tally: Tally, earlier: Marks | 
     """None if there is nothing to remember. What needed healing keeps its earlier mark."""
     fields = {path: mark for path, mark in _still_valid(rule, earlier) if mark}
     pages, doubted = [], set()
-    for source in sorted(samples, key=lambda source: source.url)[:MOST_SAMPLES]:
+    for source in sorted(samples, key=lambda source: source.url)[:MAX_SAMPLES]:
         if source.document is None:
             continue
         if earlier:
@@ -72,7 +72,7 @@ def learn(rule: Rule, samples: Sequence[Source], tally: Tally, earlier: Marks | 
         fields | fresh,
         sorted({cells.address_shape(page.source.url) for page in pages}),
         sorted({name[:60] for page in pages for name in class_names(page.document)})[:1000],
-        _furniture(pages),
+        _boilerplate(pages),
     )
 
 
@@ -97,7 +97,7 @@ def _marks(rule: Rule, pages: Sequence[_Page], tally: Tally) -> Iterator[tuple[s
         }
         if spec(selector) and (mark := links.remember(spec(selector), found)):
             yield f"follow.{index}", mark
-    cut = [_Page(p.source, p.document, p.scopes[:MOST_ROWS], p.keys[:MOST_ROWS]) for p in pages]
+    cut = [_Page(p.source, p.document, p.scopes[:MAX_ROWS], p.keys[:MAX_ROWS]) for p in pages]
     yield from _columns(rule.fields, "", cut, tally)
 
 
@@ -118,7 +118,7 @@ def _columns(
             for page in pages:
                 found = elements_of(field, page.scopes)
                 scopes: list[Node] = [e for each in found for e in each[: None if field.many else 1]]
-                inner.append(_Page(page.source, page.document, scopes[:MOST_ROWS], []))
+                inner.append(_Page(page.source, page.document, scopes[:MAX_ROWS], []))
             yield from _columns(field.fields, f"{path}.", inner, tally)
 
 
@@ -127,15 +127,17 @@ def _column(field: Field, path: str, pages: Sequence[_Page]) -> Column | None:
     seen: list[tuple[list[Cell], Rows]] = []
     for page in pages:
         wanted = wanted_for(field, path, mark, page.source)
-        found = cells_of(wanted, [each[:MOST_ROWS] for each in elements_of(field, page.scopes)])
+        found = cells_of(wanted, [each[:MAX_ROWS] for each in elements_of(field, page.scopes)])
         if found := [cell for cell in found if wanted.convert(cell.value) is not None]:
             seen.append((found, Rows(page.scopes, page.keys, title_of(page.source))))
-            mark.known |= {page.keys[c.row]: c.value[: cells.LONGEST] for c in reversed(found) if page.keys}
+            mark.known |= {
+                page.keys[c.row]: c.value[: cells.MAX_LENGTH] for c in reversed(found) if page.keys
+            }
     if not seen:
         return None
     every = [cell for found, _ in seen for cell in found]
     values = [cell.value for cell in every]
-    mark.values, mark.count = cells.sample(values, MOST_VALUES), len(values)
+    mark.values, mark.count = cells.sample(values, MAX_VALUES), len(values)
     mark.variety = len(set(values)) / len(values)
     mark.shapes = cells.commonest(map(cells.shape, values), 12)
     mark.tags = cells.commonest((cell.element.tag for cell in every), 3)
@@ -156,7 +158,7 @@ def _neighbours(mark: Column, seen: Sequence[tuple[list[Cell], Rows]]) -> None:
         for element in (e for scope in rows.scopes for e in islice(within(scope), 2000)):
             if children_of(element) or not own.isdisjoint(lineage(element, 4)):
                 continue
-            value = cells.squeeze(element.text)[: cells.LONGEST]
+            value = cells.squeeze(element.text)[: cells.MAX_LENGTH]
             if value and value not in mark.values and cells.shape(value) in mark.shapes:
                 rivals[element.tag, element.attr("class")].append(value)
                 if len(cells.classes(element)) > 1 and element.attr("class") != found[0].element.attr(
@@ -167,7 +169,7 @@ def _neighbours(mark: Column, seen: Sequence[tuple[list[Cell], Rows]]) -> None:
     mark.rivals = [cells.sample(values, 20) for values in sorted(rivals.values(), key=len, reverse=True)[:4]]
 
 
-def _furniture(pages: Sequence[_Page]) -> list[str]:
+def _boilerplate(pages: Sequence[_Page]) -> list[str]:
     edges = "body > header *, body > footer *, nav *"
     texts = [{cells.squeeze(element.text) for element in page.document.select(edges)} for page in pages]
     return sorted(text for text in set.intersection(*texts) if 0 < len(text) < 60)[:200]

@@ -41,7 +41,7 @@ def remember(spec: str, found: Mapping[str, Sequence[Element]]) -> Column | None
     if not pages:
         return None
     every = [link for links in pages.values() for link in links]
-    texts = {cells.squeeze(link.text).casefold()[: cells.LONGEST] for link in every}
+    texts = {cells.squeeze(link.text).casefold()[: cells.MAX_LENGTH] for link in every}
     return Column(
         spec,
         cells.sample([link.attr("href") or "" for link in every], 20),

@@ -15,7 +15,7 @@ from flowstone.extract.relocation.outline import excerpt, outline, pack, unpack
 from flowstone.extract.relocation.pairing import Pairing
 
 THRESHOLD = 0.5
-MOST_ROWS = 4000
+MAX_ROWS = 4000
 _FORMAT = 1
 _MARKUP_CONFIDENCE = 0.95
 
@@ -39,7 +39,7 @@ class Match:
         return self.element.css_path()
 
 
-class _Survey:
+class _Outlined:
     """The work on a page that all its fields share."""
 
     def __init__(self, document: Document) -> None:
@@ -59,9 +59,9 @@ class _Survey:
 
 
 @lru_cache(maxsize=2)
-def _survey(document: Document, markup: str) -> _Survey:
+def _outlined(document: Document, markup: str) -> _Outlined:
     # The markup is part of the key because the caller may have edited the tree.
-    return _Survey(document)
+    return _Outlined(document)
 
 
 @lru_cache(maxsize=2)
@@ -84,13 +84,13 @@ def remember(html: str | bytes, selector: str) -> Mark:
 
 def remember_elements(document: Document, elements: Iterable[Element]) -> Mark:
     """Like `remember`, for elements of a parsed page. A mark of no elements finds nothing."""
-    survey = _survey(document, document.html)
-    targets = sorted({survey.numbers[element] for element in elements if element in survey.numbers})
+    outlined = _outlined(document, document.html)
+    targets = sorted({outlined.numbers[element] for element in elements if element in outlined.numbers})
     if not targets:
         return Mark(format=_FORMAT, page=pack([]), targets=[])
-    if len(survey.rows) <= MOST_ROWS:
-        return Mark(format=_FORMAT, page=survey.packed, targets=targets)
-    rows, targets = excerpt(survey.rows, targets, MOST_ROWS)
+    if len(outlined.rows) <= MAX_ROWS:
+        return Mark(format=_FORMAT, page=outlined.packed, targets=targets)
+    rows, targets = excerpt(outlined.rows, targets, MAX_ROWS)
     return Mark(format=_FORMAT, page=pack(rows), targets=targets)
 
 
@@ -111,9 +111,9 @@ def relocate_in(document: Document, mark: Mark) -> list[Match]:
         raise ValueError(f"The mark is damaged ({error}). Remember the element again.") from error
     if not targets:
         return []
-    survey = _survey(document, document.html)
-    found = _locate(Pairing(old, survey.page, by_kind=len(targets) > 1), targets)
-    return [Match(survey.elements[index], confidence) for index, confidence in found]
+    outlined = _outlined(document, document.html)
+    found = _locate(Pairing(old, outlined.page, by_kind=len(targets) > 1), targets)
+    return [Match(outlined.elements[index], confidence) for index, confidence in found]
 
 
 def _locate(pairing: Pairing, targets: list[int]) -> list[tuple[int, float]]:

@@ -9,7 +9,7 @@ from flowstone.events.errors import InputError
 from flowstone.extract.rules.fields import SELECTOR_KEYS, parse_fields, parse_selector
 from flowstone.extract.rules.place import Place
 from flowstone.extract.rules.rule import Rule
-from flowstone.extract.rules.syntax import LARGEST_RULE, plain_copy, read_text
+from flowstone.extract.rules.syntax import MAX_RULE, plain_copy, read_text
 from flowstone.extract.selectors import Selector
 from flowstone.extract.transforms import Options
 from flowstone.extract.where import parse_condition
@@ -54,7 +54,7 @@ def rule_files(path: Path) -> list[Path]:
 def _load(file: Path) -> Rule:
     try:
         with file.open("rb") as stream:
-            text = webencodings.decode(stream.read(4 * LARGEST_RULE + 4), "utf-8", errors="strict")[0]
+            text = webencodings.decode(stream.read(4 * MAX_RULE + 4), "utf-8", errors="strict")[0]
     except OSError as error:
         raise InputError(f"{file}: cannot read the rule file: {error.strerror}.") from None
     except UnicodeDecodeError as error:

@@ -22,15 +22,15 @@ from flowstone.extract.limits import RuleError
 from flowstone.extract.selectors import Hit, Selector
 
 SECONDS = 5.0
-MOST_MEMORY = 2 << 30
-MOST_STALLS = 3  # then the selector is refused untried, or a long crawl would pay for it on every page
+MAX_MEMORY = 2 << 30
+MAX_STALLS = 3  # then the selector is refused untried, or a long crawl would pay for it on every page
 
 # Up to three compounds with no pseudo-class or sibling search: these cannot backtrack far.
 _COMPOUND = r"""(?:[\w.#-]|\[[\w-]+(?:[~^$*|]?=(?:[\w/-]+|"[^"\\]*"|'[^'\\]*'))?\])+"""
 _PLAIN_CSS = re.compile(rf"{_COMPOUND}(?:(?: ?> ?| ){_COMPOUND}){{0,2}}")
 
 
-def needs_rehearsal(selector: Selector) -> bool:
+def needs_sandbox(selector: Selector) -> bool:
     if selector.trusted or selector.kind in ("json", "jsonld"):
         return False
     plain = (
@@ -49,15 +49,15 @@ class _Stage:
         self._positions: dict[Node, int] = {}
         self._stalls: Counter[Selector] = Counter()
 
-    def rehearse(self, selector: Selector, scopes: Sequence[Hit]) -> None:
+    def try_in_sandbox(self, selector: Selector, scopes: Sequence[Hit]) -> None:
         nodes = [scope for scope in scopes if isinstance(scope, Element | Document)]
         with self._lock:
-            if not nodes or (self._stalls[selector] < MOST_STALLS and self._finishes(selector, nodes)):
+            if not nodes or (self._stalls[selector] < MAX_STALLS and self._finishes(selector, nodes)):
                 return
             self._stalls[selector] += 1
         raise RuleError(
             f'the selector "{selector.expression[:100]}" takes more than {SECONDS:g} s or '
-            f"{MOST_MEMORY >> 30} GiB on a page. Simplify it."
+            f"{MAX_MEMORY >> 30} GiB on a page. Simplify it."
         )
 
     def _finishes(self, selector: Selector, nodes: Sequence[Node]) -> bool:
@@ -102,7 +102,7 @@ def _serve() -> None:
         import resource
 
         with contextlib.suppress(ValueError):  # a lower limit is in force already
-            resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
+            resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
     nodes: list[Node] = []
     with open(os.devnull, "w") as nowhere, contextlib.suppress(EOFError, MemoryError):
         while True:
@@ -117,7 +117,7 @@ def _serve() -> None:
             os.write(sys.stdout.fileno(), b".")
 
 
-rehearse = _Stage().rehearse
+try_in_sandbox = _Stage().try_in_sandbox
 
 if __name__ == "__main__":
     _serve()

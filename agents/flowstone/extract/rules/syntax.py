@@ -10,9 +10,9 @@ import yaml
 from flowstone.events.errors import InputError
 from flowstone.extract.rules.place import Trail
 
-LARGEST_RULE = 256 * 1024  # characters
-MOST_VALUES = 10_000  # with aliases written out
-DEEPEST = 32
+MAX_RULE = 256 * 1024  # characters
+MAX_VALUES = 10_000  # with aliases written out
+MAX_DEPTH = 32
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 # YAML 1.1 would also read `no` as false, `010` as 8 and `1:30` as 90.
@@ -21,7 +21,7 @@ _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|seq|map|int|float|bool|null
 
 
 def read_text(text: str, origin: str, *, is_json: bool = False) -> tuple[Any, dict[Trail, int]]:
-    if len(text) > LARGEST_RULE:
+    if len(text) > MAX_RULE:
         raise _too_large(origin)
     reader = _Reader(origin)
     try:
@@ -54,7 +54,7 @@ def plain_copy(data: object, origin: str) -> Any:
         nonlocal values, characters
         values += 1
         characters += len(value) if isinstance(value, str) else 0
-        if values > MOST_VALUES or characters > LARGEST_RULE or depth > DEEPEST:
+        if values > MAX_VALUES or characters > MAX_RULE or depth > MAX_DEPTH:
             raise _too_large(origin)
         if isinstance(value, dict):
             return {copy(str(key), depth): copy(inner, depth + 1) for key, inner in value.items()}
@@ -71,8 +71,8 @@ def plain_copy(data: object, origin: str) -> Any:
 
 def _too_large(origin: str) -> InputError:
     return InputError(
-        f"{origin}: too large for a rule. The limits are {LARGEST_RULE // 1024} KiB, {MOST_VALUES:,} values "
-        f"and {DEEPEST} levels, with aliases written out."
+        f"{origin}: too large for a rule. The limits are {MAX_RULE // 1024} KiB, {MAX_VALUES:,} values "
+        f"and {MAX_DEPTH} levels, with aliases written out."
     )
 
 
@@ -86,7 +86,7 @@ class _Reader:
         if node is None:
             return None
         self.values += 1
-        if self.values > MOST_VALUES or depth > DEEPEST:
+        if self.values > MAX_VALUES or depth > MAX_DEPTH:
             raise _too_large(self.origin)
         self.lines.setdefault(trail, node.start_mark.line + 1)
         if not _STANDARD_TAG.fullmatch(node.tag):

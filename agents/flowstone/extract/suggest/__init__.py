@@ -23,7 +23,7 @@ Example = tuple[str | None, str]
 Draft = dict[str, Any]
 
 _NEXT = re.compile(r"(next( page)?|older( posts)?|weiter|suivant|siguiente|下一页|次へ)\W*", re.IGNORECASE)
-_MOST_FIELDS = 12
+_MAX_FIELDS = 12
 
 
 def suggest(source: Source, examples: Sequence[Example], name: str, hints: Sequence[Rule] = ()) -> str:
@@ -79,7 +79,7 @@ def _from_page(root: Element, examples: Sequence[Example], places: list[list[Spo
     for (label, _), spot in zip(examples, listing.spots, strict=True):
         add(label, *drafter.field(spot))
     for spot in drafter.evident():
-        if len(fields) >= _MOST_FIELDS:
+        if len(fields) >= _MAX_FIELDS:
             break
         add(None, *drafter.field(spot))
     return {**draft, "fields": fields}

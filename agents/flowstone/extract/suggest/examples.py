@@ -12,7 +12,7 @@ from flowstone.content.elements import UNSEEN, children_of, within
 from flowstone.events.errors import InputError
 
 ADDRESSES = ("href", "src", "data-src")
-_MOST_PLACES = 8
+_MAX_PLACES = 8
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def locate(root: Element, url: str, example: str) -> list[Spot]:
         if name not in ("class", "style") and _holds(element, name, url, wanted)
     ]
     if spots := whole or (attributes + parts):
-        return spots[:_MOST_PLACES]
+        return spots[:_MAX_PLACES]
     texts = [tidy(element.text) for element in elements if not children_of(element)]
     texts += [element.attr("href") or "" for element in elements]
     nearest = process.extractOne(example, filter(None, texts), scorer=fuzz.ratio, processor=fold)

@@ -25,7 +25,7 @@ _HEADINGS = "h1, h2, h3, h4, h5, h6"
 _TAG_NAMES = {"time": "date", "dt": "term", "dd": "description", "p": "description", "a": "title"}
 _ATTRIBUTE_NAMES = {"href": "link", "src": "image", "data-src": "image", "datetime": "date"}
 _SAMPLE = 60
-_MOST_SPOTS = 40
+_MAX_SPOTS = 40
 
 
 class Drafter:
@@ -83,7 +83,7 @@ class Drafter:
         main = lead.closest("a[href]") or item.select_one(f":is({_HEADINGS}) a[href]")
         spots.sort(key=lambda spot: spot != Spot(main or item, "href"))
         linked = any(spot.attr == "href" for spot in self._listing.spots)
-        for spot in spots[:_MOST_SPOTS]:
+        for spot in spots[:_MAX_SPOTS]:
             if (spot.element, spot.attr) in taken or (linked and spot.attr == "href"):
                 continue
             targets = self.targets(spot)

@@ -15,8 +15,8 @@ _UTILITY = re.compile(
     r"|flex|grid|block|relative|border|rounded|shadow|col"
 )
 _MARKERS = ("itemprop", "data-testid", "data-test", "role", "rel", "name", "property")
-_MOST_TRIES = 600
-_MOST_BRANCHES = 6
+_MAX_TRIES = 600
+_MAX_BRANCHES = 6
 
 
 def meaningful(element: Element) -> list[str]:
@@ -81,14 +81,14 @@ def _candidates(element: Element, scope: Element | None) -> Iterator[tuple[float
 
 def _ranked(elements: Sequence[Element], scope: Element | None = None) -> list[str]:
     found = sorted({pair for element in elements for pair in _candidates(element, scope)})
-    return list(dict.fromkeys(selector for _, selector in found))[:_MOST_TRIES]
+    return list(dict.fromkeys(selector for _, selector in found))[:_MAX_TRIES]
 
 
 def selector_for(root: Element, members: Sequence[Element]) -> str:
     """A selector for these elements and no others, with as few branches as will do."""
     wanted, missing = set(members), list(members)
     branches: list[str] = []
-    while missing and len(branches) < _MOST_BRANCHES:
+    while missing and len(branches) < _MAX_BRANCHES:
         left = set(missing)
         best, covered = missing[0].css_path(), {missing[0]}
         gain = 0

@@ -1,7 +1,7 @@
 // Writes into the markup what scripts left only in memory, and serializes it.
 
 const DEEPEST_FRAME = 3;
-const MOST_SCREENSHOTS = 20;
+const MAX_SCREENSHOTS = 20;
 const CANVAS_STYLES = `display position top right bottom left z-index float vertical-align box-sizing width height
   max-width margin padding border border-radius background opacity transform`.split(/\s+/);
 
@@ -141,7 +141,7 @@ function freezeCanvases(roots) {
       if (picture === pictureOf(null, canvas.width, canvas.height)) continue;
     } catch {
       if (!canvas.checkVisibility()) continue;
-      if (tainted.length >= MOST_SCREENSHOTS) { lost++; continue; }
+      if (tainted.length >= MAX_SCREENSHOTS) { lost++; continue; }
       picture = `${key}-shot-${tainted.push(canvas) - 1}-`;
     }
     const image = canvas.ownerDocument.createElement("img"), style = styleOf(canvas);

@@ -1,7 +1,7 @@
 // Runs in the page's own world before its scripts, and notes what the DOM does not show.
 // It adds no global. Our own world asks through events on `performance`, which document.open() leaves alone.
 (key) => {
-  const LONGEST_TIMER = 2500, LONGEST_PLAN = 60000;
+  const MAX_TIMER = 2500, MAX_PLAN = 60000;
   const { apply, construct } = Reflect;
   const timers = new Set(), polls = new Set(), fired = new WeakSet(), closedRoots = [], editedSheets = new Set();
   let hasUnseenWork = false, watchesScrolling = false, hasYielded = false;
@@ -20,9 +20,9 @@
   const later = setTimeout;
   for (const name of ["setTimeout", "setInterval"]) wrap(window, name, {
     apply(target, self, [callback, delay, ...rest]) {
-      if (delay > LONGEST_TIMER) {
+      if (delay > MAX_TIMER) {
         const id = apply(target, self, [callback, delay, ...rest]);
-        if (delay <= LONGEST_PLAN) {
+        if (delay <= MAX_PLAN) {
           plans.set(id, name === "setTimeout");
           apply(later, window, [() => plans.delete(id), delay]);
         }

@@ -1,7 +1,7 @@
 // Watches a page make itself, and scrolls it.
 
-const LONGEST_LOOK = 100;
-const MOST_STEPS = 200;
+const MAX_LOOK = 100;
+const MAX_STEPS = 200;
 const NOTICE = /^[ \t]*(loading|please wait)\b.{0,40}(\.\.\.|…)[ \t]*$/im;
 const MAX_SPARSE_TEXT = 5000, MAX_SPARSE_MARKUP = 1e6; // characters
 
@@ -10,7 +10,7 @@ new MutationObserver(() => changes++).observe(document, { subtree: true, childLi
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const nextFrame = () =>
-  Promise.race([pause(LONGEST_LOOK), new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)))]);
+  Promise.race([pause(MAX_LOOK), new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)))]);
 
 function showsSomething() {
   if (!document.body) return false;
@@ -22,7 +22,7 @@ function showsSomething() {
 
 async function look() {
   if (document.readyState !== "complete")
-    await Promise.race([pause(LONGEST_LOOK), new Promise((resolve) => addEventListener("load", resolve))]);
+    await Promise.race([pause(MAX_LOOK), new Promise((resolve) => addEventListener("load", resolve))]);
   const docs = documents(), before = changes;
   const hasScripts = changes > 0 || docs.some((doc) => doc.querySelector("script,[onload]"));
   if (hasScripts) await nextFrame();
@@ -64,7 +64,7 @@ async function scrollOn(ms) {
   const end = performance.now() + ms, start = steps, roots = rootsOf(document);
   removeWalls(roots);
   for (const box of scrollers(roots)) {
-    while (steps < MOST_STEPS && performance.now() < end) {
+    while (steps < MAX_STEPS && performance.now() < end) {
       const top = box.scrollTop;
       // A very long page is crossed in longer strides, so that its end is still reached.
       const stride = Math.max(Math.min(box.clientHeight, innerHeight) * 0.9, box.scrollHeight / 60);
