@@ -45,9 +45,9 @@ def crawl(
     """Crawl a site into the tables and a ZIM archive. The same command resumes an unfinished crawl."""
     import msgspec
 
-    from flowstone.cli import preflight
-    from flowstone.cli.connect import services_for
     from flowstone.cli.ticket import Ticket
+    from flowstone.client import preflight
+    from flowstone.client.connection import services_for
     from flowstone.settings import Settings
 
     began, settings = time.monotonic(), Settings.load(broker, storage)
@@ -178,7 +178,7 @@ def publish(
 
     import msgspec
 
-    from flowstone.cli.connect import services_for
+    from flowstone.client.connection import services_for
     from flowstone.events.seed import CrawlId
     from flowstone.settings import Settings
     from flowstone.streams.client import Client

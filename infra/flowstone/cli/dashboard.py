@@ -26,7 +26,7 @@ def dashboard(
     import webbrowser
     from pathlib import Path
 
-    from flowstone.cli.connect import services_for
+    from flowstone.client.connection import services_for
     from flowstone.dashboard.server import serve
     from flowstone.settings import Settings
     from flowstone.storage import files

@@ -23,7 +23,7 @@ def delete(
     storage: options.Storage = None,
 ) -> None:
     """Remove a crawl's rows, archives and bodies, tell consumers, and cut it out of the log."""
-    from flowstone.cli.connect import with_client
+    from flowstone.client.connection import with_client
     from flowstone.history import removal
     from flowstone.materialize.lookup import find_crawl
     from flowstone.settings import Settings
@@ -55,7 +55,7 @@ def prune(
     storage: options.Storage = None,
 ) -> None:
     """Free the bodies that only old crawls use. Their tables and archives stay."""
-    from flowstone.cli.connect import with_client
+    from flowstone.client.connection import with_client
     from flowstone.history import removal
     from flowstone.settings import Settings
     from flowstone.storage.files import Storage

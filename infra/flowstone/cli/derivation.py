@@ -8,9 +8,10 @@ from pathlib import Path
 import msgspec
 import typer
 
-from flowstone.cli import preflight, summary
-from flowstone.cli.connect import services_for
-from flowstone.cli.destination import deliver
+from flowstone.cli import summary
+from flowstone.client import preflight
+from flowstone.client.connection import services_for
+from flowstone.client.destination import deliver
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import CrawlFinished
 from flowstone.settings import Settings

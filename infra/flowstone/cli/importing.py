@@ -33,8 +33,8 @@ def import_file(
     storage: options.Storage = None,
 ) -> None:
     """Take a WARC, WACZ or ZIM file in as a crawl, to query, extract from and pack. Nothing is fetched."""
-    from flowstone.cli.connect import send_all
     from flowstone.cli.derivation import follow
+    from flowstone.client.connection import send_all
     from flowstone.events.errors import InputError
     from flowstone.exchange.importing import read_crawl
     from flowstone.extract.rules.load import load_rules

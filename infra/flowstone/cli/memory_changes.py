@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from flowstone.cli.connect import services_for
+from flowstone.client.connection import services_for
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.memory import Lesson, Observation, Room
 from flowstone.memory import stored

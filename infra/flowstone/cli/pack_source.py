@@ -11,7 +11,7 @@ from flowstone.archive.crawled import read_crawl
 from flowstone.archive.folder import read_folder
 from flowstone.archive.scratch import FileBodies, Overlay
 from flowstone.cli.options import open_storage
-from flowstone.cli.preflight import default_output, require_writable
+from flowstone.client.preflight import default_output, require_writable
 from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted, CrawlStarted
 from flowstone.materialize.lookup import find_crawl

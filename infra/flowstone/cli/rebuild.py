@@ -6,7 +6,7 @@ from flowstone.cli.text import counted, say
 
 def rebuild(broker: Broker = None, storage: Storage = None) -> None:
     """Recreate every table from the log, after its files were deleted or damaged."""
-    from flowstone.cli.connect import with_client
+    from flowstone.client.connection import with_client
     from flowstone.history import rebuild as history
     from flowstone.settings import Settings
 

@@ -32,8 +32,8 @@ def replay(
     storage: Storage = None,
 ) -> None:
     """Derive a crawl again from the log, with no request to the site. Its rows replace the earlier ones."""
-    from flowstone.cli.connect import send_all
     from flowstone.cli.derivation import follow
+    from flowstone.client.connection import send_all
     from flowstone.extract.rules.load import load_rules
     from flowstone.intake.replay import Replay
     from flowstone.materialize.lookup import find_crawl

@@ -17,7 +17,7 @@ def up(
     ] = False,
 ) -> None:
     """Start the local Kafka and workers, and leave them running. With --broker, start workers only."""
-    from flowstone.cli.connect import services_for
+    from flowstone.client.connection import services_for
     from flowstone.settings import Settings
 
     services = services_for(Settings.load(broker, storage))

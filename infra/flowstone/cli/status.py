@@ -28,7 +28,7 @@ def status(
     import asyncio
     import json
 
-    from flowstone.cli.connect import services_for
+    from flowstone.client.connection import services_for
     from flowstone.settings import Settings
 
     settings = Settings.load(broker, storage)

@@ -26,7 +26,7 @@ def tail(
     """Print a topic's events as JSON Lines."""
     import asyncio
 
-    from flowstone.cli.connect import connected
+    from flowstone.client.connection import connected
     from flowstone.settings import Settings
     from flowstone.streams.topics import CONFIGS, PUBLIC
 

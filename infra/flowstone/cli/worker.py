@@ -44,7 +44,7 @@ def worker(
     """Run all or some roles, until stopped."""
     import contextlib
 
-    from flowstone.cli.connect import connected
+    from flowstone.client.connection import connected
     from flowstone.settings import Settings
     from flowstone.worker.host import Worker
     from flowstone.worker.roles import parse_roles

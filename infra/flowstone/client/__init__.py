@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from flowstone.cli.connect import services_for
+from flowstone.client.connection import services_for
 from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError, InputError

@@ -52,7 +52,7 @@ class _Keeper:
         given = {"HOME": str(settings.home), "STORAGE": settings.storage, "BROKER": settings.broker or ""}
         # Not asyncio's, which kills its child when the loop closes.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "flowstone.mcp.keeper"],
+            [sys.executable, "-P", "-m", "flowstone.mcp.supervisor"],
             env=os.environ | {f"FLOWSTONE_{name}": value for name, value in given.items()},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

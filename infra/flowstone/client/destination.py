@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from flowstone.cli.preflight import default_output
+from flowstone.client.preflight import default_output
 from flowstone.events.base import event_id
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import CrawlFinished

@@ -13,9 +13,9 @@ import signal
 import sys
 import threading
 
-from flowstone.cli.connect import services_for
 from flowstone.cli.display import Display
 from flowstone.cli.watch import Watch
+from flowstone.client.connection import services_for
 from flowstone.events import codec
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.seed import Seed
