@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from flowstone.cli import options
-from flowstone.cli.quantities import span
 from flowstone.cli.text import inert, say
 from flowstone.events.errors import InputError
+from flowstone.settings.quantities import span
 
 
 def compress(

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from flowstone.cli import options
-from flowstone.cli.quantities import size
 from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.settings.quantities import size
 
 
 class Format(StrEnum):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from flowstone.cli.options import Command, with_flags
-from flowstone.cli.quantities import seconds, size
 from flowstone.events.errors import InputError
+from flowstone.settings.quantities import duration, size
 
 if TYPE_CHECKING:
     from flowstone.events.seed import Seed
@@ -33,7 +33,7 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "subdomains": _switch("--subdomains", "Follow links to the seed's subdomains too."),
         "max_pages": _value(int, "N", "At most this many pages for each seed."),
         "max_depth": _value(int, "N", "At most this many links from a seed."),
-        "max_time": _value(float, "T", "Stop fetching after this long, such as 15m.", parser=seconds),
+        "max_time": _value(float, "T", "Stop fetching after this long, such as 15m.", parser=duration),
         "max_bytes": _value(int, "N", "Stop after this much for each seed, such as 500MB.", parser=size),
         "max_file_bytes": _value(int, "N", "Give up on a larger file. Default: 2GiB.", parser=size),
         "max_variants": _value(
@@ -47,9 +47,9 @@ def _flags() -> dict[str, tuple[Any, Any]]:
             float,
             "S",
             "Least time between requests to one host. Default: as remembered, or 0.",
-            parser=seconds,
+            parser=duration,
         ),
-        "timeout": _value(float, "S", "How long a server may be silent. Default: 30.", parser=seconds),
+        "timeout": _value(float, "S", "How long a server may be silent. Default: 30.", parser=duration),
         "retries": _value(int, "N", "Further tries after an error that may pass. Default: 3."),
         "user_agent": _value(str, "UA", "Default: that of a current Chrome."),
         "no_robots": _switch("--no-robots", "Do not read robots.txt."),

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from flowstone.cli.quantities import span
 from flowstone.compress import api
 from flowstone.compress.originals import Originals
 from flowstone.mcp.bounds import fit, window
+from flowstone.settings.quantities import span
 
 Span = Annotated[str | int | None, Field(description='Such as "10-40" or "10-". From 1, with the end.')]
 

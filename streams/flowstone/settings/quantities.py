@@ -1,12 +1,10 @@
-"""Reads the times, sizes and ranges that a user types."""
+"""Reads the durations, sizes and ranges that a user types."""
 
 import re
 
-import typer
-
 from flowstone.events.errors import InputError
 
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"": 1, "b": 1} | {
     f"{letter}{ending}": (1024 if ending == "ib" else 1000) ** power
     for power, letter in enumerate("kmgt", 1)
@@ -14,8 +12,9 @@ _BYTES = {"": 1, "b": 1} | {
 }
 
 
-def seconds(text: str) -> float:
-    return _quantity(text, _SECONDS, "a time, such as 90s, 15m or 2h")
+def duration(text: str) -> float:
+    """In seconds, which is also the unit of a bare number."""
+    return _quantity(text, _SECONDS, "a time, such as 90s, 15m, 2h or 30d")
 
 
 def size(text: str) -> int:
@@ -23,9 +22,9 @@ def size(text: str) -> int:
 
 
 def _quantity(text: str, units: dict[str, int], kind: str) -> float:
-    match = re.fullmatch(r"(\d{1,18}\.?\d*|\.\d+) *([a-z]*)", text.strip().lower())
+    match = re.fullmatch(r"\+?((?:\d{1,18}(?:\.\d*)?|\.\d+)(?:e[-+]?\d\d?)?) *([a-z]*)", text.strip().lower())
     if not match or match[2] not in units:
-        raise typer.BadParameter(f"{text!r} is not {kind}.")
+        raise InputError(f"{text[:80]!r} is not {kind}.")
     return float(match[1]) * units[match[2]]
 
 
