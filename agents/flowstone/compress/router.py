@@ -15,8 +15,8 @@ from flowstone.compress.options import Options, Shrunk
 from flowstone.events.errors import FlowstoneError
 
 MODULES = {
-    "json": "data",
-    "html": "markup",
+    "json": "json",
+    "html": "html.markup",
     "search": "grep",
     "code": "code",
     "log": "logs",
