@@ -57,9 +57,9 @@ def viewer() -> Path:
 
 def _sources() -> dict[str, bytes]:
     """A plain package of just the viewer, since PyInstaller cannot follow every kind of install."""
-    sources = {f"flowstone/{package}__init__.py": b"" for package in ("", "archive/", "events/")}
+    sources = {f"flowstone/{package}__init__.py": b"" for package in ("", "events/")}
     sources["flowstone/events/errors.py"] = Path(errors.__file__).read_bytes()
-    for package, member in (("viewer", __file__), ("archive/zim", zim.__file__)):
+    for package, member in (("viewer", __file__), ("zim", zim.__file__)):
         for path in Path(member).parent.glob("*.py"):
             sources[f"flowstone/{package}/{path.name}"] = path.read_bytes()
     sources[f"{SCRIPT}.py"] = b"from flowstone.viewer.frozen import main\nraise SystemExit(main())\n"
