@@ -79,7 +79,9 @@ def crawl(keep=lambda event: True, ended=True):
         return bodies, None
     derived = [each for event in events if isinstance(event, Capture) for each in answer(event, "c1", bodies)]
     TableWriter(bodies.storage).write([*events, *derived])
-    return bodies, conclude(events[-1], CrawlReader(bodies.storage, "c1"), bodies)[-1]
+    more, ending = conclude(events[-1], CrawlReader(bodies.storage, "c1"), bodies)
+    TableWriter(bodies.storage).write([*more, ending])
+    return bodies, ending
 
 
 def read(path):

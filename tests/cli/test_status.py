@@ -3,7 +3,7 @@ import json
 import pytest
 from tests.support.command import Flowstone, eventually
 
-from flowstone.cli import status
+from flowstone.client import status
 from flowstone.events.facts import CrawlFinished, CrawlStarted
 from flowstone.events.seed import Options
 from flowstone.materialize.writer import TableWriter

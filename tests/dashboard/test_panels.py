@@ -1,8 +1,8 @@
 import pytest
 from tests.materialize.samples import make
 
+from flowstone.client.status import summarize
 from flowstone.dashboard import panels
-from flowstone.dashboard.live import summarize
 from flowstone.events.derived import Digest
 from flowstone.events.facts import CrawlStarted
 from flowstone.events.seed import Options

@@ -8,12 +8,12 @@ from urllib.parse import unquote
 
 import pytest
 from msgspec.structs import replace
+from tests.support.imports import read_crawl
 from warcio.archiveiterator import ArchiveIterator
 
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Capture, Page
 from flowstone.exchange.formats import FORMATS, format_for
-from flowstone.exchange.importing import read_crawl
 from flowstone.exchange.names import disk_paths
 
 

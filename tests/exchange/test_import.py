@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 from libzim.writer import Creator, Hint, Item, StringProvider
+from tests.support.imports import read_crawl
 from tests.support.old_zim import old_zim
 
 from flowstone.archive.contents import Contents
@@ -13,7 +14,6 @@ from flowstone.archive.pack import pack
 from flowstone.events.derived import Document
 from flowstone.events.errors import InputError
 from flowstone.events.facts import Asset, Failure, Page, Redirect
-from flowstone.exchange.importing import read_crawl
 
 
 def by_url(imported, kind):

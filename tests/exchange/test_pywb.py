@@ -14,11 +14,11 @@ import pytest
 from msgspec.structs import replace
 from tests.support.archives import request
 from tests.support.command import eventually
+from tests.support.imports import read_crawl
 from warcio.warcwriter import WARCWriter
 
 from flowstone.events.facts import Page
 from flowstone.exchange import wacz
-from flowstone.exchange.importing import read_crawl
 from flowstone.urls.identity import resolve
 
 BIN = Path(__file__).parents[2] / ".tools/pywb/bin"

@@ -1,9 +1,8 @@
-"""crawls -> archives, crawls. The handler only notes what is due, so no rebalance waits for a pack."""
+"""crawls -> archives, memory, crawls. The handler only notes what is due, so no rebalance waits for it."""
 
 import asyncio
 import contextlib
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from flowstone.events import codec
 from flowstone.events.base import Event
@@ -11,12 +10,14 @@ from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import CrawlDeleted, CrawlFetched, CrawlFinished
 from flowstone.events.memory import Lesson, Observation
 from flowstone.finish.job import conclude
+from flowstone.materialize import catalog, snapshots
 from flowstone.materialize.parts import crawl_folder, list_parts
 from flowstone.materialize.reader import CrawlReader
-from flowstone.streams.client import Client
+from flowstone.streams.client import Client, first
 from flowstone.streams.stage import Effects, Input, Stage, Write
+from flowstone.streams.topics import ENDINGS
 
-POLL = 0.05
+POLL = 0.03
 MEMORY_WAIT = 5
 DOUBT_AFTER = 5  # seconds of waiting for rows, after which it asks whether any are still on their way
 DONE = b"done"  # kept, so that an event that comes twice packs once
@@ -45,47 +46,49 @@ class FinishAgent(Stage[Event]):
                     for row in set(self.state.rows(partition).values()) - started - {DONE}:
                         started.add(row)
                         jobs.create_task(self._finish(codec.decode(row), turns))
-                await asyncio.sleep(2 * POLL)
+                await asyncio.sleep(0.1)
 
     async def _finish(self, fetched: Event, turns: asyncio.Semaphore) -> None:
         assert isinstance(fetched, CrawlFetched)
-        bodies = self.context.bodies
+        bodies, bus = self.context.bodies, self.context.bus
         reader = CrawlReader(bodies.storage, fetched.crawl_id)
-        await self._until_stored(fetched, reader)
+        if (fetched.round or fetched.abandoned) and fetched.derivation_id == fetched.crawl_id:
+            # An earlier round's rows would pass for the new ones, and a killed import has counted nothing.
+            await self._until_drained()
+        else:
+            await self._until(lambda: reader.is_complete(fetched, fetched.derivation_id))
         if await asyncio.to_thread(_is_deleted, reader):
             return
         async with turns:
-            events = await asyncio.to_thread(conclude, fetched, reader, bodies)
-        observed = [event for event in events if isinstance(event, Observation)]
-        await self.context.bus.send(observed)
-        await _until_learned(reader, fetched.observations + len(observed))
-        # Whoever sees the crawl finish finds its other events in their topics.
-        await self.context.bus.send([event for event in events[:-1] if not isinstance(event, Observation)])
-        await self.context.bus.send(events[-1:])
+            events, ending = await asyncio.to_thread(conclude, fetched, reader, bodies)
+        await bus.send(events)
+        await self._until(lambda: reader.has([fetched, *events]))
+        await _until_learned(reader, fetched.observations + sum(isinstance(e, Observation) for e in events))
+        # The ending goes to the tables first, so that whoever sees it on `crawls` can query at once.
+        await bus.deliver([each._replace(topic=ENDINGS) for each in bus.encode([ending])])
+        await asyncio.to_thread(catalog.publish, bodies.storage)  # The workers may be stopped at the ending.
+        await self._until(lambda: reader.has([ending]))
+        if ending.has_results and not ending.replay:
+            await asyncio.to_thread(snapshots.append, bodies.storage, fetched)
+        await bus.send([ending])
 
-    async def _until_stored(self, fetched: CrawlFetched, reader: CrawlReader) -> None:
-        """Until the tables have all of the crawl, or all that is left of it."""
-        if fetched.round and fetched.derivation_id == fetched.crawl_id:
-            # The earlier round's rows would pass for those that replace them.
-            return await self._until_drained()
-        pause, began = POLL, time.monotonic()
-        drained: asyncio.Task[None] | None = None
-        try:
-            while not await asyncio.to_thread(_can_conclude, reader, fetched):
-                if drained and drained.done():
-                    return drained.result()
-                if drained is None and time.monotonic() > began + DOUBT_AFTER:
-                    drained = asyncio.create_task(self._until_drained())
+    async def _until(self, is_stored: Callable[[], bool]) -> None:
+        """Until the tables have it, or have all that they will ever get."""
+
+        async def polling() -> None:
+            pause = POLL
+            while not await asyncio.to_thread(_unless_damaged, is_stored):
                 await asyncio.sleep(pause := min(pause * 1.05, 2))
-        finally:
-            if drained:
-                drained.cancel()
 
-    async def _until_drained(self) -> None:
+        await first(polling(), self._until_drained(DOUBT_AFTER))
+
+    async def _until_drained(self, delay: float = 0) -> None:
         """What is not in the tables after this will never come, as when a power cut cost the log its end."""
-        async with Client(self.context.settings) as client:
-            for role in ("frontier", "derive", "sink"):
-                await client.caught_up(role)
+        await asyncio.sleep(delay)
+        log = Client(self.context.settings, self.context.bus)
+        await log.caught_up("frontier", ["seeds", "frontier"])  # Not its commands, which may wait for us.
+        await log.caught_up("derive")
+        await log.caught_up("sink")
 
 
 def _is_deleted(reader: CrawlReader) -> bool:
@@ -102,9 +105,9 @@ async def _until_learned(reader: CrawlReader, count: int) -> None:
                 await asyncio.sleep(POLL)
 
 
-def _can_conclude(reader: CrawlReader, fetched: CrawlFetched) -> bool:
+def _unless_damaged(is_stored: Callable[[], bool]) -> bool:
     try:
-        return reader.is_complete(fetched, fetched.derivation_id)
+        return is_stored()
     except OutageError:
         raise
     except FlowstoneError:

@@ -21,16 +21,17 @@ from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, CrawlReplayed, Failure, Page, Redirect
 from flowstone.finish import removals
 from flowstone.finish.verdict import BLANK, Outcome, judge
-from flowstone.materialize import catalog, snapshots
+from flowstone.materialize import snapshots
 from flowstone.materialize.reader import CrawlReader, standing
-from flowstone.materialize.writer import TableWriter
 from flowstone.storage.bodies import CHUNK, BodyError, BodyStore
 
 log = logging.getLogger(__name__)
 
 
-def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> list[Event]:
-    """The events to send. They are in the tables already, so whoever sees them can query at once."""
+def conclude(
+    fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore
+) -> tuple[list[Event], CrawlFinished]:
+    """The events to send, and the one that ends them."""
     job = _Job(fetched, reader, bodies)
     try:
         job.run()
@@ -41,14 +42,8 @@ def conclude(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> l
             log.exception("Failed to pack %s.", fetched.crawl_id)
         job.removals = []
         job.note(state="failed", verdict=None, reason=str(error)[:2000] or repr(error))
-    ending = replace(job.ending, at=max(time.time(), fetched.at))
-    events = [*job.events, *job.removals, ending]
     bodies.storage.sync()
-    TableWriter(bodies.storage).write([fetched, *events])
-    catalog.publish(bodies.storage)  # Its workers may be stopped as soon as the crawl is finished.
-    if ending.has_results and not ending.replay:
-        snapshots.append(bodies.storage, fetched)
-    return events
+    return [*job.events, *job.removals], replace(job.ending, at=max(time.time(), fetched.at))
 
 
 class _Job:
@@ -58,17 +53,18 @@ class _Job:
         self._failures: list[Failure] = []
         self.events: list[Event] = []
         self.removals: list[Removal] = []
+        replay = fetched.replay if isinstance(fetched, CrawlReplayed) else None
         self.ending = CrawlFinished(
             id=event_id(fetched.job, "finished"),
             crawl_id=fetched.crawl_id,
             at=fetched.at,
-            state="abandoned" if fetched.abandoned else "finished",
+            state="abandoned" if fetched.abandoned and not replay else "finished",
             pages=fetched.pages,
             assets=fetched.assets,
             skipped=fetched.skipped,
             nofollow=fetched.nofollow,
             round=fetched.round,
-            replay=fetched.replay if isinstance(fetched, CrawlReplayed) else None,
+            replay=replay,
         )
 
     def note(self, **fields: Any) -> None:
@@ -78,7 +74,7 @@ class _Job:
         fetched, reader = self._fetched, self._reader
         self._documents = reader.events(Document, fetched.derivation_id)
         self._failures = standing(reader.events(Failure, fetched.derivation_id), self._documents)
-        if fetched.abandoned:
+        if self.ending.state == "abandoned":
             self._count()
             return
         if self._bodies.storage.is_local:  # A power cut leaves no other sign.

@@ -44,6 +44,11 @@ class Ledger:
         """Running, paused, being continued or being replayed."""
         return {crawl_id for crawl_id, _, _ in self.begun - self.ended.keys()} - self.deleted.keys()
 
+    @property
+    def void(self) -> set[str]:
+        """Deleted or cancelled, so that their ids cannot be used again."""
+        return {*self.deleted, *(end.crawl_id for end in self.ended.values() if end.state == "abandoned")}
+
     def finished_before(self, time: float) -> set[str]:
         later = {end.crawl_id for end in self.ended.values() if end.at >= time and not end.replay}
         return self.crawls - self.unfinished - later

@@ -24,7 +24,7 @@ from flowstone.materialize.tables import STORED
 from flowstone.materialize.writer import TableWriter, UnstorableError
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client
-from flowstone.streams.topics import READS
+from flowstone.streams.topics import EVENTS
 
 BATCH_EVENTS = 20_000
 BATCH_BYTES = 16 << 20
@@ -78,7 +78,7 @@ async def rebuild(client: Client, location: str) -> Rebuilt:
 async def _copy_log(client: Client, writer: TableWriter, ledger: Ledger, result: Rebuilt) -> None:
     batch: list[Event] = []
     size = 0
-    async with contextlib.aclosing(client.records(READS["sink"], follow=False)) as records:
+    async with contextlib.aclosing(client.records(EVENTS, follow=False)) as records:
         async for record in records:
             event = _event(record.value or b"")
             if event is None:

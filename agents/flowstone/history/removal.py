@@ -1,5 +1,6 @@
 """Deleting a crawl, and pruning old ones. Each step can be repeated, and the next command does so."""
 
+import asyncio
 import itertools
 import time
 
@@ -18,7 +19,6 @@ from flowstone.materialize.parts import crawl_folder, list_files
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.tables import STORED
 from flowstone.materialize.usage import bodies_of
-from flowstone.materialize.writer import TableWriter
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client
 
@@ -29,23 +29,20 @@ OUTLIVE_A_CRAWL = frozenset({CrawlDeleted, Observation, Lesson, Alert})
 async def delete(client: Client, storage: Storage, crawl_id: str) -> Swept:
     ledger = await Ledger.read(client)
     if crawl_id in ledger.unfinished:
-        raise InputError(
-            f"Crawl {crawl_id} is not finished. Let it end, or abandon it with `flowstone crawl --fresh`."
-        )
+        raise InputError(f"Crawl {crawl_id} is not finished. Let it end, or cancel it.")
     if crawl_id not in ledger.crawls and crawl_id not in ledger.deleted:
         raise InputError(
             f"The log at {client.cluster.address} has no crawl {crawl_id}. Give the --broker that it ran on."
         )
     deleted = CrawlDeleted(id=event_id(crawl_id, "deleted"), crawl_id=crawl_id, at=time.time())
     # First, while the tables still say what it had: a `delete` that is killed here can be run again.
-    for events in retractions(storage, crawl_id, deleted.at):
-        await client.bus.send(events)
+    await client.send_all(retractions(storage, crawl_id, deleted.at))
     await client.bus.send([deleted])
     ledger.deleted[crawl_id] = deleted
-    _clear(storage, ledger)
+    await asyncio.to_thread(_clear, storage, ledger)
     await trim(client, ledger)
     swept = await sweep(client, storage)
-    swept.remaining = await remaining(client, crawl_id)
+    swept.crawl_id, swept.remaining = crawl_id, await remaining(client, crawl_id)
     return swept
 
 
@@ -66,7 +63,6 @@ def _clear(storage: Storage, ledger: Ledger) -> None:
     left = {crawl_id: parts for crawl_id, parts in left.items() if parts}
     if not left:
         return
-    TableWriter(storage).write([ledger.deleted[crawl_id] for crawl_id in left])
     bereft = {frozenset(each.urls) for each in ledger.fetched.values() if each.crawl_id in left}
     for urls, crawl_ids in ledger.series().items():
         if urls in bereft:

@@ -1,6 +1,5 @@
 """Tells consumers that a deleted crawl's results are void, and gives them back what those had replaced."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -10,8 +9,6 @@ from flowstone.materialize.database import reading
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.snapshots import REMOVAL_TOPICS, published
 from flowstone.storage.files import Storage
-
-BATCH = 500
 
 # The newest word on each URL, of this crawl and of any other. A removal has no crawl to go back to.
 _LAST_WORDS = """
@@ -27,14 +24,8 @@ _LAST_WORDS = """
 """
 
 
-def retractions(storage: Storage, crawl_id: str, now: float) -> Iterator[list[Event]]:
-    """In batches, to be sent in order."""
-    events = _events(storage, crawl_id, now)
-    while batch := list(itertools.islice(events, BATCH)):
-        yield batch
-
-
-def _events(storage: Storage, crawl_id: str, now: float) -> Iterator[Event]:
+def retractions(storage: Storage, crawl_id: str, now: float) -> Iterator[Event]:
+    """To be sent in order."""
     urls = sorted(published(CrawlReader(storage, crawl_id)))
     with reading(storage, _LAST_WORDS) as connection:
         words = sorted(connection.execute(_LAST_WORDS, [crawl_id, urls]).fetchall())

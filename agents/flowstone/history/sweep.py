@@ -18,7 +18,7 @@ from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.usage import KEPT, SHA256, bodies_of, bodies_outside, difference
 from flowstone.storage.bodies import body_name
 from flowstone.storage.files import Storage
-from flowstone.streams.client import Client
+from flowstone.streams.client import Client, Offsets
 
 ORPHANS = "orphans"  # lists of the bodies of deleted crawls, until a sweep has been through them
 ASIDE = "sweeping"
@@ -28,6 +28,7 @@ WATCHED = ("crawls", "replays")
 
 @dataclass
 class Swept:
+    crawl_id: str | None = None  # the one that was deleted
     outdated: int = 0  # crawls
     bodies: int = 0
     bytes: int = 0
@@ -91,7 +92,7 @@ def _listed(storage: Storage, name: str) -> Iterator[str]:
             yield from SHA256.findall(lines.decode(errors="replace"))
 
 
-async def _free(client: Client, storage: Storage, ends: list[int], batch: list[str]) -> list[str] | None:
+async def _free(client: Client, storage: Storage, ends: Offsets, batch: list[str]) -> list[str] | None:
     """Those that it removed, or None if it had to stop."""
     if await client.ends(WATCHED) != ends:
         return None

@@ -11,6 +11,7 @@ from aiokafka.admin import RecordsToDelete
 from flowstone.events.seed import crawl_id_for
 from flowstone.history.ledger import Ledger
 from flowstone.streams.client import Client
+from flowstone.streams.finished import place
 from flowstone.streams.topics import CONFIGS
 
 # What a crawl taught belongs to its site.
@@ -93,6 +94,5 @@ def _header(record: ConsumerRecord) -> _Header | None:
         return None
     if header.crawl_id is None:  # a seed, whose crawl was named after its place in the log
         at = record.timestamp / 1000
-        place = f"{record.topic}, partition {record.partition}, offset {record.offset}"
-        header.crawl_id = crawl_id_for(at, place, at)
+        header.crawl_id = crawl_id_for(at, place(record), at)
     return header

@@ -8,8 +8,6 @@ from flowstone.events.seed import Seed, crawl_id_for
 from flowstone.intake import seeds
 from flowstone.materialize import snapshots
 from flowstone.memory.reader import MemoryReader
-from flowstone.storage.credentials import conceal
-from flowstone.streams.client import check_size
 from flowstone.streams.stage import Context, Effects, Input, Stage
 from flowstone.web.guard import Guard
 
@@ -25,14 +23,13 @@ class IntakeAgent(Stage[Seed]):
         self._guard = Guard()
 
     def decode(self, data: bytes) -> Seed:
-        check_size(data)
         return codec.decode_seed(data)
 
     async def handle(self, inputs: Sequence[Input[Seed]]) -> Effects:
         effects = Effects()
         storage = self.context.bodies.storage
         for message in inputs:
-            seed = await asyncio.to_thread(conceal, message.value, storage.location)
+            seed = await asyncio.to_thread(seeds.checked, message.value, storage.location)
             crawl_id = seed.crawl_id or crawl_id_for(message.at, message.place, message.at)
             start = await seeds.start(seed, crawl_id, message.at, self._guard, self.context.allow_private)
             last = await asyncio.to_thread(snapshots.predecessor, storage, start.urls, seed)

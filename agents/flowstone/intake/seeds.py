@@ -4,32 +4,43 @@ import asyncio
 
 from msgspec.structs import replace
 
+from flowstone.events import codec
 from flowstone.events.base import event_id
-from flowstone.events.errors import FlowstoneError
+from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import CrawlFetched
 from flowstone.events.seed import Seed
 from flowstone.events.work import Hint, Start
 from flowstone.memory.palace import Palace
+from flowstone.storage.credentials import conceal
 from flowstone.urls.identity import seed_url, site_name, site_of, split, without_fragment
 from flowstone.urls.scope import Scope
 from flowstone.web.guard import Guard
 
+MAX_SEED = 250_000  # bytes; its URLs are repeated in other events
 MAX_HINTS = 2000  # they are stored in one row
 PRIVATE = "a private address, which this worker refuses. Start it with --allow-private"
 NOT_PUBLIC = "a private address, and this crawl is of public ones only"
 
 
-def checked_urls(seed: Seed) -> tuple[str, ...]:
-    """Raises InputError for a seed that no worker could accept."""
-    urls = tuple(dict.fromkeys(map(seed_url, seed.all_urls)))
-    if seed.render == "never":  # With no browser, every route is the same page.
-        urls = tuple(dict.fromkeys(map(without_fragment, urls)))
-    Scope.of(urls[0], seed.options)
-    return urls
+def checked(seed: Seed, storage: str) -> Seed:
+    """The one check of a seed. Cleans its URLs, and moves their secrets to the storage. Raises InputError."""
+    seed = conceal(seed, storage)
+    urls = dict.fromkeys(map(seed_url, seed.all_urls))
+    # With no browser, every route is the same page.
+    first, *others = dict.fromkeys(map(without_fragment, urls)) if seed.render == "never" else urls
+    seed = replace(seed, url=first, urls=tuple(others))
+    Scope.of(first, seed.options)
+    if (size := len(codec.encode(seed))) > MAX_SEED:
+        raise InputError(f"The seed has {size} bytes, over the limit of {MAX_SEED}. Split its URLs.")
+    if seed.rules:
+        from flowstone.extract.rules.rulebook import parse_rules
+
+        parse_rules(seed.rules)
+    return seed
 
 
 async def start(seed: Seed, crawl_id: str, at: float, guard: Guard, allow_private: bool) -> Start:
-    urls = checked_urls(seed)
+    urls = seed.all_urls
     hosts = {split(url).host: url for url in urls}
     verdicts = await asyncio.gather(*(_is_private(guard, url) for url in hosts.values()))
     private_hosts = {host for host, is_private in zip(hosts, verdicts, strict=True) if is_private}

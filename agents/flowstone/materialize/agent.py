@@ -1,4 +1,4 @@
-"""Every public topic but seeds -> Parquet, which is compacted beside the handler."""
+"""Every topic of events -> Parquet, which is compacted beside the handler."""
 
 import asyncio
 import itertools

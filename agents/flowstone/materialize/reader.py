@@ -1,7 +1,7 @@
 """Reads one crawl's events back from its parts, with pyarrow alone, while others still write them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -64,6 +64,14 @@ class CrawlReader:
         finished = [each for each in self.events(CrawlFinished) if each.has_results]
         last = max(finished, key=lambda each: (each.at, each.id), default=None)
         return (last and last.replay) or self.crawl_id
+
+    def has(self, events: Iterable[Event]) -> bool:
+        wanted: dict[str, set[str]] = defaultdict(set)
+        for event in events:
+            wanted[codec.tag(type(event))].add(event.id)
+        return all(
+            ids <= {row["id"] for row in self._rows(tag, ["id"], set())} for tag, ids in wanted.items()
+        )
 
     def is_complete(self, fetched: CrawlFetched, derivation: str) -> bool:
         """Whether every fact that `fetched` counts is stored, and all that was derived from them."""
@@ -135,11 +143,12 @@ class CrawlReader:
 
 
 def standing(failures: list[Failure], documents: list[Document]) -> list[Failure]:
-    """Without those that a later fetch has cured."""
+    """Without those that a later fetch has cured, and commands that were refused."""
     captured = {document.url for document in documents if document.sha256}
     rounds = {document.url: document.round for document in documents}
     return [
         each
         for each in failures
+        if each.stage != "command"
         if (each.round >= rounds.get(each.url or "", 0) if each.derivation else each.url not in captured)
     ]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 import duckdb
+import pyarrow as pa
 
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.materialize.database import connect, unreadable
@@ -31,6 +32,14 @@ def write_result(storage: Storage, sql: str, format: str, out: BinaryIO) -> None
                 _write_parquet(relation, out)
             else:
                 raise InputError("The last statement gives no rows to write as Parquet.")
+        except duckdb.Error as error:
+            raise _explained(error, storage) from None
+
+
+def arrow_result(storage: Storage, sql: str, parameters: object = ()) -> pa.Table:
+    with connect(storage, sql) as connection:
+        try:
+            return connection.execute(sql, parameters).to_arrow_table()
         except duckdb.Error as error:
             raise _explained(error, storage) from None
 
@@ -70,7 +79,6 @@ def _load(text: str) -> Any:
 
 
 def _write_parquet(relation: duckdb.DuckDBPyRelation, out: BinaryIO) -> None:
-    import pyarrow as pa
     from pyarrow import parquet
 
     names = distinct_names(relation.columns)

@@ -26,7 +26,6 @@ def dashboard(
     import webbrowser
     from pathlib import Path
 
-    from flowstone.client.connection import services_for
     from flowstone.dashboard.server import serve
     from flowstone.settings import Settings
     from flowstone.storage import files
@@ -45,4 +44,4 @@ def dashboard(
     if storage and store.is_local and not os.path.isdir(store.root):
         raise InputError(f"--storage {storage} is not a folder.")
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as cleanup:
-        asyncio.run(serve(store, lambda: services_for(settings).running(), port, announce))
+        asyncio.run(serve(settings, port, announce))

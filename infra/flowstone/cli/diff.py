@@ -18,18 +18,17 @@ SIGNS = {"added": "+", "removed": "-", "changed": "~", "failed": "?"}
 
 
 def diff(
-    old: Annotated[str, typer.Argument(metavar="OLD", help='A crawl\'s id, or "last".')],
-    new: Annotated[str, typer.Argument(metavar="NEW", help='A crawl\'s id, or "last".')],
+    old: Annotated[str, typer.Argument(metavar="OLD", help='A crawl id, "last" or "previous".')],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Likewise.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the changes as a JSON array.")] = False,
     storage: options.Storage = None,
 ) -> None:
     """List the pages and records that were added, removed or changed between two crawls."""
-    from flowstone.history.diff import Change, changes
+    from flowstone.history.diff import Change
     from flowstone.materialize.formats import visible, write_json
-    from flowstone.materialize.lookup import find_crawl
 
-    files = options.open_storage(storage)
-    found = changes(files, find_crawl(files, old), find_crawl(files, new))
+    with options.open_client(storage=storage) as client:
+        found = client.diff(old, new)
     counts: Counter[tuple[str, str]] = Counter()
     try:
         with whole_file(None) as out:

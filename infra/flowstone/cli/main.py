@@ -1,24 +1,23 @@
 """The `flowstone` command: the list of its verbs, and how an error becomes an exit status."""
 
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
-from flowstone.cli import memory, rules, services, session
+from flowstone.cli import control, history, memory, rules, services, session
 from flowstone.cli.compress import compress, retrieve
 from flowstone.cli.crawl import crawl, publish
 from flowstone.cli.dashboard import dashboard
-from flowstone.cli.delete import delete, prune
 from flowstone.cli.diff import diff
 from flowstone.cli.export import export
-from flowstone.cli.importing import import_file
 from flowstone.cli.mcp import mcp
 from flowstone.cli.open import open_archive
+from flowstone.cli.options import Command
 from flowstone.cli.pack import pack
 from flowstone.cli.proxy import proxy
 from flowstone.cli.query import query
-from flowstone.cli.rebuild import rebuild
-from flowstone.cli.replay import replay
 from flowstone.cli.shell import shell
 from flowstone.cli.status import status
 from flowstone.cli.tail import tail
@@ -27,9 +26,45 @@ from flowstone.cli.verify import verify
 from flowstone.cli.worker import worker
 from flowstone.events.errors import FlowstoneError, InputError
 
+GROUPS: dict[str, dict[str, Command | typer.Typer]] = {
+    "Crawling": {
+        "crawl": crawl,
+        "publish": publish,
+        "status": status,
+        "pause": control.pause,
+        "resume": control.resume,
+        "cancel": control.cancel,
+        "session": session.commands(),
+        "memory": memory.commands(),
+    },
+    "Results": {"query": query, "tail": tail, "diff": diff, "dashboard": dashboard},
+    "Extracting": {"rules": rules.commands(), "shell": shell, "replay": control.replay},
+    "Archives": {
+        "open": open_archive,
+        "pack": pack,
+        "verify": verify,
+        "export": export,
+        "import": control.import_file,
+    },
+    "Language models": {"compress": compress, "retrieve": retrieve, "proxy": proxy, "mcp": mcp},
+    "Running it": {"up": services.up, "down": services.down, "env": services.env, "worker": worker},
+    "Storage": {"delete": history.delete, "prune": history.prune, "rebuild": history.rebuild},
+}
+
+
+class _Grouped(TyperGroup):
+    """Typer groups commands only when Rich prints the help, which takes twice as long."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in GROUPS.items():
+            helps = [self.commands[name].get_short_help_str(formatter.width - 14) for name in names]
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(9), text) for name, text in zip(names, helps, strict=True)])
+
 
 def build() -> typer.Typer:
     app = typer.Typer(
+        cls=_Grouped,
         help="Crawl once, replay forever.",
         no_args_is_help=True,
         add_completion=False,
@@ -37,27 +72,12 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for command in (crawl, publish, replay, status, tail, worker):
-        app.command()(command)
-    app.command()(services.up)
-    app.command()(services.down)
-    app.command()(services.env)
-    for verb in (query, diff, rebuild, delete, prune):
-        app.command()(verb)
-    app.command()(pack)
-    app.command("open")(open_archive)
-    app.command()(verify)
-    app.command()(export)
-    app.command("import")(import_file)
-    app.add_typer(session.commands(), name="session")
-    app.add_typer(rules.commands(), name="rules")
-    app.add_typer(memory.commands(), name="memory")
-    app.command()(compress)
-    app.command()(retrieve)
-    app.command()(shell)
-    app.command()(dashboard)
-    app.command()(proxy)
-    app.command()(mcp)
+    for commands in GROUPS.values():
+        for name, command in commands.items():
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name)
+            else:
+                app.command(name)(command)
     return app
 
 

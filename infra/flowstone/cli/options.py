@@ -3,16 +3,22 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
+    from flowstone.client import Client
     from flowstone.storage import files
 
 Command = Callable[..., None]
-Crawl = Annotated[str, typer.Argument(metavar="CRAWL", help='A crawl id, or "last".')]
+Crawl = Annotated[str, typer.Argument(metavar="CRAWL", help='A crawl id, "last" or "previous".')]
 JsonSummary = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
+Rules = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE_OR_FOLDER", help="Extract rows by these rule files. Repeats."),
+]
 Broker = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="An existing Kafka. Default: FLOWSTONE_BROKER, or a local one."),
@@ -21,6 +27,12 @@ Storage = Annotated[
     str | None,
     typer.Option(metavar="FOLDER", help="A folder or s3:// URL. Default: FLOWSTONE_STORAGE, or the home."),
 ]
+
+
+def open_client(broker: str | None = None, storage: str | None = None) -> "Client":
+    from flowstone.client import Client
+
+    return Client(broker, storage)
 
 
 def open_storage(location: str | None) -> "files.Storage":

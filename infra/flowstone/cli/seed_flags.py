@@ -1,6 +1,5 @@
 """The flags that make a seed, which `crawl` and `publish` share."""
 
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -75,48 +74,30 @@ def _flags() -> dict[str, tuple[Any, Any]]:
 
 def takes_seed(command: Command) -> Command:
     """Replaces a command's first parameter, a seed, by the flags that make one."""
-
-    @functools.wraps(command)
-    def concealing(seed: "Seed", **given: Any) -> None:
-        from flowstone.settings import Settings
-        from flowstone.storage.credentials import conceal
-
-        command(conceal(seed, Settings.load(given.get("broker"), given.get("storage")).storage), **given)
-
-    return with_flags(concealing, _flags(), _seed)
+    return with_flags(command, _flags(), _seed)
 
 
 def _seed(values: dict[str, Any]) -> "Seed":
     import msgspec
 
+    from flowstone.client.crawls import rules_of
     from flowstone.events.seed import Seed
-    from flowstone.urls.identity import seed_url
-    from flowstone.urls.scope import Scope
-    from flowstone.urls.secrets import split_userinfo
 
-    typed = list(values.pop("urls") or ())
+    urls = list(values.pop("urls") or ())
     if listing := values.pop("seeds"):
-        typed += _read_seeds(listing)
-    urls = []
-    for bare, userinfo in map(split_userinfo, typed):
-        urls.append(seed_url(bare).replace("://", f"://{userinfo}@" if userinfo else "://", 1))
+        urls += _read_seeds(listing)
     if not urls:
         raise InputError("Give a URL to start from, such as https://example.org/.")
-    if paths := values.pop("rules"):
-        from flowstone.extract.rules.load import load_rules
-
-        values["rules"] = [rule.data for rule in load_rules(paths)]
+    values["rules"] = rules_of(values["rules"] or ())
     values["continue"] = values.pop("extend")
-    first, *others = dict.fromkeys(urls)
+    first, *others = urls
     try:
-        seed = msgspec.convert(
+        return msgspec.convert(
             {k: v for k, v in values.items() if v is not None} | {"url": first, "urls": others}, Seed
         )
     except msgspec.ValidationError as error:
         problem, _, field = str(error).partition(" - at `$.")
         raise InputError(f"--{field.strip('`').replace('_', '-')}: {problem.replace('`', '')}.") from None
-    Scope.of(split_userinfo(first)[0], seed.options)
-    return seed
 
 
 def _read_seeds(path: Path) -> list[str]:

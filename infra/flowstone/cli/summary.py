@@ -1,18 +1,96 @@
-"""What a finished crawl tells the user: a summary."""
+"""What a crawl tells the user: its progress on standard error, and then a summary."""
 
 import shlex
+import signal
+import sys
+import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import typer
 
 from flowstone.cli.text import byte_size, counted, say
-from flowstone.events.derived import Document
-from flowstone.events.facts import CrawlFinished, Failure
-from flowstone.storage.files import Storage
+from flowstone.client import Client, CrawlError, Result
+from flowstone.client.results import failures_of
+from flowstone.events.base import Event
+from flowstone.events.facts import CrawlFetched, CrawlPaused
+from flowstone.events.work import Progress
 
 MAX_REASONS = 5
+QUIET_FOR = 10  # seconds between lines of progress, where they cannot be redrawn
 
 
-def report_rules(finished: CrawlFinished, rule_paths: list[Path]) -> None:
+class Report:
+    """Shows progress while it is open. Then it prints its `result`, if any, and sets the exit status."""
+
+    def __init__(
+        self, client: Client, as_json: bool, rule_paths: Sequence[str | Path] | None = (), hint: str = ""
+    ) -> None:
+        self.result: Result | None = None
+        self._client, self._as_json, self._hint = client, as_json, hint
+        self._rule_paths = [Path(path) for path in rule_paths or ()]
+        self._began = self._printed = time.monotonic()
+        self._noted: set[str] = set()
+        self._spinner: Any = None
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
+        if sys.stderr.isatty():
+            from rich.console import Console
+
+            self._spinner = Console(stderr=True).status("Starting").__enter__()
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if self._spinner:
+            self._spinner.stop()
+        if isinstance(error, KeyboardInterrupt):
+            say(f"Stopped. {self._hint}")
+            raise typer.Exit(130)
+        if (result := error.result if isinstance(error, CrawlError) else self.result) is None:
+            return
+        if self._as_json:
+            fields = msgspec.to_builtins(result)
+            del fields["carried"]
+            print(msgspec.json.encode(fields).decode())
+        _report_rules(result, self._rule_paths)
+        if not error:
+            _summarize(result, self._client, time.monotonic() - self._began)
+            if result.output and not self._as_json:
+                print(result.output)
+            if result.is_short:
+                raise typer.Exit(3)
+
+    def watch(self, news: Event | str) -> None:
+        match news:
+            case str():
+                say(news)
+            case CrawlPaused():
+                say(f"Paused. `flowstone resume {news.crawl_id}` lets it go on.")
+            case CrawlFetched():
+                self._phase(f"Finishing {counted(news.pages, 'page')}")
+            case Progress():
+                for note in (note for note in news.notes if note not in self._noted):
+                    self._noted.add(note)
+                    say(note)
+                captured = f"{counted(news.pages, 'page')}, {counted(news.assets, 'asset')}"
+                self._phase(
+                    f"{captured}, {news.failures:,} failed, {news.pending:,} to go, {byte_size(news.bytes)}"
+                )
+
+    def _phase(self, text: str) -> None:
+        if self._spinner:
+            self._spinner.update(text)
+        elif time.monotonic() > self._printed + QUIET_FOR:
+            self._printed = time.monotonic()
+            say(text)
+
+
+def _report_rules(finished: Result, rule_paths: list[Path]) -> None:
     for line in (*finished.report, *(f"warning: {warning}" for warning in finished.warnings)):
         say(line)
     for name, repairs in finished.repairs.items():
@@ -21,9 +99,8 @@ def report_rules(finished: CrawlFinished, rule_paths: list[Path]) -> None:
         offer(rule_paths, name, repairs)
 
 
-def report(
-    finished: CrawlFinished, storage: Storage, output: Path | None, kept: Path | None, elapsed: float
-) -> None:
+def _summarize(finished: Result, client: Client, elapsed: float) -> None:
+    output, kept = finished.output, finished.kept
     counts = [
         counted(finished.pages, "page"),
         counted(finished.assets, "asset"),
@@ -32,7 +109,7 @@ def report(
     ]
     say(f"Crawl {finished.crawl_id}: {', '.join(counts)} in {elapsed:.1f} s.")
     if finished.failures:
-        _list_failures(finished, storage)
+        _list_failures(finished, client)
     if finished.skipped:
         say(f"A budget ended the crawl with {counted(finished.skipped, 'URL')} not fetched.")
     if finished.nofollow:
@@ -53,7 +130,7 @@ def report(
             say(f"Left out of pages, as not captured: {counted(finished.missing_assets, 'asset')}.")
         if finished.unindexed:
             say(f"The archive has no search index, as {finished.unindexed}")
-        say(f"Wrote {output} ({byte_size(output.stat().st_size)}).")
+        say(f"Wrote {output} ({byte_size(Path(output).stat().st_size)}).")
     if finished.verdict in ("incomplete", "suspect"):
         say(f"The crawl is {finished.verdict}: {finished.reason}.")
     if kept:
@@ -62,7 +139,7 @@ def report(
         say("If the site really is like this now, crawl it again with --accept.")
     say("Next:")
     if output:
-        say(f"  flowstone open {shlex.quote(str(output))}")
+        say(f"  flowstone open {shlex.quote(output)}")
     where = f"where crawl_id = '{finished.crawl_id}'"
     say(f'  flowstone query "select url, title from pages {where}"')
     if finished.records:
@@ -71,12 +148,8 @@ def report(
         say(f'  flowstone query "select url, reason from failures {where}"')
 
 
-def _list_failures(finished: CrawlFinished, storage: Storage) -> None:
-    from flowstone.materialize.reader import CrawlReader, standing
-
-    reader, derivation = CrawlReader(storage, finished.crawl_id), finished.replay or finished.crawl_id
-    failures = standing(reader.events(Failure, derivation), reader.events(Document, derivation))
-    failures.sort(key=lambda failure: failure.url or "")
+def _list_failures(finished: Result, client: Client) -> None:
+    failures = failures_of(client.settings, finished)
     example = {failure.reason: failure.url for failure in reversed(failures)}
     for reason, count in Counter(failure.reason for failure in failures).most_common(MAX_REASONS):
         more = f" and {count - 1:,} more" if count > 1 else ""

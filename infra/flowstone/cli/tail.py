@@ -26,7 +26,6 @@ def tail(
     """Print a topic's events as JSON Lines."""
     import asyncio
 
-    from flowstone.client.connection import connected
     from flowstone.settings import Settings
     from flowstone.streams.topics import CONFIGS, PUBLIC
 
@@ -34,11 +33,10 @@ def tail(
     short = topic.removeprefix(f"{settings.prefix}.")
     if short not in CONFIGS:
         raise InputError(f"There is no topic {topic!r}. The topics are {', '.join(PUBLIC)}.")
-    with connected(settings) as settings:
-        try:
-            asyncio.run(_print(settings, short, position, follow or position == "end", limit))
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    try:
+        asyncio.run(_print(settings, short, position, follow or position == "end", limit))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _position(text: str) -> "Start":
@@ -62,12 +60,12 @@ async def _print(settings: "Settings", topic: str, start: "Start", follow: bool,
 
     import msgspec
 
-    from flowstone.streams.client import Client
+    from flowstone.client import AsyncClient
 
     printed = 0
     async with (
-        Client(settings) as client,
-        contextlib.aclosing(client.records([topic], start, follow)) as records,
+        AsyncClient(settings) as client,
+        contextlib.aclosing((await client.log("broker")).records([topic], start, follow)) as records,
     ):
         async for record in records:
             try:

@@ -3,13 +3,56 @@
 import os
 import socket
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.events.seed import Seed
+from flowstone.settings import Settings
 from flowstone.storage.space import require_room
 from flowstone.urls.identity import split
 
 MIN_OUTPUT_ROOM = 100_000
+
+
+def check(
+    seed: Seed, settings: Settings, output: object, workers: bool, remark: Callable[[str], None]
+) -> FlowstoneError | None:
+    """Raises, or returns why the site is out of reach where an unfinished crawl might do without it."""
+    if seed.no_archive and output and output is not True:
+        raise InputError("--no-archive writes no file, so leave out -o.")
+    if output and not seed.no_archive:
+        is_named = isinstance(output, str | os.PathLike)
+        require_writable(Path(str(output)) if is_named else default_output(seed.all_urls[0]))
+    require_folder(settings.home, "FLOWSTONE_HOME")
+    if "://" not in settings.storage:
+        require_folder(settings.storage, "--storage")
+    has_proxies = False
+    if seed.session:
+        from flowstone.storage.files import Storage
+        from flowstone.storage.sessions import SessionStore
+
+        has_proxies = bool(SessionStore(Storage(settings.storage)).get(seed.session).proxies)
+    if not workers:
+        return None
+    from flowstone.render.chromium import find_chromium, hint
+
+    if seed.render != "never" and not find_chromium(settings):
+        if seed.render == "always":
+            raise FlowstoneError(hint(settings))
+        remark(f"{hint(settings)} Pages that need it are kept as served.")
+    problem = None if has_proxies or seed.urls else unreachable(seed.all_urls[0], seed.timeout)
+    if problem and not _was_crawled(seed.all_urls[0], settings):
+        raise problem
+    return problem
+
+
+def _was_crawled(url: str, settings: Settings) -> bool:
+    from flowstone.materialize.database import reading
+    from flowstone.storage.files import Storage
+
+    with reading(Storage(settings.storage), sql := "SELECT 1 FROM crawls WHERE url = ?") as database:
+        return database.execute(sql, [url]).fetchone() is not None
 
 
 def default_output(url: str) -> Path:
@@ -39,7 +82,7 @@ def require_folder(folder: str | Path, setting: str) -> None:
         raise InputError(f"Cannot write to {folder} ({setting}): {error.strerror}.") from None
 
 
-def require_host(url: str, timeout: float) -> None:
+def unreachable(url: str, timeout: float) -> FlowstoneError | None:
     """Opens a connection and sends nothing."""
     import asyncio
 
@@ -58,5 +101,5 @@ def require_host(url: str, timeout: float) -> None:
         except OSError as error:
             problem = (error.strerror or str(error)).lower()
         else:
-            return
-    raise FlowstoneError(f"Cannot reach {parts.origin}: {problem}.")
+            return None
+    return FlowstoneError(f"Cannot reach {parts.origin}: {problem}.")

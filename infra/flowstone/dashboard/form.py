@@ -4,8 +4,6 @@ import msgspec
 
 from flowstone.events.errors import InputError
 from flowstone.events.seed import Seed
-from flowstone.urls.identity import seed_url
-from flowstone.urls.scope import Scope
 
 _LABELS = {"url": "URL", "max_pages": "Max pages", "max_depth": "Max depth", "render": "Browser"}
 
@@ -20,12 +18,9 @@ def seed_from(body: bytes) -> Seed:
     values = {name: text.strip() for name, text in typed.items() if text.strip()}
     if "url" not in values:
         raise InputError("Give a URL to start from, such as https://example.org/.")
-    url = seed_url(values["url"])
     try:
-        seed = msgspec.convert(values | {"url": url}, Seed, strict=False)
+        return msgspec.convert(values, Seed, strict=False)
     except msgspec.ValidationError as error:
         problem, _, field = str(error).rpartition(" - at `$.")
         problem = problem.replace("`int | null`, got `str`", "`int`").replace("`int`", "a whole number")
         raise InputError(f"{_LABELS[field.strip('`')]}: {problem}.") from None
-    Scope.of(url, seed.options)
-    return seed

@@ -5,35 +5,22 @@ from typing import Any
 
 import duckdb
 
+from flowstone.client.status import COUNTED, add_counts, crawl_rows
 from flowstone.events.errors import FlowstoneError
 from flowstone.materialize.database import connect
 from flowstone.storage.files import Storage
 
-MAX_CRAWLS = 20
 MAX_TEXT = 300
 MAX_SECONDS = 10.0  # for one query
 
 Row = dict[str, Any]
 
-_CRAWLS = f"""
-    SELECT crawl_id, url, state, verdict, reason, epoch(started_at) AS started,
-           epoch(finished_at) AS finished, archive_path IS NOT NULL AS archived
-    FROM crawls ORDER BY state = 'running' DESC, started_at DESC, crawl_id LIMIT {MAX_CRAWLS}"""
-
 # A panel's table and query. $crawls are the crawls that are shown.
 _PANELS = {
-    "pages": (
+    "titles": (
         "pages",
-        """SELECT crawl_id, count(*) AS pages, first(title ORDER BY depth, url) AS title
+        """SELECT crawl_id, first(title ORDER BY depth, url) AS title
            FROM pages WHERE crawl_id IN $crawls GROUP BY ALL""",
-    ),
-    "assets": (
-        "assets",
-        "SELECT crawl_id, count(*) AS assets FROM assets WHERE crawl_id IN $crawls GROUP BY ALL",
-    ),
-    "failed": (
-        "failures",
-        "SELECT crawl_id, count(*) AS failures FROM failures WHERE crawl_id IN $crawls GROUP BY ALL",
     ),
     "failures": (
         "failures",
@@ -88,10 +75,17 @@ def read_panels(storage: Storage) -> dict[str, Any]:
     found: dict[str, list[Row]] = {name: [] for name in ("crawls", *_PANELS)}
     problems = []
     try:
-        with connect(storage, " ".join([_CRAWLS, *(sql for _, sql in _PANELS.values())])) as database:
+        with connect(storage, " ".join(["crawls assets", *(sql for _, sql in _PANELS.values())])) as database:
             database.execute("SET threads = 2; SET memory_limit = '512MB'")
-            found["crawls"] = _rows(database, _CRAWLS)
+            found["crawls"] = [
+                {name: _cut(value) for name, value in row.items()} for row in crawl_rows(database)
+            ]
             shown = {"crawls": [row["crawl_id"] for row in found["crawls"]] or [""]}
+            for table in COUNTED:
+                try:
+                    add_counts(database, found["crawls"], table)
+                except duckdb.Error as error:
+                    problems.append(f"Cannot read {table}: {_cause(error)}")
             for name, (table, sql) in _PANELS.items():
                 try:
                     found[name] = _rows(database, sql, shown if "$crawls" in sql else None)
@@ -101,10 +95,10 @@ def read_panels(storage: Storage) -> dict[str, Any]:
         problems.append(f"Cannot read crawls: {_cause(error)}")
     except FlowstoneError as error:
         problems.append(str(error))
-    crawls = {row["crawl_id"]: row | {"pages": 0, "assets": 0, "failures": 0} for row in found["crawls"]}
-    for row in (*found.pop("pages"), *found.pop("assets"), *found.pop("failed")):
-        crawls.get(row["crawl_id"], {}).update(row)
-    return found | {"crawls": list(crawls.values()), "problems": problems}
+    titles = {row["crawl_id"]: row["title"] for row in found.pop("titles")}
+    for row in found["crawls"]:
+        row.update(title=titles.get(row["crawl_id"]), archived=bool(row.pop("archive_path")))
+    return found | {"problems": list({problem.partition(":")[0]: problem for problem in problems}.values())}
 
 
 def archive_of(storage: Storage, crawl_id: str) -> str | None:

@@ -1,37 +1,42 @@
 """The dashboard's routes, on loopback."""
 
 import asyncio
+import contextlib
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from importlib.resources import files
 from typing import Any
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from aiokafka.errors import KafkaError
 
-from flowstone.dashboard import guard, live
+from flowstone.client import AsyncClient
+from flowstone.client.status import lag_of, progress_of
+from flowstone.dashboard import guard
 from flowstone.dashboard.archives import Archives
 from flowstone.dashboard.form import seed_from
 from flowstone.dashboard.panels import read_panels
 from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.settings import Settings
 from flowstone.storage.files import Storage
 from flowstone.viewer.loopback import ADDRESS, binding
 
 MAX_FORM = 64 * 1024
+BROKER_TIMEOUT = 8.0
 FRESH = 1.0  # seconds
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
-async def serve(
-    storage: Storage, find_broker: live.FindBroker, port: int, on_ready: Callable[[str], None]
-) -> None:
+async def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
     """Runs until it is cancelled. Port 0 takes any free one."""
+    storage = Storage(settings.storage)
     archives, secret = Archives(storage), secrets.token_hex(16)
     runner = web.AppRunner(
-        _application(storage, find_broker, archives, secret), access_log=None, shutdown_timeout=1
+        _application(settings, storage, archives, secret), access_log=None, shutdown_timeout=1
     )
     await runner.setup()
     try:
@@ -44,9 +49,7 @@ async def serve(
         archives.close()
 
 
-def _application(
-    storage: Storage, find_broker: live.FindBroker, archives: Archives, secret: str
-) -> web.Application:
+def _application(settings: Settings, storage: Storage, archives: Archives, secret: str) -> web.Application:
     page = {file.name: file.read_bytes() for file in files("flowstone.dashboard").joinpath("page").iterdir()}
 
     @web.middleware
@@ -68,8 +71,9 @@ def _application(
         return web.Response(body=page[name], content_type=_TYPES[name.rpartition(".")[2]], charset="utf-8")
 
     async def seed(request: web.Request) -> web.Response:
-        crawl_id = await live.publish(find_broker, seed_from(await request.read()))
-        return web.json_response({"crawl_id": crawl_id}, status=202)
+        typed = seed_from(await request.read())
+        async with _client(settings) as client:
+            return web.json_response({"crawl_id": await client.publish(typed)}, status=202)
 
     async def archive(request: web.Request) -> web.Response:
         raise web.HTTPSeeOther(await asyncio.to_thread(archives.url_of, request.match_info["crawl"]))
@@ -85,12 +89,31 @@ def _application(
             web.get(f"/{secret}/", file),
             web.get(f"/{secret}/{{name}}", file),
             web.get(f"/{secret}/api/tables", _shared(lambda: asyncio.to_thread(read_panels, storage))),
-            web.get(f"/{secret}/api/live", _shared(lambda: live.read_live(find_broker))),
+            web.get(f"/{secret}/api/live", _shared(lambda: read_live(settings))),
             web.post(f"/{secret}/api/seeds", seed),
             web.get(f"/{secret}/archives/{{crawl}}", archive),
         ]
     )
     return app
+
+
+async def read_live(settings: Settings) -> dict[str, Any]:
+    try:
+        async with _client(settings) as client:
+            log = await client.log()
+            return {"down": None, "lag": await lag_of(log), "progress": await progress_of(log)}
+    except FlowstoneError as error:
+        return {"down": str(error), "lag": {}, "progress": {}}
+
+
+@contextlib.asynccontextmanager
+async def _client(settings: Settings) -> AsyncIterator[AsyncClient]:
+    """One for each use, since the broker may come and go at any time."""
+    try:
+        async with asyncio.timeout(BROKER_TIMEOUT), AsyncClient(settings) as client:
+            yield client
+    except (KafkaError, OSError) as error:
+        raise FlowstoneError("The broker does not answer.") from error
 
 
 def _shared(read: Callable[[], Awaitable[dict[str, Any]]]) -> Handler:

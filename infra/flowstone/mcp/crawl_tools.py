@@ -13,7 +13,7 @@ from flowstone.mcp.crawls import Crawls
 from flowstone.mcp.library import Library
 from flowstone.storage.files import Storage
 
-Crawl = Annotated[str | None, Field(description='A crawl\'s id, or "last".')]
+Crawl = Annotated[str | None, Field(description='A crawl\'s id, "last" or "previous".')]
 
 
 class CrawlTools:

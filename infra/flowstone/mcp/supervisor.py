@@ -5,7 +5,6 @@ process has its own session and sees the pipe close however the server ends, so 
 It reads one seed, and writes JSON Lines: the crawl's progress, or an error.
 """
 
-import asyncio
 import contextlib
 import json
 import os
@@ -13,22 +12,15 @@ import signal
 import sys
 import threading
 
-from flowstone.cli.display import Display
-from flowstone.cli.watch import Watch
-from flowstone.client.connection import services_for
+from flowstone.client import Client, CrawlError
 from flowstone.events import codec
 from flowstone.events.errors import FlowstoneError
-from flowstone.events.seed import Seed
 from flowstone.events.work import Progress
-from flowstone.settings import Settings
 
 
-class _Piped(Display):
-    def show(self, progress: Progress) -> None:
-        _tell({name: getattr(progress, name) for name in ("pages", "assets", "failures", "pending")})
-
-    def phase(self, text: str) -> None:
-        pass
+def _watch(news: object) -> None:
+    if isinstance(news, Progress):
+        _tell({name: getattr(news, name) for name in ("pages", "assets", "failures", "pending")})
 
 
 def _tell(news: dict[str, object]) -> None:
@@ -41,27 +33,19 @@ def _stop_when_closed() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _keep(seed: Seed) -> None:
-    services = services_for(Settings.load())
-    try:
-        settings = services.hold()
-        threading.Thread(target=_stop_when_closed, daemon=True).start()
-        if services.is_local:
-            services.broker.wait_ready()
-        asyncio.run(Watch(seed, settings, services, _Piped(), round=0).run(abandon=None))
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        services.release()
-
-
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        _keep(codec.decode_seed(sys.stdin.buffer.readline()))
-    except FlowstoneError as error:
-        _tell({"state": "stopped", "reason": str(error)})
-    except KeyboardInterrupt:
-        pass
+    with Client() as client:
+        try:
+            seed = codec.decode_seed(sys.stdin.buffer.readline())
+            threading.Thread(target=_stop_when_closed, daemon=True).start()
+            client.crawl(seed, watcher=_watch)
+        except (CrawlError, KeyboardInterrupt):
+            pass  # The tables say how it ended.
+        except FlowstoneError as error:
+            _tell({"state": "stopped", "reason": str(error)})
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
 if __name__ == "__main__":

@@ -114,6 +114,12 @@ class LocalServices:
                 variables = self._variables() | {"FLOWSTONE_BROKER": self._pool.broker or ""}
                 self.supervisor.spawn([*SUPERVISOR, name], {**os.environ, **variables})
 
+    def is_sole_holder(self) -> bool:
+        """Whether this object holds workers, which stop when it lets go."""
+        with process.locked(self._folder):
+            holders = [holder for holder in self._holders() if holder.workers and holder.pool == self._pool]
+        return self._wants_workers and len(holders) == 1
+
     def is_held(self, name: str) -> bool:
         return self._holder_file(name).exists()
 

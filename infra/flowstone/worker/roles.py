@@ -38,9 +38,10 @@ class AgentFactory:
     def _frontier(self) -> Sequence["Stage[Any]"]:
         from flowstone.frontier.agent import FrontierAgent
         from flowstone.intake.agent import IntakeAgent
+        from flowstone.intake.commands import CommandAgent
 
         intake = IntakeAgent(self.context)
-        return intake, FrontierAgent(self.context, intake.memory)
+        return intake, CommandAgent(self.context), FrontierAgent(self.context, intake.memory)
 
     def _memory(self) -> Sequence["Stage[Any]"]:
         from flowstone.memory.agent import MemoryAgent

@@ -1,11 +1,12 @@
 """Events to JSON and back. Unknown fields are ignored; a newer version is refused."""
 
-from typing import Union, get_args
+from typing import Any, Union, get_args
 
 import msgspec
 
 from flowstone.events import derived, facts, memory, work
 from flowstone.events.base import VERSION, Event
+from flowstone.events.commands import Command
 from flowstone.events.errors import InputError
 from flowstone.events.seed import Seed
 
@@ -57,7 +58,7 @@ class _Versioned(msgspec.Struct):
     version: int = VERSION
 
 
-def encode(event: Event | Seed) -> bytes:
+def encode(event: Event | Seed | Command) -> bytes:
     return msgspec.json.encode(event)
 
 
@@ -75,17 +76,26 @@ def decode(data: bytes) -> Event:
 
 
 def decode_seed(data: bytes) -> Seed:
-    try:
-        seed = msgspec.json.decode(data.decode("utf-8-sig"), type=Seed, strict=False)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"not a seed: {str(error)[:300]}") from None
+    seed: Seed = _decode_request(data, Seed, "seed")
     if not seed.all_urls:
         raise InputError('not a seed: it has no "url"')
     return seed
 
 
+def decode_command(data: bytes) -> Command:
+    command: Command = _decode_request(data, Command, "command")
+    return command
+
+
 def tag(event_type: type[Event]) -> str:
     return str(event_type.__struct_config__.tag)
+
+
+def _decode_request(data: bytes, kind: Any, name: str) -> Any:
+    try:
+        return msgspec.json.decode(data.decode("utf-8-sig"), type=kind, strict=False)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"not a {name}: {str(error)[:300]}") from None
 
 
 def _check_version(version: int) -> None:

@@ -1,5 +1,6 @@
 """Facts: what happened in a crawl. They are kept for ever, and all else is derived from them."""
 
+import re
 from typing import Literal, get_args
 
 from flowstone.events.base import Event
@@ -21,6 +22,10 @@ class CrawlStarted(Event, frozen=True, kw_only=True, tag="crawl_started"):
     urls: tuple[str, ...]
     options: Options
     round: int = 0  # counts the times that a finished crawl was continued
+
+    @property
+    def is_import(self) -> bool:
+        return bool(re.fullmatch("import-[0-9a-f]{16}", self.crawl_id))
 
 
 class CrawlPaused(Event, frozen=True, kw_only=True, tag="crawl_paused"):

@@ -3,16 +3,20 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from flowstone.events.codec import PUBLIC_EVENTS, tag
+from flowstone.events.commands import Command
 from flowstone.events.seed import Seed
 
 
 def json_schemas() -> dict[str, str]:
     """The text of each schema, by file name."""
-    types: dict[str, type] = {"seed": Seed} | {tag(event): event for event in PUBLIC_EVENTS}
+    types: dict[str, Any] = {"seed": Seed, "command": Command} | {
+        tag(event): event for event in PUBLIC_EVENTS
+    }
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     texts = {name: json.dumps(dialect | msgspec.json.schema(kind), indent=2) for name, kind in types.items()}
     # JSON Schema's patterns are JavaScript's, which has no \A or \Z.

@@ -57,7 +57,7 @@ class Attempts:
             if notes:
                 stack.push_async_exit(functools.partial(self._unmark, notes, deaths))
                 await self._consumer.checkpoints.mark(notes, 0 if deaths is None else deaths + 1)
-            self._began.append(began := time.monotonic())
+            self._began.append(began := math.inf if self._stage.waits else time.monotonic())
             stack.callback(self._began.remove, began)
             yield
 

@@ -90,8 +90,11 @@ class Bus:
                 ]
                 return [answer.offset for answer in await asyncio.gather(*answers)]
 
+    def partition_of(self, topic: str, key: bytes) -> int:
+        # CRC-32 is librdkafka's default too, and far cheaper in Python than Java's murmur2.
+        return zlib.crc32(key) % self.partitions[topic]
+
     def _partition(self, message: Outgoing) -> int:
         if message.partition is not None:
             return message.partition
-        # CRC-32 is librdkafka's default too, and far cheaper in Python than Java's murmur2.
-        return zlib.crc32(message.key or message.value or b"") % self.partitions[message.topic]
+        return self.partition_of(message.topic, message.key or message.value or b"")

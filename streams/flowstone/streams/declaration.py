@@ -15,7 +15,7 @@ from aiokafka.errors import (
 
 from flowstone.events.errors import InputError, OutageError
 from flowstone.settings import Settings
-from flowstone.streams.topics import A_DAY, DECLARED, MAX_MESSAGE_BYTES, TABLES
+from flowstone.streams.topics import A_DAY, DECLARED, MAX_MESSAGE_BYTES, ONE_PARTITION, TABLES
 
 DENIED = TopicAuthorizationFailedError.errno
 SET_ON_TOPIC = 1  # a setting's source in DescribeConfigs; the others are the broker's defaults
@@ -77,7 +77,8 @@ class Declaration:
     async def _create(self, counts: Mapping[str, int]) -> set[str]:
         topics = []
         for short in (short for short, count in counts.items() if not count):
-            partitions = counts[TABLES.get(short, short)] or self._settings.partitions
+            usual = 1 if short in ONE_PARTITION else self._settings.partitions
+            partitions = counts[TABLES.get(short, short)] or usual
             topic = NewTopic(self._name(short), partitions, 1, topic_configs=DECLARED[short])
             # -1 is the cluster's default, which the constructor does not accept.
             topic.replication_factor = self._settings.replicas or -1

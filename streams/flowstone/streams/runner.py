@@ -10,6 +10,7 @@ An outage ends `run`, with nothing acknowledged.
 """
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Sequence
@@ -80,7 +81,7 @@ class Runner:
             self._acknowledge(messages)
             await self._apply(messages)
         else:
-            with self._consumer.busy():
+            with contextlib.nullcontext() if self._stage.waits else self._consumer.busy():
                 for batch in self.attempts.batches(messages):
                     await self._apply(batch)
                     self._acknowledge(batch)

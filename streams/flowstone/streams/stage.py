@@ -76,6 +76,8 @@ class Stage(ABC, Generic[T]):
     leased: ClassVar[bool] = False
     # Its handler works in child processes and limits them itself, so no death of the worker is its doing.
     isolated: ClassVar[bool] = False
+    # Its handler waits for other agents, so it has no time limit, and no rebalance may wait for it.
+    waits: ClassVar[bool] = False
 
     state: State
 

@@ -20,7 +20,9 @@ MAX_MESSAGE_BYTES = 900_000  # of key and value; under Kafka's default of 1 MiB
 
 FACTS = ("crawls", "pages", "assets", "redirects", "failures", "memory")
 DERIVED = ("documents", "links", "rules", "records", "extractions", "digests", "archives")
-PUBLIC = ("seeds", *FACTS, *DERIVED)
+EVENTS = (*FACTS, *DERIVED)
+PUBLIC = ("seeds", "commands", *EVENTS)
+ENDINGS = "endings"  # a `crawl_finished` on its way to the tables, before it is announced on `crawls`
 CONFIGS = dict.fromkeys(PUBLIC, FOREVER | SMALL_SEGMENTS) | {
     "crawls": FOREVER | SMALL_SEGMENTS | SYNCED,
     "frontier": A_MONTH,
@@ -28,22 +30,25 @@ CONFIGS = dict.fromkeys(PUBLIC, FOREVER | SMALL_SEGMENTS) | {
     "fetches": A_DAY,
     "renders": A_DAY,
     "progress": A_DAY,
+    ENDINGS: A_DAY,
 }
 # The topics that each role's agents read.
 READS = {
-    "frontier": ("seeds", "frontier"),
+    "frontier": ("seeds", "commands", "frontier"),
     "memory": ("memory",),
     "fetch": ("fetches",),
     "render": ("renders",),
     "derive": ("pages", "assets", "replays"),
-    "sink": tuple(topic for topic in PUBLIC if topic != "seeds"),
+    "sink": (*EVENTS, ENDINGS),
 }
 # A table's changelog, and the topic whose partitions it follows.
 TABLES = {"frontier-table": "frontier", "archive-table": "crawls", "memory-table": "memory"}
 OFFSETS = "offsets"  # see checkpoints.py
-DECLARED = (
-    CONFIGS | dict.fromkeys(TABLES, CHANGELOG) | {"archive-table": CHANGELOG | SYNCED, OFFSETS: CHECKPOINTS}
-)
+UNFINISHED = "unfinished"  # see history/unfinished.py
+DECLARED = CONFIGS | dict.fromkeys(TABLES, CHANGELOG)
+DECLARED |= {"archive-table": CHANGELOG | SYNCED, OFFSETS: CHECKPOINTS, UNFINISHED: CHECKPOINTS | SYNCED}
+# Commands have no key, and keep their order only so.
+ONE_PARTITION = ("commands", ENDINGS, UNFINISHED)
 
 # An event type's topic, and the field that is its key.
 _ROUTES: dict[type[Event], tuple[str, str]] = {
@@ -72,6 +77,7 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     work.Render: ("renders", "id"),
     work.Progress: ("progress", "crawl_id"),
 }
+BY_CRAWL = {topic for topic, key in _ROUTES.values() if key == "crawl_id"}
 
 
 @dataclass(frozen=True, slots=True)

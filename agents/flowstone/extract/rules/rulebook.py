@@ -51,7 +51,7 @@ class Rulebook:
 rulebook = functools.lru_cache(maxsize=32)(Rulebook)
 
 
-def with_rules(sha256: str | None, rules: Sequence[dict[str, Any]], bodies: BodyStore) -> str:
+def with_rules(sha256: str | None, rules: Sequence[dict[str, Any] | str], bodies: BodyStore) -> str:
     """Pins other rules beside the fingerprints of a rulebook."""
     recalled = msgspec.json.decode(bodies.get(sha256), type=Stored).recalled if sha256 else {}
     return bodies.put(msgspec.json.encode(Stored([rule.data for rule in parse_rules(rules)], recalled)))

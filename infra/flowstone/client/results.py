@@ -1,25 +1,77 @@
-"""Where a crawl's archive goes. Only a good crawl replaces a good archive, and never one of another site."""
+"""Hands a crawl's result over. Only a good crawl replaces a good archive, and never one of another site."""
 
+import asyncio
 import os
 import re
 import shutil
 import uuid
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import msgspec
 
+from flowstone.client.connection import Connection
 from flowstone.client.preflight import default_output
 from flowstone.events.base import event_id
+from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError
-from flowstone.events.facts import CrawlFinished
+from flowstone.events.facts import CrawlFinished, Failure
+from flowstone.settings import Settings
 from flowstone.storage.space import remove_orphans, require_room
 from flowstone.urls.identity import split, url_key
 
 if TYPE_CHECKING:
     from flowstone.archive.record import Record
     from flowstone.storage.files import Storage
+
+Output = str | os.PathLike[str] | bool  # a file for the archive; True to name it after the seed
+
+
+class Result(CrawlFinished, frozen=True, kw_only=True, tag="crawl_finished"):
+    output: str | None = None  # the copy of the archive
+    kept: str | None = None  # the file that it was meant for, where that holds a better archive
+
+
+class CrawlError(FlowstoneError):
+    """The crawl failed or was cancelled."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result.reason or f"The crawl was {result.state}.")
+        self.result = result
+
+
+async def hand_over(
+    client: Connection,
+    finished: CrawlFinished,
+    output: Output,
+    seed: str = "",
+    on_delivered: Callable[[], Awaitable[None]] | None = None,
+) -> Result:
+    result = Result(**msgspec.structs.asdict(finished))
+    if output and finished.archive_path:
+        target = seed if isinstance(output, bool) else Path(output)
+        meant, written = await asyncio.to_thread(deliver, finished, client.storage, target)
+        result = msgspec.structs.replace(
+            result, output=str(written), kept=None if meant == written else str(meant)
+        )
+    if on_delivered:
+        await on_delivered()
+    if not result.has_results:
+        raise CrawlError(result)
+    return result
+
+
+def failures_of(settings: Settings, finished: CrawlFinished) -> list[Failure]:
+    """Those that it counts, by URL."""
+    from flowstone.materialize.reader import CrawlReader, standing
+    from flowstone.storage.files import Storage
+
+    reader = CrawlReader(Storage(settings.storage), finished.crawl_id)
+    derivation = finished.replay or finished.crawl_id
+    failures = standing(reader.events(Failure, derivation), reader.events(Document, derivation))
+    return sorted(failures, key=lambda failure: failure.url or "")
 
 
 def default_name(first: str, archive: Path) -> Path:

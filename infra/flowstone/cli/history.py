@@ -1,7 +1,5 @@
-"""`delete` and `prune`: give storage back."""
+"""`delete`, `prune` and `rebuild`: give storage back, and recreate the tables."""
 
-import re
-import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,11 +7,11 @@ import typer
 from flowstone.cli import options
 from flowstone.cli.text import byte_size, counted, say
 from flowstone.events.errors import InputError
+from flowstone.settings.quantities import duration
 
 if TYPE_CHECKING:
     from flowstone.history.sweep import Swept
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 MAX_CRAWLS_SHOWN = 5
 
 
@@ -23,19 +21,9 @@ def delete(
     storage: options.Storage = None,
 ) -> None:
     """Remove a crawl's rows, archives and bodies, tell consumers, and cut it out of the log."""
-    from flowstone.client.connection import with_client
-    from flowstone.history import removal
-    from flowstone.materialize.lookup import find_crawl
-    from flowstone.settings import Settings
-    from flowstone.storage.files import Storage
-    from flowstone.storage.space import spend_reserve
-
-    settings = Settings.load(broker, storage)
-    spend_reserve(settings.home)
-    files = Storage(settings.storage)
-    crawl_id = find_crawl(files, crawl)
-    swept = with_client(settings, lambda client: removal.delete(client, files, crawl_id))
-    say(f"Deleted crawl {crawl_id}.")
+    with options.open_client(broker, storage) as client:
+        swept = client.delete(crawl)
+    say(f"Deleted crawl {swept.crawl_id}.")
     _report(swept, "Freed")
     if swept.remaining:
         topics = ", ".join(f"{topic} {count:,}" for topic, count in swept.remaining.items())
@@ -55,22 +43,25 @@ def prune(
     storage: options.Storage = None,
 ) -> None:
     """Free the bodies that only old crawls use. Their tables and archives stay."""
-    from flowstone.client.connection import with_client
-    from flowstone.history import removal
-    from flowstone.settings import Settings
-    from flowstone.storage.files import Storage
-    from flowstone.storage.space import spend_reserve
-
-    age = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw])", older_than)
-    if not age:
+    if not older_than.strip()[-1:].isalpha():  # Whoever meant 30 days must not lose all that is 30 s old.
         raise InputError(f"--older-than {older_than}: give a number and s, m, h, d or w, such as 30d.")
-    before = time.time() - float(age[1]) * UNITS[age[2]]
-    settings = Settings.load(broker, storage)
-    spend_reserve(settings.home)
-    files = Storage(settings.storage)
-    swept = with_client(settings, lambda client: removal.prune(client, files, before, dry_run))
+    with options.open_client(broker, storage) as client:
+        swept = client.prune(duration(older_than), dry_run)
     say(f"{counted(swept.outdated, 'crawl')} finished more than {older_than} ago.")
     _report(swept, "Would free" if dry_run else "Freed")
+
+
+def rebuild(broker: options.Broker = None, storage: options.Storage = None) -> None:
+    """Recreate every table from the log, after its files were deleted or damaged."""
+    with options.open_client(broker, storage) as client:
+        done = client.rebuild()
+    say(f"Rebuilt the tables of {counted(done.crawls, 'crawl')} from {counted(done.events, 'event')}.")
+    if done.passed_over:
+        say(f"Passed over {counted(done.passed_over, 'message')} that no table can take.")
+    if done.strangers:
+        say(f"Kept {counted(done.strangers, 'Parquet file')} of crawls that this broker's log does not have.")
+    if done.lost:
+        say(f"Removed {counted(done.lost, 'damaged Parquet file')} that this broker's log cannot replace.")
 
 
 def _report(swept: "Swept", verb: str) -> None:
@@ -82,4 +73,4 @@ def _report(swept: "Swept", verb: str) -> None:
     if swept.interrupted:
         say("Spared the rest, because a crawl began meanwhile.")
     if swept.unfinished or swept.interrupted:
-        say("Such a crawl may use any body. Run `flowstone prune` when it has finished.")
+        say("Such a crawl may use any body. Let it finish or cancel it, then run `flowstone prune`.")
