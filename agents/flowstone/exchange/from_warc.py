@@ -16,7 +16,7 @@ from flowstone.exchange.warc import PLAYBACK_FIELD, RENDERED_FIELD, SEED_FIELD, 
 from flowstone.exchange.warc_records import Damaged, Record, records
 from flowstone.storage.bodies import CHUNK
 from flowstone.urls.identity import resolve
-from flowstone.web.decoding import Undecodable, codecs_of, decoded
+from flowstone.web.content_encoding import Undecodable, codecs_of, decoded
 from flowstone.web.headers import recorded
 
 MAX_REASON = 2000

@@ -14,7 +14,7 @@ from flowstone.content.media import SNIFFED_BYTES, is_text
 from flowstone.events.errors import OutageError
 from flowstone.events.work import Failed
 from flowstone.storage.credentials import Credentials
-from flowstone.web.decoding import PIECE, Undecodable, codecs_of, decoded
+from flowstone.web.content_encoding import PIECE, Undecodable, codecs_of, decoded
 
 IN_MEMORY = 4 << 20
 ON_THE_LOOP = 256 << 10  # below this, the work on a body takes a few milliseconds

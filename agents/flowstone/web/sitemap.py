@@ -13,7 +13,7 @@ from typing import IO, Literal
 
 from flowstone.events.work import Failed, Listed, Ref
 from flowstone.urls.identity import MAX_URL, page_url, resolve
-from flowstone.web.decoding import Undecodable, decoded
+from flowstone.web.content_encoding import Undecodable, decoded
 
 MAX_SITEMAP = 100 << 20
 MAX_URLS = 200_000
