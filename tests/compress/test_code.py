@@ -144,7 +144,10 @@ def test_python_keeps_every_signature(module):
 
 @pytest.mark.parametrize("indent", ["\t", "  "])
 def test_whole_function_fits_the_indentation_around_it(indent):
-    ast.parse(code.shrink(PYTHON.replace("    ", indent), Options(query="inner and other")).text)
+    shown = code.shrink(PYTHON.replace("    ", indent), Options(query="inner and other")).text
+    ast.parse(shown)
+    assert WORK in shown and "chosen" in shown
+    assert "48, 49" not in shown
 
 
 def test_markers_count_lines_from_the_start_of_the_original():
