@@ -150,3 +150,16 @@ def test_ambiguous_ref_is_refused():
     Originals.default().bodies.storage.write(body_name(ref + "0" * 48), b"")
     with pytest.raises(InputError, match="several bodies"):
         retrieve(ref)
+
+
+@pytest.mark.parametrize(
+    ("head", "encoding"), [("<meta charset=koi8-r>", "koi8-r"), ("", "cp1251"), ("", "utf-16")]
+)
+def test_a_saved_page_is_read_in_its_own_encoding(run, tmp_path, head, encoding):
+    words = "Это страница о погоде в нашем городе"
+    page = f"<html>{head}<script>{'track(1);' * 200}</script><p>{words}</p></html>".encode(encoding)
+    result = compress(page)
+    assert result.kind == "html" and words in result.text and words in retrieve(result.ref)
+    (tmp_path / "page.html").write_bytes(page)
+    assert run("compress", tmp_path / "page.html")[:2] == (0, result.text.encode())
+    assert run("retrieve", result.ref)[1] == page

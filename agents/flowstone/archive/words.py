@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from typing import NamedTuple
 
+from flowstone.content.media import charset_of
 from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError
 
@@ -24,9 +25,8 @@ class PageWords(NamedTuple):
 
 
 def page_words(page: bytes, media_type: str) -> PageWords:
-    essence, _, charset = media_type.partition(";")
     try:
-        document = parse_page(page, charset.partition("=")[2] or None, essence)
+        document = parse_page(page, charset_of(media_type), media_type)
     except FlowstoneError:  # A page past the parser's limits is found by its title, and must not stop a pack.
         return PageWords("", "", 0)
     keywords = " ".join(str(meta.attr("content") or "") for meta in document.select(_KEYWORDS))

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import webencodings
-
 from flowstone.compress import excerpts, tokens
 from flowstone.compress.options import Options
 from flowstone.compress.originals import Originals
 from flowstone.compress.router import KINDS, route
+from flowstone.content.encoding import decode
 from flowstone.events.errors import InputError
 
 Range = tuple[int, int | None]
@@ -50,7 +49,7 @@ def compress(
 ) -> Compressed:
     """Never longer than `text`, which is stored even if it comes back unchanged.
 
-    Bytes are stored as they are, and read as UTF-8 unless they start with a byte order mark.
+    Bytes are stored as they are, and read in the encoding that they declare or seem to have.
     """
     if not isinstance(text, str | bytes):
         raise InputError(f"Cannot compress a {type(text).__name__}. Give text, such as from json.dumps().")
@@ -59,7 +58,7 @@ def compress(
     if kind is not None and kind not in KINDS:
         raise InputError(f"{kind!r} is not a kind of content. Choose from {', '.join(KINDS)}.")
     original = text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
-    source = text if isinstance(text, str) else str(webencodings.decode(text, "utf-8")[0])
+    source = text if isinstance(text, str) else decode(text)
     ref = (originals or Originals.default()).put(original)
     options = Options(
         query=(query or "").strip() or None, budget=budget, lossless=lossless, name=name, url=url
@@ -83,7 +82,7 @@ def retrieve(
     try:
         text = original.decode(errors="surrogatepass")
     except UnicodeDecodeError:  # It was given as bytes, or crawled.
-        text = webencodings.decode(original, "utf-8")[0]
+        text = decode(original)
     if lines is not None:
         return excerpts.line_range(text, *lines)
     if chars is not None:

@@ -2,14 +2,13 @@
 
 import hashlib
 
-import webencodings
-
 from flowstone.compress import tokens
 from flowstone.compress.html.content import content_of
 from flowstone.compress.options import Options
 from flowstone.compress.parts import split
 from flowstone.compress.router import route
 from flowstone.content.capture import ParsedCapture
+from flowstone.content.encoding import decode
 from flowstone.events.base import Event
 from flowstone.events.derived import Digest
 from flowstone.events.errors import FlowstoneError
@@ -31,7 +30,7 @@ def digested(parsed: ParsedCapture) -> list[Event]:
     elif _is_text(capture):
         if capture.bytes > MAX_FILE:
             raise FlowstoneError(f"it has no digest, being over {MAX_FILE:,} bytes")
-        text, title = webencodings.decode(parsed.body, _encoding(capture))[0], ""
+        text, title = decode(parsed.body, capture.charset, capture.media_type), ""
         markdown, kind = route(text, Options(name=split_url(capture.url).path), parsed.sha256)
         before = tokens.count(text)
     else:
@@ -59,7 +58,3 @@ def digested(parsed: ParsedCapture) -> list[Event]:
 def _is_text(asset: Asset) -> bool:
     media_type = asset.media_type
     return media_type != "text/css" and (media_type.startswith("text/") or media_type.endswith(_TEXT_ENDINGS))
-
-
-def _encoding(asset: Asset) -> webencodings.Encoding:
-    return webencodings.lookup(asset.charset or "") or webencodings.UTF8

@@ -6,9 +6,9 @@ import re
 from xml.parsers import expat
 
 import turbohtml
-import webencodings
 from turbohtml import Document, Text
 
+from flowstone.content.encoding import decode, encoding_of
 from flowstone.content.proportion import require_proportion
 from flowstone.content.syntax import syntax_of
 
@@ -17,7 +17,6 @@ MAX_ELEMENT_DEPTH = 512  # as in Chromium, deeper elements become siblings at th
 _MAX_DEPTH = ">".join("*" * MAX_ELEMENT_DEPTH)
 _DEEP = turbohtml.XPath("/*" * 128)  # far cheaper to look for
 _END_TAG = r"(</[A-Za-z][A-Za-z0-9]*\s*>)"
-_XML_ENCODING = re.compile(rb"""<\?xml[^>]{0,200}?encoding\s*=\s*["']([\w.:-]+)""")
 _ENTITY = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos);)\w+;", re.DOTALL)
 _VOID = frozenset(
     {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
@@ -27,25 +26,15 @@ _VOID = frozenset(
 def parse_page(body: bytes, charset: str | None, media_type: str = "text/html") -> Document:
     if syntax_of(media_type) == "xhtml" and (markup := _as_html(xml_text(body, charset))):
         return parse_markup(markup)
-    return parse_markup(body, _known_label(charset))
+    return parse_markup(body, charset)
 
 
-def parse_markup(markup: str | bytes, label: str | None = None) -> Document:
-    document = _parse(markup, label)
+def parse_markup(markup: str | bytes, charset: str | None = None) -> Document:
+    encoding = encoding_of(markup, charset, "text/html") if isinstance(markup, bytes) else None
+    document = _parse(markup, encoding)
     require_proportion(document, markup)
-    is_guessed = document.encoding_confidence == "tentative" and document.encoding != "UTF-8"
-    if is_guessed and isinstance(markup, bytes) and _is_damaged_utf8(markup):
-        document = _parse(markup, "utf-8")
     is_too_deep = _DEEP(document) and document.select_one(_MAX_DEPTH)
-    return _parse_deep(markup, document.encoding) if is_too_deep else document
-
-
-def _is_damaged_utf8(body: bytes) -> bool:
-    """The parser gives UTF-8 up for one stray byte. In other encodings, few sequences happen to be valid."""
-    text = body.decode(errors="replace")
-    bad = text.count("\ufffd") - body.count("\ufffd".encode())
-    good = len(text) - len(text.encode("ascii", errors="ignore")) - bad
-    return good > 0 and good >= (bad if bad == 1 else 3 * bad)
+    return _parse_deep(markup, encoding) if is_too_deep else document
 
 
 def _parse_deep(markup: str | bytes, label: str | None) -> Document:
@@ -66,22 +55,12 @@ def _parse_deep(markup: str | bytes, label: str | None) -> Document:
 
 def _parse(markup: str | bytes, label: str | None) -> Document:
     # An attached shadow root is neither searched nor serialized; left as a template it is both.
-    return turbohtml.parse(
-        markup, encoding=label, detect_encoding=True, positions=False, allow_declarative_shadow_roots=False
-    )
+    return turbohtml.parse(markup, encoding=label, positions=False, allow_declarative_shadow_roots=False)
 
 
 def xml_text(body: bytes, charset: str | None) -> str:
     """Decoded, with HTML's named entities made numeric, since the DTD that defines them is never read."""
-    declared = _XML_ENCODING.match(body)
-    label = _known_label(charset) or _known_label(declared[1].decode() if declared else None)
-    text: str = webencodings.decode(body, label or "utf-8")[0]
-    return _ENTITY.sub(_numeric, text.lstrip())
-
-
-def _known_label(charset: str | None) -> str | None:
-    label = (charset or "").strip("\"' \t")
-    return label if label.isascii() and webencodings.lookup(label) else None
+    return _ENTITY.sub(_numeric, decode(body, charset, "text/xml").lstrip())
 
 
 def _numeric(match: re.Match[str]) -> str:

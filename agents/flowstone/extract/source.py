@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-import webencodings
 from turbohtml import Document
 
+from flowstone.content.encoding import decode
 from flowstone.content.parse import parse_page
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -38,8 +38,7 @@ def source_of(
     if not isinstance(captured_at, datetime):
         captured_at = datetime.fromtimestamp(captured_at, UTC)
     if is_json(media_type):
-        text = webencodings.decode(body, webencodings.lookup(charset or "") or "utf-8")[0]
-        return Source(url, captured_at, json=read_json(text))
+        return Source(url, captured_at, json=read_json(decode(body, charset)))
     return Source(url, captured_at, parse_page(body, charset, media_type))
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import turbohtml
-import webencodings
 from turbohtml import Document, Element
 
+from flowstone.content.encoding import decode
 from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Tier
@@ -188,9 +188,7 @@ class Page(_Searchable):
     @functools.cached_property
     def html(self) -> str:
         """The source, decoded: of a page, or of any other text."""
-        body, charset = self.content
-        label = self.document.encoding if self.is_html else charset
-        return str(webencodings.decode(body, webencodings.lookup(label or "") or "utf-8")[0])
+        return decode(*self.content, self.media_type)
 
     @property
     def text(self) -> str:

@@ -6,6 +6,7 @@ import time
 from msgspec.structs import replace
 
 from flowstone.content.blank import blankness
+from flowstone.content.media import charset_of
 from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Ref, Render
@@ -15,7 +16,9 @@ from flowstone.sanitize.links import FoundLinks, as_rendered, page_links
 from flowstone.storage.bodies import BodyStore
 from flowstone.web.capture import capture
 from flowstone.web.challenges import block_of
+from flowstone.web.fetcher import MAX_ROBOTS
 from flowstone.web.headers import retry_after
+from flowstone.web.robots import robots_text
 from flowstone.web.shell import is_shell
 from flowstone.web.sitemap import read_sitemap
 
@@ -90,7 +93,8 @@ def _as_fetched(fetch: Fetch, received: Received, bodies: BodyStore) -> Outcome:
         wait = retry_after(named.get("retry-after", ""), named.get("date", ""), time.time())
         return Failed(reason=f"HTTP {status}", retry=True, status=status, retry_after=wait)
     if fetch.purpose == "robots":
-        return Listed(text=body[: 500 << 10].decode("utf-8-sig", errors="replace") if status < 300 else "")
+        charset = charset_of(dict(headers).get("content-type", ""))
+        return Listed(text=robots_text(body[:MAX_ROBOTS], charset) if status < 300 else "")
     if status >= 300 or status in (204, 205):
         return Failed(reason=f"HTTP {status}", retry=False, status=status)
     if fetch.purpose == "sitemap":

@@ -11,7 +11,7 @@ import time
 
 from msgspec.structs import replace
 
-from flowstone.content.parse import parse_page
+from flowstone.content.encoding import encoding_of
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected, Render
 from flowstone.render import masking, outcomes
@@ -152,10 +152,8 @@ class Renderer:
 
     def _stored(self, served: Captured) -> tuple[bytes, str]:
         body = self._bodies.get(served.sha256)
-        charset = served.charset
-        if served.media_type == "text/html":  # the browser must read the same text as the parser
-            charset = parse_page(body, charset).encoding
-        return body, served.media_type + (f"; charset={charset}" if charset else "")
+        # The browser must read the same text as the parser.
+        return body, f"{served.media_type}; charset={encoding_of(body, served.charset, served.media_type)}"
 
 
 def _seconds(fetch: Fetch) -> float:

@@ -5,8 +5,8 @@ import binascii
 import re
 from urllib.parse import unquote_to_bytes
 
-from tinycss2.bytes import decode_stylesheet_bytes
-
+from flowstone.content.encoding import decode
+from flowstone.content.media import charset_of
 from flowstone.content.parse import parse_markup, parse_page, xml_text
 from flowstone.content.syntax import syntax_of
 from flowstone.events.facts import Use
@@ -16,7 +16,6 @@ from flowstone.sanitize.references import References
 from flowstone.sanitize.slots import plain
 from flowstone.sanitize.xmlfile import clean_xml
 
-_CHARSET = re.compile(r";\s*charset=([^;]*)", re.IGNORECASE)
 _NEVER_A_DOCUMENT = re.compile(r"(?:image|audio|video|font)/[\w.-]+|text/(?:plain|csv|vtt|calendar)|")
 
 
@@ -28,8 +27,7 @@ def rewrite(body: bytes, media_type: str, charset: str | None, references: Refer
     """The inert body in UTF-8, with its slots still marked. None for XML that is not well-formed."""
     syntax = syntax_of(media_type)
     if syntax == "css":
-        label = charset.strip("\"' ") if charset and charset.isascii() else None
-        css = clean_css(decode_stylesheet_bytes(body, protocol_encoding=label)[0], references)
+        css = clean_css(decode(body, charset, media_type), references)
         return (css if css.isascii() else f'@charset "utf-8";{css}').encode()
     if syntax in ("html", "xhtml"):
         document = parse_page(body, charset, media_type)
@@ -56,7 +54,7 @@ def _clean_data(url: str, use: Use, references: References) -> str | None:
     if comma and not syntax and (use == "asset" or _NEVER_A_DOCUMENT.fullmatch(media_type)):
         return url
     body = _payload(header, payload) if comma and syntax else None
-    charset = match[1] if (match := _CHARSET.search(header)) else None
+    charset = charset_of(header)
     cleaned = None if body is None else rewrite(body, media_type, charset, references.nested(no_slots=True))
     if cleaned is None:
         references.removed["data_urls"] += 1

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from turbohtml import Document, Element, Text
 
+from flowstone.content.media import charset_of
 from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.work import Failed
@@ -87,7 +88,7 @@ def block_of(status: int, headers: list[tuple[str, str]], body: bytes) -> Failed
     kind = next((f"{v} challenge" for (name, value), v in _HEADERS.items() if named.get(name) == value), None)
     if not kind and status != 405 and "www-authenticate" not in named:
         if is_html or (status >= 400 and media_type == "text/plain"):
-            kind = _kind(status, body)
+            kind = _kind(status, body, charset_of(named.get("content-type", "")))
         elif status == 403 and b"captcha-delivery.com" in body:
             kind = "DataDome challenge"
     if kind:
@@ -97,7 +98,7 @@ def block_of(status: int, headers: list[tuple[str, str]], body: bytes) -> Failed
     return None
 
 
-def _kind(status: int, body: bytes) -> str | None:
+def _kind(status: int, body: bytes, charset: str | None) -> str | None:
     refused = status >= 400
     if not refused and (len(body) > MAX_CHALLENGE or body.count(b"<a ") > 12):
         return None
@@ -107,7 +108,7 @@ def _kind(status: int, body: bytes) -> str | None:
     if not found and not any(hint in markup for hint in _HINTS):
         return None
     try:
-        document = parse_page(body[:MAX_CHALLENGE], None, "text/html")
+        document = parse_page(body[:MAX_CHALLENGE], charset)
     except FlowstoneError:
         return None
     most = 4000 if refused else 2000

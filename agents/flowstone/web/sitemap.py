@@ -4,13 +4,15 @@ It scans instead of parsing XML: real sitemaps hold bare "&" and stray bytes, an
 to expand.
 """
 
-import codecs
 import html
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import IO, Literal
 
+import webencodings
+
+from flowstone.content.encoding import encoding_of
 from flowstone.events.work import Failed, Listed, Ref
 from flowstone.urls.identity import MAX_URL, page_url, resolve
 from flowstone.web.content_encoding import Undecodable, decoded
@@ -59,8 +61,7 @@ def read_sitemap(file: IO[bytes], url: str) -> Listed | Failed:
 def _text(file: IO[bytes]) -> Iterator[str]:
     # The name and the label often lie about compression; the first bytes do not.
     stream = decoded(file, (), is_text=True)
-    encoding = "utf-16" if stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    decoder, size = codecs.getincrementaldecoder(encoding)("replace"), 0
+    decoder, size = webencodings.IncrementalDecoder(encoding_of(stream.peek(), None, "text/xml")), 0
     while chunk := stream.read(_CHUNK):
         if (size := size + len(chunk)) > MAX_SITEMAP:
             raise _Unreadable(f"the sitemap is larger than {MAX_SITEMAP >> 20} MiB")

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 from typing import Annotated
 
@@ -34,6 +33,7 @@ def compress(
     """Print a text in fewer tokens, and store the original."""
     from flowstone.compress import api
     from flowstone.compress.originals import Originals
+    from flowstone.content.encoding import encoding_of
 
     original = _read(file)
     result = api.compress(
@@ -51,7 +51,7 @@ def compress(
         print(json.dumps({field: getattr(result, field) for field in fields}))
         return
     before, after = result.tokens_before, result.tokens_after
-    if after == before and not sys.stdout.isatty() and not original.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+    if after == before and not sys.stdout.isatty() and not encoding_of(original).startswith("utf-16"):
         sys.stdout.buffer.write(original)  # Bytes that are not UTF-8 pass through unharmed.
     else:
         _write(result.text)

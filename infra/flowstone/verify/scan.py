@@ -9,9 +9,10 @@ from urllib.parse import unquote_to_bytes
 
 import tinycss2
 import turbohtml
-import webencodings
 
 from flowstone.content.blank import Blank, blankness
+from flowstone.content.encoding import decode
+from flowstone.content.media import charset_of
 
 MAX_DOCUMENT_DEPTH = 8
 
@@ -56,7 +57,6 @@ _RUNNABLE = re.compile(r"^$|script|module|importmap|speculationrules", re.IGNORE
 _CANDIDATE = re.compile(r"[ \t\n\r\f,]*+([^ \t\n\r\f]++)(?:(?<=,)|[^,]*+)")
 _REFRESH = re.compile(r"""\s*+[\d.]++[\s;,]++(?:url\s*+=\s*+)?(?:"([^"]*)|'([^']*)|(.+))""", re.I | re.S)
 _INSTRUCTION_HREF = re.compile(r"""\bhref\s*+=\s*+(?:"([^"]*)|'([^']*))""")
-_CHARSET = re.compile(r"charset=\"?([\w.:-]+)", re.IGNORECASE)
 _MAY_HOLD_A_URL = re.compile(r"url|src|image|import|\\", re.IGNORECASE)
 _URL_FUNCTIONS = {"url", "src", "image", "image-set", "-webkit-image-set"}
 _BLANKS_SHOW: dict[Blank, str] = {
@@ -85,8 +85,7 @@ def scan(body: bytes, media_type: str, depth: int = 0) -> Iterator[Found]:
     if depth > MAX_DOCUMENT_DEPTH:
         yield Found("unreadable", f"documents nest more than {MAX_DOCUMENT_DEPTH} deep")
         return
-    label = _CHARSET.search(media_type)
-    text = webencodings.decode(body, (label and webencodings.lookup(label[1])) or "utf-8")[0]
+    text = decode(body, charset_of(media_type) or "utf-8")  # as the viewer labels it
     essence = media_type.partition(";")[0].strip().lower()
     if essence == "text/css":
         yield from _css(text, depth)
