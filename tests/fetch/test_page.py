@@ -10,7 +10,11 @@ import pytest
 from tests.support.fetching import PublicSiteGuard
 from tests.support.site import Reply, Site
 
+from flowstone.compress import main_content
 from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.extract.engine import extract
+from flowstone.extract.rules.load import parse_rule
+from flowstone.extract.source import source_of
 from flowstone.fetch import FetchError, Page, Visitor, fetch
 
 CARDS = "".join(
@@ -61,6 +65,28 @@ def test_elements_are_searched_in_turn():
     assert page.css(card.selector) == [card]
     with pytest.raises(InputError, match="not a CSS selector"):
         page.css("li[")
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("12<sup>99</sup>", "12 99"),
+        ("1<sup>st</sup> at $12<sup>.99</sup>", "1st at $12.99"),
+        ("12<i><sup>99</sup></i>", "12 99"),
+        ("<b>12</b><sup>99</sup> m<sup>2</sup>", "12 99 m2"),
+        ("Lamp<script>track()</script><style>b {}</style><template>Sold</template><!-- old -->", "Lamp"),
+        ("<p>Red</p><p>lamp<br>on sale</p>", "Red lamp on sale"),
+        ("<template shadowrootmode=open><style>b {}</style>In <b>stock</b></template>", "In stock"),
+    ],
+)
+def test_a_page_a_rule_and_a_digest_read_the_same_text(markup, text):
+    page = Page("http://shop.test/", f"<title>Shop</title><div id=it>{markup}</div>".encode())
+    rule = parse_rule({"fields": {"it": "#it"}}, "shop", trusted=True)
+    (row,) = extract(rule, source_of(page.body, page.url, page.media_type, None, 0)).rows
+    assert page.css_first("#it").text == row.data["it"] == text
+    assert page.text.split() == main_content(page.body).text.split() == text.split()
+    for wanted in text, re.compile(f"^{re.escape(text)}$"):
+        assert [found.text for found in page.find_by_text(wanted, exact=True)] == [text]
 
 
 def test_similar_elements_are_the_other_members_of_the_list():

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from flowstone.content.media import charset_of
 from flowstone.content.parse import parse_page
+from flowstone.content.text import INVISIBLE_CSS
 from flowstone.events.errors import FlowstoneError
 
-_UNSEEN = "head, script, style, template, rt, rp"
 # Menus repeat on every page, so every page would be a hit for their words.
 _MENUS = "nav, [role=navigation], [role=search]"
 _CONTENT = "main, article, h1, [role=main]"
@@ -30,7 +30,7 @@ def page_words(page: bytes, media_type: str) -> PageWords:
     except FlowstoneError:  # A page past the parser's limits is found by its title, and must not stop a pack.
         return PageWords("", "", 0)
     keywords = " ".join(str(meta.attr("content") or "") for meta in document.select(_KEYWORDS))
-    document.remove(_UNSEEN)
+    document.remove(f"{INVISIBLE_CSS}, rt, rp")  # A ruby's reading would split its word.
     for menu in document.select(_MENUS):
         if not menu.select_one(_CONTENT):  # an unclosed <nav> holds the rest of the page
             menu.extract()

@@ -5,6 +5,8 @@ from typing import Literal
 
 from turbohtml import Document, Element, Node, Text
 
+from flowstone.content.text import is_visible
+
 MIN_CHARACTERS = 40  # a heading fits below this
 MAX_NOTICE = 300  # characters of hidden text, such as an error message held ready
 
@@ -14,7 +16,7 @@ Blank = Literal["empty", "stuck", "bare"]
 
 APP_ROOTS = "#root, #app, #__next, #__nuxt, #___gatsby, #svelte, app-root, [data-reactroot], [ng-app]"
 
-_UNSEEN = frozenset({"head", "title", "script", "style", "defs", "symbol"})
+_UNDRAWN = frozenset({"title", "defs", "symbol"})  # of an SVG
 _CHROME = frozenset({"nav", "header", "footer", "aside"})
 _MEDIA = frozenset({"img", "canvas", "video", "audio", "iframe", "frame", "object", "embed", "textarea"})
 _SHAPES = frozenset({"path", "rect", "circle", "ellipse", "line", "polyline", "polygon", "use", "image"})
@@ -59,10 +61,8 @@ def blankness(document: Document, rendered: bool = False) -> Blank | None:
 
 
 def _is_shown(element: Element, rendered: bool) -> bool:
-    if element.tag in _UNSEEN or (rendered and element.tag == "noscript"):
+    if not is_visible(element) or element.tag in _UNDRAWN or (rendered and element.tag == "noscript"):
         return False
-    if element.tag == "template":
-        return "shadowrootmode" in element.attrs
     # A page that hides all its text until a script runs still has it, and the sanitizer shows it.
     is_hidden = "hidden" in element.attrs or _HIDING.search(element.attr("style") or "")
     if element.tag == "noscript" or (is_hidden and element.tag not in ("html", "body")):

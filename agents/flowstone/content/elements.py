@@ -5,7 +5,9 @@ from itertools import islice
 
 from turbohtml import Element, Node
 
-UNSEEN = frozenset({"script", "style", "template", "noscript", "svg", "head"})
+from flowstone.content.text import INVISIBLE
+
+UNSEEN = INVISIBLE | {"noscript", "svg"}  # A value is never sought in a fallback or a drawing.
 
 
 def parent_of(node: Node) -> Element | None:

@@ -27,7 +27,7 @@ _VALUE = re.compile(r"'data-|\b(price|stock|total|count|amount|rating)[\w-]{0,8}
 _WAITING = re.compile(r"\W*(loading\b.{0,30}|please wait.{0,30})?\W*", re.IGNORECASE | re.DOTALL)
 
 
-def runs(script: Element) -> bool:
+def is_run(script: Element) -> bool:
     kind = (script.attr("type") or "").strip().lower()
     # Cloudflare's loader prefixes the type with a token, and runs the script itself.
     return kind in ("", "module") or "javascript" in kind or "ecmascript" in kind or kind.endswith("-module")
@@ -35,7 +35,7 @@ def runs(script: Element) -> bool:
 
 def template_of(document: Document, url: str) -> str:
     """Empty for a page that runs no script."""
-    scripts = {_script(script, url) for script in document.select("script") if runs(script)}
+    scripts = {_script(script, url) for script in document.select("script") if is_run(script)}
     scripts |= {_DATA.sub("", each.attr("onload") or "") for each in document.select("body[onload]")}
     if not scripts:
         return ""

@@ -1,5 +1,6 @@
 """A page to look into, and its elements. No I/O."""
 
+import copy
 import functools
 import json
 import re
@@ -11,14 +12,14 @@ from typing import Any
 import turbohtml
 from turbohtml import Document, Element
 
+from flowstone.content.elements import parent_of
 from flowstone.content.encoding import decode
 from flowstone.content.parse import parse_page
+from flowstone.content.text import folded, for_layout, matching, text_of, with_text
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Tier
 from flowstone.sanitize.links import is_page
 from flowstone.urls.identity import resolve
-
-_UNSEEN = frozenset({"head", "script", "style", "template"})
 
 
 class FetchError(FlowstoneError):
@@ -57,29 +58,10 @@ class _Searchable:
 
     def find_by_text(self, text: str | re.Pattern[str], exact: bool = False) -> "list[Selection]":
         """The innermost elements that show the text. Case and spacing count only in a pattern."""
-
-        def holds(element: Element) -> bool:
-            shown = _spaced(element.text)
-            return bool(text.search(shown)) if isinstance(text, re.Pattern) else wanted in shown.casefold()
-
-        wanted = _spaced(text).casefold() if isinstance(text, str) else ""
-        found: list[Element] = []
-        waiting = [self._root]
-        while waiting:
-            node = waiting.pop()
-            children = list(_elements(node))
-            # A pattern with anchors can match a child and not its parent, so every branch is walked.
-            inner = [child for child in children if holds(child)]
-            if not inner and isinstance(node, Element) and holds(node):
-                found.append(node)
-            deeper = children if isinstance(text, re.Pattern) else inner
-            waiting += [child for child in reversed(deeper) if child.tag not in _UNSEEN]
         if isinstance(text, re.Pattern):
-            outer = {ancestor for element in found for ancestor in element.ancestors}
-            found = [element for element in found if element not in outer]
-        elif exact:
-            found = [element for element in found if _spaced(element.text).casefold() == wanted]
-        return [Selection(element) for element in found]
+            return [Selection(element) for element in matching(self._root, text)]
+        found = with_text(self._root, text)
+        return [Selection(each) for each in found if not exact or text_of(each).casefold() == folded(text)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,7 +80,7 @@ class Selection(_Searchable):
 
     @property
     def text(self) -> str:
-        return _spaced(self.element.text)
+        return text_of(self.element)
 
     @property
     def html(self) -> str:
@@ -115,8 +97,7 @@ class Selection(_Searchable):
 
     @property
     def parent(self) -> "Selection | None":
-        parent = self.element.parent
-        return Selection(parent) if isinstance(parent, Element) else None
+        return None if (parent := parent_of(self.element)) is None else Selection(parent)
 
     def find_similar(self) -> "list[Selection]":
         """The elements that play the same part on the page, such as the other cards of a listing."""
@@ -193,7 +174,8 @@ class Page(_Searchable):
     @property
     def text(self) -> str:
         """What a page reads as, with no markup. Any other file, decoded."""
-        return self.document.to_text() if self.is_html else self.html
+        root = self.document.root if self.is_html else None
+        return self.html if root is None else for_layout(copy.deepcopy(root)).to_text()
 
     @property
     def title(self) -> str:
@@ -217,11 +199,3 @@ class Page(_Searchable):
 
     def __repr__(self) -> str:
         return f"<Page {self.status} {self.url}>"
-
-
-def _elements(node: Document | Element) -> Iterator[Element]:
-    return (child for child in node.children if isinstance(child, Element))
-
-
-def _spaced(text: str) -> str:
-    return " ".join(text.split())

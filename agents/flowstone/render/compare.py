@@ -9,6 +9,7 @@ from collections import Counter
 
 from turbohtml import Document, Element
 
+from flowstone.content.text import INVISIBLE_CSS
 from flowstone.sanitize.links import FoundLinks
 from flowstone.urls.identity import url_key
 
@@ -16,7 +17,6 @@ MIN_RESTYLED = 10  # elements
 MAX_RESTYLED_SHARE = 0.1  # of the text
 
 _WORD = re.compile(r"\w+")
-_UNSEEN = "script, style, noscript, template, head"
 _CONTROL_NAMES = (
     "copy",
     "clipboard",
@@ -55,8 +55,7 @@ def scripts_matter(served: Document, before: FoundLinks, rendered: Document, aft
 
 def _strip(document: Document) -> str:
     """Takes the controls out, and returns their markup."""
-    for element in document.select(_UNSEEN):
-        element.extract()
+    document.remove(f"{INVISIBLE_CSS}, noscript")
     controls = document.select(_CONTROLS)
     # A link dressed as a button is still a link, and a named wrapper may hold real content.
     controls += [

@@ -13,6 +13,7 @@ from urllib.parse import unquote_plus
 
 from turbohtml import Document
 
+from flowstone.content.text import CODE_CSS
 from flowstone.events.base import event_id
 from flowstone.urls.identity import resolve, route_of, url_key
 from flowstone.urls.series import in_series, place
@@ -72,7 +73,7 @@ def passages(document: Document, url: str, links: Iterable[str]) -> tuple[int, .
 
 def _visible(document: Document) -> Counter[str]:
     text = Counter(document.strings)
-    text.subtract(string for element in document.select("script, style") for string in element.strings)
+    text.subtract(string for element in document.select(CODE_CSS) for string in element.strings)
     return +text
 
 

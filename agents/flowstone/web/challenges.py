@@ -7,10 +7,11 @@ scripts in ordinary pages, name its hosts in a policy, and write about it.
 import re
 from collections.abc import Iterator
 
-from turbohtml import Document, Element, Text
+from turbohtml import Document
 
 from flowstone.content.media import charset_of
 from flowstone.content.parse import parse_page
+from flowstone.content.text import runs
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.work import Failed
 
@@ -74,7 +75,6 @@ _HINTS = (
     *(b"captcha", b"pardon", b"blocked", b"rejected", b"incapsula", b"moment", b"attention", b"denied"),
 )
 _FIELDS = "textarea, select, input:not([type]), input:is([type=text], [type=email], [type=password])"
-_UNSEEN = frozenset({"head", "script", "style", "template", "svg"})
 
 
 def block_of(status: int, headers: list[tuple[str, str]], body: bytes) -> Failed | None:
@@ -164,19 +164,12 @@ def _is_bare(document: Document, text: str) -> bool:
 
 def readable(document: Document, most: int) -> str:
     """The page's words in lower case. It stops soon after `most` characters."""
-    words: list[str] = []
-    size = 0
-    levels = [iter(document.children)]
-    while levels and size <= most + 1:
-        node = next(levels[-1], None)
-        if node is None:
-            levels.pop()
-        elif isinstance(node, Text) and (plain := _plain(node.text)):
-            words.append(plain)
-            size += len(plain) + 1
-        elif isinstance(node, Element) and node.tag not in _UNSEEN:
-            levels.append(iter(node.children))
-    return " ".join(words)
+    words = ""
+    for run in runs(document, "svg"):
+        words += f" {run}"
+        if len(words) > most + 1:
+            break
+    return _plain(words)
 
 
 def _plain(text: str) -> str:

@@ -12,9 +12,10 @@ import re
 from turbohtml import Document, Element, Text
 
 from flowstone.compress.html.article import article_body, link_share
+from flowstone.content.text import CODE_CSS, for_layout
 
 _UNREAD = (
-    "script, style, template, svg, iframe, object, embed, canvas, video, audio, select, textarea, input,"
+    f"{CODE_CSS}, svg, iframe, object, embed, canvas, video, audio, select, textarea, input,"
     "annotation, annotation-xml, rp, .headerlink, .linenos, .lineno"
 )
 _HIDDEN = (
@@ -85,7 +86,7 @@ def _headline(page: Element, document: Document) -> str:
 
 
 def _readable(element: Element) -> Element:
-    region = copy.deepcopy(element).remove(_UNREAD)
+    region = for_layout(copy.deepcopy(element)).remove(_UNREAD)
     if hidden := region.select(_HIDDEN):
         # A table of contents may be one <nav>, and a forum may put its whole thread in <noscript>.
         half = _length(region) / 2

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from turbohtml import Document, Element, Node, Text
 
-_CODE = frozenset({"script", "style", "template"})
+from flowstone.content.text import CODE
+
 _SEPARATE = frozenset({"id", "class", "href", "src", "style"})
 _CLIP = 100
 _CONTEXT = 3
@@ -48,7 +49,7 @@ def outline(document: Document) -> tuple[list[Element], list[Row]]:
             parents.append(parent)
             spans.append([len(runs), 0])
             stack.append((None, index))
-            if node.tag not in _CODE:
+            if node.tag not in CODE:
                 stack.extend((child, index) for child in reversed(node.children))
         elif isinstance(node, Text) and (run := " ".join(node.data.split())):
             runs.append(run[:_CLIP].lower())
