@@ -5,7 +5,8 @@ from pathlib import Path
 
 from flowstone.archive.metadata import page_title
 from flowstone.exchange.stored import StoredCrawl
-from flowstone.exchange.tree import Tree, whole_folder
+from flowstone.exchange.tree import Tree
+from flowstone.storage.whole import whole_folder
 from flowstone.urls.paths import href
 
 INDEX = "index.html"

@@ -9,7 +9,7 @@ from flowstone.archive.metadata import fit, page_title
 from flowstone.events.derived import Digest, Document
 from flowstone.events.errors import InputError
 from flowstone.exchange.stored import StoredCrawl
-from flowstone.exchange.tree import whole_folder
+from flowstone.storage.whole import whole_folder
 from flowstone.urls.identity import split
 
 MAX_NOTE = 200

@@ -8,7 +8,8 @@ from flowstone.archive.metadata import page_title
 from flowstone.compress.html.markdown import tidy_tables
 from flowstone.content.parse import parse_page
 from flowstone.exchange.stored import StoredCrawl
-from flowstone.exchange.tree import Tree, whole_folder
+from flowstone.exchange.tree import Tree
+from flowstone.storage.whole import whole_folder
 from flowstone.urls.paths import href
 
 INDEX = "index.md"

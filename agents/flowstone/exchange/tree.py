@@ -1,13 +1,9 @@
 """A crawl's documents laid out as files that link to each other."""
 
-import contextlib
-import shutil
-import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from flowstone.archive.contents import Catalog, Item
-from flowstone.events.errors import InputError
 from flowstone.exchange.names import disk_paths
 from flowstone.exchange.stored import StoredCrawl
 from flowstone.sanitize.slots import localize
@@ -47,26 +43,3 @@ class Tree:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             file.writelines(body)
-
-
-@contextlib.contextmanager
-def whole_folder(target: Path) -> Iterator[Path]:
-    """The folder appears complete or not at all. One that holds anything is never replaced."""
-    final = target.resolve()
-    if final.exists() and (not final.is_dir() or any(final.iterdir())):
-        raise InputError(f"{target} exists and is not an empty folder. Remove it, or choose another name.")
-    partial = final.with_name(f".flowstone-{uuid.uuid4().hex[:12]}.tmp")
-    try:
-        partial.mkdir()
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror}.") from None
-    try:
-        yield partial
-        if final.exists():
-            # Filled in place, since it may be a shell's working directory.
-            for child in list(partial.iterdir()):
-                child.rename(final / child.name)
-        else:
-            partial.rename(final)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)

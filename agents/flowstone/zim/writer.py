@@ -9,13 +9,12 @@ import errno
 import hashlib
 import os
 import re
-import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.storage.whole import sync_folder
+from flowstone.storage.whole import Draft
 from flowstone.zim import layout
 from flowstone.zim.clusters import Clusters, Place
 from flowstone.zim.layout import CONTENT, INDEXES, WELL_KNOWN, numbers
@@ -58,9 +57,9 @@ class Writer:
             raise FlowstoneError(f"Cannot write {target}: {len(self._types)} media types are too many.")
         self._entries: dict[tuple[str, str], _Entry] = {}
         self._content = hashlib.sha256()
-        self._partial = target.parent / f".flowstone-{uuid.uuid4().hex[:12]}.tmp"
         with self._disk_errors():
-            self._file = self._partial.open("x+b")
+            self._draft = Draft(target.parent)
+        self._file = self._draft.file
         threads = threads or min(os.cpu_count() or 1, MAX_THREADS)
         self._clusters = Clusters(self._file, level, threads)
         self._preamble = bytes(layout.HEADER.size) + "".join(f"{t}\0" for t in self._types).encode() + b"\0"
@@ -71,9 +70,7 @@ class Writer:
 
     def __exit__(self, *_: object) -> None:
         self._clusters.close()
-        with contextlib.suppress(OSError):  # a full disk fails again on closing
-            self._file.close()
-        self._partial.unlink(missing_ok=True)
+        self._draft.__exit__()
 
     def add(
         self,
@@ -108,9 +105,7 @@ class Writer:
             self._clusters.flush()
             header = self._write_directory(index, [index[name] for name in by_title])
             sha256 = self._seal(header)
-            self._file.close()
-            os.replace(self._partial, self._target)
-            sync_folder(self._target.parent)
+            self._draft.publish(self._target, durable=True)
         return Written(len(names), header.checksum_at + layout.CHECKSUM_BYTES, sha256)
 
     def _redirect(self, name: tuple[str, str], target: str) -> None:
@@ -170,8 +165,6 @@ class Writer:
             sha256.update(chunk)
         sha256.update(md5.digest())
         file.write(md5.digest())
-        file.flush()
-        os.fsync(file.fileno())
         return sha256.hexdigest()
 
     @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 import hashlib
 import http.client
-import os
 import urllib.request
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from filelock import FileLock
 
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.settings import Settings
+from flowstone.storage.whole import write_whole
 
 WAYS_OUT = (
     "Name a running Kafka with --broker HOST:PORT, a Maven mirror with FLOWSTONE_KAFKA_MIRROR=URL, "
@@ -135,6 +135,4 @@ def _download(jar: Jar, folder: Path, repository: str, advance: Callable[[int], 
                 raise FlowstoneError(
                     f"Cannot download {jar.name} from {repository}: {cause}. {WAYS_OUT}"
                 ) from error
-    partial = folder / f"{jar.name}.part"
-    partial.write_bytes(data)
-    os.replace(partial, folder / jar.name)
+    write_whole(folder / jar.name, bytes(data))

@@ -14,6 +14,7 @@ import psutil
 from filelock import FileLock
 
 from flowstone.events.errors import FlowstoneError
+from flowstone.storage.whole import write_whole
 
 MARK = "FLOWSTONE_PROCESS"  # inherited by a daemon's children, which shows whose they are
 T = TypeVar("T")
@@ -171,9 +172,7 @@ def load(path: Path, kind: type[T]) -> T | None:
 
 
 def save(path: Path, value: object) -> None:
-    partial = path.with_suffix(".part")
-    partial.write_bytes(msgspec.json.encode(value))
-    partial.replace(path)
+    write_whole(path, msgspec.json.encode(value))
 
 
 def _alive(process: psutil.Process) -> bool:

@@ -1,6 +1,5 @@
 """Starts, adopts and stops the Kafka node of one home. All of its state is in HOME/kafka."""
 
-import os
 import time
 from collections.abc import Mapping
 
@@ -9,7 +8,7 @@ from flowstone.broker.probe import is_serving
 from flowstone.events.errors import FlowstoneError
 from flowstone.settings import Settings
 from flowstone.settings.login import Login, read_login, write_login
-from flowstone.storage.private import write_private
+from flowstone.storage.whole import PRIVATE, write_whole
 
 START_TIMEOUT = 120
 STOP_GRACE = 20
@@ -64,12 +63,14 @@ class LocalBroker:
             process.save(self.folder / "ports.json", ports)
             restart = self._identity.exists()
             if not restart:
-                self._format()
+                self._identity.parent.mkdir(exist_ok=True)
+                identity = config.as_properties(config.new_identity())
+                write_whole(self._identity, identity.encode(), durable=True)
             for name, values in (
                 ("server.properties", config.server_properties(ports, restart, self._extra, password)),
                 ("log4j2.properties", config.LOGGING),
             ):
-                write_private(self.folder / name, config.as_properties(values).encode())
+                write_whole(self.folder / name, config.as_properties(values).encode(), PRIVATE)
             self.daemon.spawn(command, java.environment())
             return ports.address
 
@@ -98,15 +99,6 @@ class LocalBroker:
 
     def _ports(self) -> config.Ports | None:
         return process.load(self.folder / "ports.json", config.Ports)
-
-    def _format(self) -> None:
-        self._identity.parent.mkdir(exist_ok=True)
-        partial = self.folder / "meta.part"
-        with partial.open("w", encoding="ascii") as file:
-            file.write(config.as_properties(config.new_identity()))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._identity)
 
     def _cluster_id(self) -> str:
         try:

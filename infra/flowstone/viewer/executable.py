@@ -4,15 +4,13 @@ PyInstaller's loader searches backwards from the file's end for the cookie that 
 The signpost is such a cookie, so that search never enters the archive, whatever its size or content.
 """
 
-import contextlib
-import os
 import struct
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from flowstone.events.errors import InputError
+from flowstone.storage.whole import Draft
 from flowstone.viewer import freezer, launchers
 from flowstone.zim import embedded
 from flowstone.zim.reader import Reader
@@ -53,11 +51,13 @@ def build(archive: Path, target: Path, *, base: Path | None, app: bool) -> list[
         viewer = _load(base or freezer.viewer())
         size = reader.source.size
         try:
-            with _replacing(target) as out:
+            with Draft(target.parent, 0o777) as draft:
+                out = draft.file
                 out.write(viewer.program)
                 out.writelines(reader.source.span(0, size))
                 out.write(_signpost(viewer, out.tell()))
                 out.write(embedded.trailer(len(viewer.program), size))
+                draft.publish(target)
             return [target, *(launchers.write(viewer.system, target, reader) if app else [])]
         except OSError as error:
             raise InputError(f"Cannot write {error.filename2 or target}: {error.strerror}.") from None
@@ -98,14 +98,3 @@ def _load(path: Path) -> _Base:
     if package_at < 0 or freezer.SCRIPT.encode() + b"\0" not in index:
         raise refusal
     return _Base(system, program, package_at, cookie_at)
-
-
-@contextlib.contextmanager
-def _replacing(target: Path) -> Iterator[BinaryIO]:
-    partial = target.with_name(f".flowstone-{os.getpid()}.part")
-    try:
-        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o777)) as out:
-            yield out
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)

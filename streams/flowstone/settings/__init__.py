@@ -1,7 +1,9 @@
 """Where things are: flags first, then FLOWSTONE_* variables, then defaults."""
 
+import contextlib
 import os
 import re
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,6 @@ import platformdirs
 
 from flowstone.events.errors import InputError
 from flowstone.settings.login import Login, read_login
-from flowstone.storage.private import close_home
 from flowstone.storage.version import check_folder
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
@@ -52,7 +53,7 @@ class Settings:
     def load(cls, broker: str | None = None, storage: str | None = None) -> "Settings":
         home = _folder(_variable("HOME") or platformdirs.user_data_dir("flowstone"))
         storage = storage or _variable("STORAGE") or str(home)
-        close_home(home)
+        _close_home(home)
         check_folder(home)
         if "://" not in storage:
             check_folder(_folder(storage))
@@ -123,3 +124,14 @@ def _variable(name: str) -> str | None:
 
 def _folder(path: str) -> Path:
     return Path(path).expanduser().resolve()
+
+
+def _close_home(home: Path) -> None:
+    """Takes an existing home's permissions away from everyone but its owner."""
+    # One that is missing, read-only or another user's is reported by whatever goes on to write to it.
+    with contextlib.suppress(OSError):
+        mode = home.stat().st_mode
+        if stat.S_ISDIR(mode) and mode & 0o077:
+            if mode & stat.S_ISVTX:  # As root, this would lock everybody out of /tmp.
+                raise InputError(f"FLOWSTONE_HOME={home} is shared by all users. Name a folder inside it.")
+            home.chmod(stat.S_IMODE(mode) & ~0o077)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flowstone.storage.private import write_private
+from flowstone.storage.whole import PRIVATE, write_whole
 
 USER = "flowstone"
 
@@ -33,4 +33,4 @@ def write_login(home: Path, login: Login) -> None:
     if login.password:
         lines += ["security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN"]
         lines += [f"sasl.username={USER}", f"sasl.password={login.password}"]
-    write_private(login_file(home), "".join(f"{line}\n" for line in lines).encode())
+    write_whole(login_file(home), "".join(f"{line}\n" for line in lines).encode(), PRIVATE)

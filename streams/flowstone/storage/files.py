@@ -14,7 +14,7 @@ from pyarrow import fs
 
 from flowstone.events.errors import InputError, OutageError
 from flowstone.storage.version import check_storage
-from flowstone.storage.whole import sync_folder
+from flowstone.storage.whole import Draft
 
 
 class Storage:
@@ -76,22 +76,12 @@ class Storage:
                     with self.filesystem.open_output_stream(path, compression=None) as stream:
                         shutil.copyfileobj(spool, stream, 1 << 20)
                 return
-            partial, folder = f"{path}.{os.urandom(6).hex()}.tmp", os.path.dirname(path)
-            if not os.path.isdir(folder):
+            if not os.path.isdir(folder := os.path.dirname(path)):
                 os.makedirs(self.root, 0o700, exist_ok=True)
                 os.makedirs(folder, exist_ok=True)
-            try:
-                with open(partial, "wb") as file:
-                    yield file
-                    if durable:
-                        file.flush()
-                        os.fsync(file.fileno())
-                os.replace(partial, path)
-            except BaseException:
-                Path(partial).unlink(missing_ok=True)
-                raise
-            if durable:
-                sync_folder(folder)
+            with Draft(folder) as draft:
+                yield draft.file
+                draft.publish(path, durable=durable)
 
     def sync(self) -> None:
         """Makes every file durable, at far less cost than one by one."""

@@ -10,7 +10,7 @@ import msgspec
 from flowstone.events.errors import InputError, OutageError
 from flowstone.events.work import Fetch
 from flowstone.storage.files import Storage
-from flowstone.storage.private import write_private
+from flowstone.storage.whole import PRIVATE, write_whole
 
 CACHE_SECONDS = 2.0
 
@@ -95,7 +95,7 @@ class SessionStore:
             for folder in (Path(self._storage.root), path.parent):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
             path.parent.chmod(0o700)
-            write_private(path, data)
+            write_whole(path, data, PRIVATE)
         except OSError as error:
             raise OutageError(f"Cannot write to {path.parent}: {error.strerror}.") from None
 
