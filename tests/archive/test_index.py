@@ -109,16 +109,18 @@ def test_another_process_place_and_thread_count_give_the_same_bytes(site, tmp_pa
 @pytest.mark.parametrize(
     ("child", "reason"),
     [
-        ("import os; os.kill(os.getpid(), 9)", "killed by signal 9"),
-        ("import sys; [sys.exit('No room.') for line in sys.stdin if line == 'null\\n']", "1: No room"),
-        ("import sys; [sys.exit() for line in sys.stdin if line == 'null\\n']", "damaged file"),
+        ("os.kill(os.getpid(), 9)", "was killed"),
+        ("all(pages); sys.exit('No room.')", "(status 1): No room"),
+        ("all(pages); yield", "damaged file"),
         (None, "flowstone[search]"),
     ],
 )
 def test_without_a_working_indexer_the_archive_is_whole_and_says_why(
     site, tmp_path, monkeypatch, child, reason
 ):
-    monkeypatch.setattr(index, "_COMMAND", (sys.executable, "-S", "-c", child))
+    (tmp_path / "broken.py").write_text(f"import os, sys\ndef serve(pages, *_): {child}")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(index, "_INDEXER", "broken")
     if not child:
         monkeypatch.setitem(sys.modules, "libzim", None)
     failed, plain = (

@@ -12,6 +12,7 @@ from flowstone.derive.pool import BACKLOG, Pool
 from flowstone.events.derived import Document
 from flowstone.events.errors import OutageError
 from flowstone.events.facts import Failure, Page
+from flowstone.storage import child
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
 from flowstone.streams import oversized
@@ -37,7 +38,7 @@ def captures(bodies, count):
 
 def children():
     found = [each for each in psutil.Process().children() if each.status() != psutil.STATUS_ZOMBIE]
-    return [each for each in found if "flowstone.derive.child" in each.cmdline()]
+    return [each for each in found if "flowstone.derive.pool" in each.cmdline()]
 
 
 def answered(bodies, batch):
@@ -51,21 +52,23 @@ def answered(bodies, batch):
     return asyncio.run(work())
 
 
-def sabotage(monkeypatch, statement):
+def sabotage(monkeypatch, statement, setting=""):
     """Makes the children run it on the capture with the id 2."""
     program = f"""
-import ctypes, itertools, sys, time
-from flowstone.derive import child
+import ctypes, itertools, time
+from flowstone.derive import pool
+from flowstone.storage import child
 from flowstone.events.errors import OutageError
-real = child.answers
+real = pool.answers
 def answers(events, bodies):
     if events[0].id == "2":
         {statement}
     return real(events, bodies)
-child.answers = answers
-child.main(sys.argv[1])
+pool.answers = answers
+{setting}
+child.main()
 """
-    monkeypatch.setattr(pool, "COMMAND", (sys.executable, "-c", program))
+    monkeypatch.setattr(child, "_COMMAND", (sys.executable, "-c", program))
 
 
 @pytest.mark.parametrize(("count", "processes"), [(BACKLOG, 2), (BACKLOG - 1, 1)])
@@ -77,8 +80,8 @@ def test_a_backlog_is_shared_between_children_that_may_be_killed(bodies, count, 
     async def work():
         workers = Pool(bodies)
         for _ in range(2):
-            for child in children():
-                child.kill()
+            for process in children():
+                process.kill()
             assert await asyncio.gather(workers.answer(batch), workers.answer(batch)) == [expected] * 2
             assert len(children()) == processes
         await workers.close()
@@ -88,23 +91,19 @@ def test_a_backlog_is_shared_between_children_that_may_be_killed(bodies, count, 
 
 
 @pytest.mark.parametrize(
-    ("statement", "limits", "cause"),
+    ("statement", "setting", "limits", "cause"),
     [
-        ("ctypes.string_at(0)", {}, "crashed (Segmentation fault"),
-        ("child._limit(0.1); sum(itertools.count())", {}, "ran out of time"),
-        ("child._limit(0.02); time.sleep(60)", {}, "ran out of time"),
-        (
-            "hoard = b'x' * (350 << 20); time.sleep(60)",
-            {"max_memory": lambda: 300 << 20},
-            "took over 300 MiB",
-        ),
+        ("ctypes.string_at(0)", "", {}, "crashed (Segmentation fault"),
+        ("sum(itertools.count())", "pool.MAX_SECONDS, pool.WALL_TIME = 2, 1000", {}, "ran out of time"),
+        ("time.sleep(600)", "pool.WALL_TIME = 0.05", {}, "ran out of time"),
+        ("hoard = b'x' * (350 << 20); time.sleep(60)", "", {"max_memory": lambda: 300 << 20}, "over 300 MiB"),
     ],
     ids=["crash", "loop", "deadlock", "memory"],
 )
 def test_capture_that_ends_its_process_is_set_aside_with_a_document(
-    bodies, monkeypatch, statement, limits, cause
+    bodies, monkeypatch, statement, setting, limits, cause
 ):
-    sabotage(monkeypatch, statement)
+    sabotage(monkeypatch, statement, setting)
     for name, value in (limits | {"MAX_TRIES": 2}).items():
         monkeypatch.setattr(pool, name, value)
     batch = captures(bodies, 4)
@@ -122,7 +121,7 @@ def test_outage_in_a_child_stops_the_worker_and_blames_no_capture(bodies, monkey
 
 
 def test_child_that_cannot_start_blames_no_capture(bodies, monkeypatch):
-    monkeypatch.setattr(pool, "COMMAND", (sys.executable, "-c", "exit(7)"))
+    monkeypatch.setattr(child, "_COMMAND", (sys.executable, "-c", "exit(7)"))
     with pytest.raises(OutageError, match=r"Cannot start .*status 7"):
         answered(bodies, captures(bodies, 3))
 

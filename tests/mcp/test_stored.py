@@ -8,7 +8,7 @@ from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted, CrawlStarted
 from flowstone.materialize.tables import TABLES
 from flowstone.materialize.writer import TableWriter
-from flowstone.mcp import sandbox, sql
+from flowstone.mcp import sql
 from flowstone.mcp.index import Index
 from flowstone.storage.files import Storage
 
@@ -78,7 +78,7 @@ def test_sql_reads_every_table(tmp_path):
     TableWriter(Storage(str(tmp_path))).write(one_of_each())
 
     def ask(query):
-        return [json.loads(row) for row in sandbox.rows(str(tmp_path), query)]
+        return [json.loads(row) for row in sql.rows(str(tmp_path), query)]
 
     assert {table.name for table in TABLES} <= {row["name"] for row in ask("show tables")}
     assert ask("describe links")[0]["column_name"] == "crawl_id"
@@ -111,7 +111,7 @@ def test_sql_reaches_no_other_file_and_changes_nothing(tmp_path, query):
     Storage(str(tmp_path)).write("sessions/a.json", b'{"cookie": "secret"}')
     before = list(tmp_path.rglob("*"))
     with pytest.raises(InputError, match=r"read-only|no other file"):
-        list(sandbox.rows(str(tmp_path), query.format(tmp_path)))
+        list(sql.rows(str(tmp_path), query.format(tmp_path)))
     assert list(tmp_path.rglob("*")) == before
 
 

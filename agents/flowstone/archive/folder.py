@@ -1,12 +1,10 @@
 """A plain folder as an archive's contents. Its files are cleaned exactly as a crawl's captures are."""
 
+import contextlib
 import itertools
-import multiprocessing
 import os
-import signal
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -21,11 +19,12 @@ from flowstone.content.media import SNIFFED_BYTES, media_type_of
 from flowstone.derive.handler import answer
 from flowstone.events.base import Event
 from flowstone.events.derived import Document, Links
-from flowstone.events.errors import InputError
+from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Asset, Failure, Page
 from flowstone.events.seed import Options
 from flowstone.sanitize.clean import needs_cleaning
 from flowstone.sanitize.links import is_page
+from flowstone.storage.child import Child, ChildDied
 from flowstone.urls.identity import seed_url, split
 
 MAX_CLEANED = 32 << 20
@@ -139,11 +138,28 @@ def _derive_all(files: list[_File], bodies: FileBodies, processes: int) -> Itera
         else:
             bodies.lend(file.path)  # XML that is not well-formed is packed as it is.
     if processes >= 2:
-        spawn = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(processes, spawn, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
-            apart = partial(_derive, bodies=FileBodies(Path(bodies.storage.location)))
-            for events in pool.map(apart, markup, chunksize=8):
+        left, scratch = iter(markup), bodies.storage.location
+        # The children end first, so that after an error or Ctrl-C no thread waits for one.
+        with ThreadPoolExecutor(processes) as threads, contextlib.ExitStack() as stack:
+            children = [stack.enter_context(Child(__name__, scratch)) for _ in range(processes)]
+            for events in threads.map(_derive_in, children, itertools.repeat(left)):
                 yield from events
+
+
+def _derive_in(child: Child, files: Iterator[_File]) -> list[Event]:
+    events = []
+    for file in files:
+        try:
+            child.send(file)
+            events += child.receive()
+        except ChildDied as cause:
+            raise FlowstoneError(f"Cannot pack {file.path}: the process that read it {cause}.") from None
+    return events
+
+
+def serve(files: Iterator[_File], scratch: str) -> Iterator[list[Event]]:
+    bodies = FileBodies(Path(scratch))
+    return (_derive(file, bodies) for file in files)
 
 
 def _derive(file: _File, bodies: FileBodies) -> list[Event]:

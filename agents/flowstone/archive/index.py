@@ -9,11 +9,8 @@ import hashlib
 import importlib.util
 import itertools
 import json
-import os
 import shutil
-import subprocess
 import sys
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,16 +18,22 @@ from filelock import FileLock
 
 from flowstone.archive.words import fold, page_words
 from flowstone.events.errors import FlowstoneError
+from flowstone.storage.child import Child, ChildDied
+from flowstone.storage.whole import hidden_name
 from flowstone.zim.layout import INDEXES
 from flowstone.zim.reader import Reader
 from flowstone.zim.writer import Writer
 
 MEDIA_TYPE = "application/octet-stream+xapian"
 FULL_TEXT, TITLES = "fulltext/xapian", "title/xapian"
-NOT_INSTALLED = "it needs an extra: pip install 'flowstone[search]'"
+NOT_INSTALLED = (
+    "it needs an extra: pip install 'flowstone[search]'"
+    if sys.version_info < (3, 15)
+    else "it needs libzim, which flowstone[search] can install only on Python 3.14 or earlier."
+)
 ALL_NOINDEX = "every page is marked noindex. To index them all the same, use --no-robots-tags."
 
-_COMMAND = (sys.executable, "-P", str(Path(__file__).with_name("indexer.py")))
+_INDEXER = "flowstone.archive.indexer"
 _PAGES_HELD = "2000"  # by Xapian, before it writes their terms to disk
 # libzim fails on a title with some 240 bytes that give it no word, as emoji and long runs of Thai do.
 _TITLE_BYTES = 200
@@ -42,9 +45,9 @@ class Index:
 
     def __init__(self, folder: Path, language: str, *, wanted: bool = True) -> None:
         self.problem: str | None = None
-        self._folder = folder / f".flowstone-{uuid.uuid4().hex[:12]}.index"
+        self._folder = hidden_name(folder, "index")
         self._fed = hashlib.sha256(language.encode())
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
         self._cleanup = contextlib.ExitStack()
         if wanted and not importlib.util.find_spec("libzim"):
             self.problem = NOT_INSTALLED
@@ -73,8 +76,6 @@ class Index:
     def write(self, writer: Writer) -> bool:
         """Waits for the indexes and adds them. True if there is one for the full text."""
         self._send(None)
-        if self._child and self._child.wait():
-            self._give_up(self._last_words(self._child))
         if not self._child:
             return False
         try:
@@ -92,33 +93,24 @@ class Index:
         self._cleanup.enter_context(_claim(self._folder))
         self._folder.mkdir()
         with (self._folder / "log").open("wb") as log:
-            self._child = subprocess.Popen(
-                [*_COMMAND, self._folder, language],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=log,
-                env=os.environ | {"XAPIAN_FLUSH_THRESHOLD": _PAGES_HELD},
-                start_new_session=True,  # so that it lives to tidy up when our whole group is killed
-            )
-        self._cleanup.callback(_stop, self._child)
+            variables = {"XAPIAN_FLUSH_THRESHOLD": _PAGES_HELD}
+            child = Child(_INDEXER, str(self._folder), language, log=log, variables=variables)
+        self._child = self._cleanup.enter_context(child)
 
-    def _send(self, message: list[str | int] | None) -> None:
-        if self._child and self._child.stdin:
-            line = json.dumps(message).encode() + b"\n"
-            self._fed.update(line)
-            try:
-                self._child.stdin.write(line)
-                self._child.stdin.flush()
-            except OSError:
-                self._give_up(self._last_words(self._child))
-
-    def _last_words(self, child: subprocess.Popen[bytes]) -> str:
-        status = child.wait()
-        ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        said = ""
-        with contextlib.suppress(OSError):
-            said = (self._folder / "log").read_text("utf-8", "replace").strip().rpartition("\n")[2]
-        return f"the indexer {ending}: {said[:300]}".rstrip(": .")
+    def _send(self, page: list[str | int] | None) -> None:
+        """None follows the last page, and waits for the indexes."""
+        if not self._child:
+            return
+        self._fed.update(json.dumps(page).encode() + b"\n")
+        try:
+            self._child.send(page)
+            if page is None:
+                self._child.receive()
+        except ChildDied as cause:
+            said = ""
+            with contextlib.suppress(OSError):
+                said = (self._folder / "log").read_text("utf-8", "replace").strip().rpartition("\n")[2]
+            self._give_up(f"the indexer {cause}: {said[:300]}".rstrip(": ."))
 
     def _give_up(self, problem: str) -> None:
         self.problem, self._child = problem, None
@@ -128,11 +120,6 @@ class Index:
         head = bytearray(next(chunks))
         head[_UUID] = hashlib.sha256(self._fed.digest() + name.encode()).digest()[:16]
         return itertools.chain([bytes(head)], chunks)
-
-
-def _stop(child: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(OSError), child:
-        child.kill()
 
 
 @contextlib.contextmanager

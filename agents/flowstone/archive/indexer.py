@@ -1,18 +1,10 @@
-"""The child process of `index`. It imports nothing of Flowstone, and nothing imports it.
+"""The child process of `index`. Nothing else imports it, since it loads libzim."""
 
-Run as `indexer.py FOLDER LANGUAGE`, it reads a JSON line for each page, then `null`, and writes
-FOLDER/index.zim, which has empty pages and their indexes. If its input closes, the parent is gone:
-it removes the folder and exits.
-"""
-
-import contextlib
-import json
-import os
+import itertools
 import shutil
-import sys
-import threading
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NoReturn
+from typing import Any
 
 from libzim.writer import Compression, Creator, Hint, IndexData, Item, StringProvider
 
@@ -61,31 +53,18 @@ class Page(Item):  # type: ignore[misc]
         return {Hint.FRONT_ARTICLE: True, Hint.COMPRESS: False}
 
 
-def main(folder: Path, language: str) -> None:
-    creator = Creator(folder / "index.zim").config_compression(Compression.none)
+def serve(pages: Iterator[Any], folder: str, language: str) -> Iterator[None]:
+    """Takes pages until None. Replies once FOLDER/index.zim holds their indexes."""
+    creator = Creator(Path(folder, "index.zim")).config_compression(Compression.none)
     # With a second worker, the order of the documents would be left to chance.
     with creator.config_nbworkers(1).config_indexing(True, language):
-        while (line := sys.stdin.buffer.readline()) != b"null\n":
-            if not line.endswith(b"\n"):
-                _leave(folder)
-            path, title, *words = json.loads(line)
+        for path, title, *words in itertools.takewhile(bool, pages):
             creator.add_item(Page(path, title, Words(*words)))
-        threading.Thread(target=_watch, args=[folder], daemon=True).start()
+    yield None
 
 
-def _watch(folder: Path) -> NoReturn:
-    """Finishing a large index takes minutes, in which the parent may die too."""
-    os.read(sys.stdin.fileno(), 1)
-    _leave(folder)
-
-
-def _leave(folder: Path) -> NoReturn:
-    with contextlib.suppress(OSError):
-        # Renamed first, or libzim's thread could add a file while the others are being removed.
-        shutil.rmtree(folder.rename(folder.with_stem(f"{folder.stem}-left")))
+def tidy_up(location: str, _language: str) -> None:
+    folder = Path(location)
     folder.with_suffix(".lock").unlink(missing_ok=True)
-    os._exit(1)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    # Renamed first, or libzim's thread could add a file while the others are being removed.
+    shutil.rmtree(folder.rename(folder.with_stem(f"{folder.stem}-left")))

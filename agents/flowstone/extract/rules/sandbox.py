@@ -4,22 +4,17 @@ CSS and XPath run in C, where nothing can interrupt them, and a short expression
 ends itself when its time is up, so the worker only ever runs what has been seen to finish on that page.
 """
 
-import atexit
 import contextlib
-import faulthandler
-import os
-import pickle
 import re
-import subprocess
-import sys
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from turbohtml import Document, Element, Node
 
 from flowstone.extract.limits import RuleError
 from flowstone.extract.selectors import Hit, Selector
+from flowstone.storage.child import Child, ChildDied, time_limit
 
 SECONDS = 5.0
 MAX_MEMORY = 2 << 30
@@ -41,10 +36,10 @@ def needs_sandbox(selector: Selector) -> bool:
     return not plain or bool(selector.containing or selector.then_json)
 
 
-class _Stage:
+class _Sandbox:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
         self._document: Node | None = None
         self._positions: dict[Node, int] = {}
         self._stalls: Counter[Selector] = Counter()
@@ -61,63 +56,37 @@ class _Stage:
         )
 
     def _finishes(self, selector: Selector, nodes: Sequence[Node]) -> bool:
-        if self._child is None or self._child.poll() is not None:
-            self.close()
-            command = [sys.executable, "-P", "-m", __name__]
-            # In a session of its own, so that Ctrl-C is not taken for a stall. It ends with its input.
-            self._child = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-            )
-            atexit.register(self.close)
-        assert self._child.stdin and self._child.stdout
+        if self._child is None or not self._child.is_alive:
+            self._child, self._document = Child(__name__, max_memory=MAX_MEMORY), None
         document = [nodes[0], *nodes[0].ancestors][-1]
         is_new = document != self._document
         if is_new:
             self._document = document
             self._positions = {node: index for index, node in enumerate(_nodes(document))}
         request = (document if is_new else None, selector, [self._positions[n] for n in nodes], SECONDS)
-        with contextlib.suppress(BrokenPipeError):
-            pickle.dump(request, self._child.stdin)
-            self._child.stdin.flush()
-            if self._child.stdout.read(1):
-                return True
-        self.close()
-        return False
-
-    def close(self) -> None:
-        if self._child is not None:
-            atexit.unregister(self.close)
-            self._child.kill()
-            self._child.communicate()
-        self._child = self._document = None
-        self._positions = {}
+        try:
+            self._child.send(request)
+            self._child.receive()
+        except BaseException as error:  # After Ctrl-C too, or its late reply would vouch for the next one.
+            self._child.close()
+            if not isinstance(error, ChildDied):
+                raise
+        return self._child.is_alive
 
 
 def _nodes(document: Node) -> list[Node]:
     return [document, *(node for node in document.descendants if isinstance(node, Element))]
 
 
-def _serve() -> None:
-    if sys.platform == "linux":
-        import resource
-
-        with contextlib.suppress(ValueError):  # a lower limit is in force already
-            resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
+def serve(requests: Iterator[tuple[Node | None, Selector, list[int], float]]) -> Iterator[None]:
     nodes: list[Node] = []
-    with open(os.devnull, "w") as nowhere, contextlib.suppress(EOFError, MemoryError):
-        while True:
-            document, selector, positions, seconds = pickle.load(sys.stdin.buffer)
-            nodes = nodes if document is None else _nodes(document)
-            # The one timer that needs neither a signal nor the interpreter's lock.
-            faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
-            with contextlib.suppress(ValueError, TypeError, re.error):  # the worker meets these itself
-                for position in positions:
-                    selector.select(nodes[position])
-            faulthandler.cancel_dump_traceback_later()
-            os.write(sys.stdout.fileno(), b".")
+    for document, selector, positions, seconds in requests:
+        nodes = nodes if document is None else _nodes(document)
+        # The worker meets these errors itself.
+        with time_limit(seconds), contextlib.suppress(ValueError, TypeError, re.error):
+            for position in positions:
+                selector.select(nodes[position])
+        yield None
 
 
-try_in_sandbox = _Stage().try_in_sandbox
-
-if __name__ == "__main__":
-    _serve()
+try_in_sandbox = _Sandbox().try_in_sandbox
