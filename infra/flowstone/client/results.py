@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import shutil
-import uuid
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +19,7 @@ from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import CrawlFinished, Failure
 from flowstone.settings import Settings
 from flowstone.storage.space import remove_orphans, require_room
+from flowstone.storage.whole import Draft
 from flowstone.urls.identity import split, url_key
 
 if TYPE_CHECKING:
@@ -88,28 +88,24 @@ def deliver(finished: CrawlFinished, storage: "Storage", output: Path | str) -> 
     """The file that it was meant for, and the file written. `output` is a file, or a seed to name it by."""
     address = finished.archive_path or ""
     folder = output.resolve().parent if isinstance(output, Path) else Path.cwd()
-    remove_orphans(folder, ".flowstone-*.zim.tmp")
-    partial = folder / f".flowstone-{uuid.uuid4().hex[:12]}.zim.tmp"
+    remove_orphans(folder, ".flowstone-*.tmp")
     try:
-        with storage.open(f"archives/{address.rpartition('/')[2]}") as source, partial.open("wb") as copy:
+        with storage.open(f"archives/{address.rpartition('/')[2]}") as source, Draft(folder) as draft:
             require_room(folder, source.seek(0, os.SEEK_END))
             source.seek(0)
-            shutil.copyfileobj(source, copy, 1 << 20)
-            copy.flush()
-            os.fsync(copy.fileno())
-            written = meant = output if isinstance(output, Path) else default_name(output, partial)
-            if not _may_replace(finished, partial, meant, is_named=meant is output):
+            shutil.copyfileobj(source, draft.file, 1 << 20)
+            draft.file.flush()
+            written = meant = output if isinstance(output, Path) else default_name(output, draft.path)
+            if not _may_replace(finished, draft.path, meant, is_named=meant is output):
                 kind = "suspect" if finished.verdict == "suspect" else "partial"
                 written = meant.resolve().with_name(f"{meant.stem}.{kind}{meant.suffix}")
-            os.replace(partial, written.resolve())
+            draft.publish(written.resolve(), durable=True)
     except OSError as error:
         cause = error.strerror or "it is not in this storage"
         place = output if isinstance(output, Path) else folder
         raise FlowstoneError(
             f"Cannot copy {address} to {place}: {cause}. The same command tries again."
         ) from None
-    finally:
-        partial.unlink(missing_ok=True)
     return meant, written
 
 
