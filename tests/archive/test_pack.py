@@ -13,6 +13,8 @@ from tests.support.archives import Captures, follow, kiwix_serve, request, zimch
 
 from flowstone.archive.metadata import language_code
 from flowstone.events.errors import FlowstoneError
+from flowstone.verify.gaps import read_record
+from flowstone.zim.reader import Reader
 
 SITE = "http://a.test:8000/"
 AWKWARD = ["caf%C3%A9%20x", "p?a=1", "p?a=+", "p?a=%2B", "v?u=http://b.test//../x", "Case", "case", "a%23b"]
@@ -71,7 +73,10 @@ def kiwix(site):
 def test_the_archive_passes_zimcheck_and_its_gaps_are_reported(site):
     zimcheck(site.path)
     assert site.packed.missing == (SITE + "gone.png",)
-    assert site.packed.dead_redirects == tuple(SITE + n for n in ("loop-a", "loop-b", "loop-c", "mail"))
+    with Reader(site.path) as reader:
+        assert list(dict(read_record(reader).redirects)) == [
+            SITE + n for n in ("loop-a", "loop-b", "loop-c", "mail")
+        ]
     assert site.packed.entries == libzim.reader.Archive(site.path).all_entry_count
 
 

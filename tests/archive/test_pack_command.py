@@ -1,3 +1,4 @@
+import asyncio
 import hashlib
 import io
 import json
@@ -14,6 +15,7 @@ from typer.testing import CliRunner
 
 from flowstone.archive import folder as folders
 from flowstone.cli.main import build
+from flowstone.client import AsyncClient, Client
 from flowstone.derive.handler import answer
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Capture, CrawlDeleted
@@ -103,6 +105,25 @@ def test_a_finished_crawl_gives_the_bytes_of_its_own_archive():
     _, ending = crawl()
     assert run("last").stdout == "a.test.zim\n"
     assert Path("a.test.zim").read_bytes() == Path(ending.archive_path).read_bytes()
+
+
+def test_both_clients_pack_and_export():
+    _, ending = crawl()
+    with Client() as client:
+        assert client.pack().path.read_bytes() == Path(ending.archive_path).read_bytes()
+        assert client.export("c1", "a.warc") == ("c1", len(FILES), "response", [])
+        for wrong in ({"level": 0}, {"threads": 65}, {"format": "warc"}):
+            with pytest.raises(InputError, match=next(iter(wrong))):
+                client.pack(**wrong)
+
+    async def awaited():
+        async with AsyncClient() as client:
+            await client.export("last", Path("b.warc"))
+            return await client.pack(Path(folder(FILES)), "out.zim", skip_type="video", no_index=True)
+
+    assert [url.rpartition("/")[2] for url in asyncio.run(awaited()).outcome.left_out] == ["v.mp4"]
+    zimcheck(Path("out.zim"))
+    assert Path("b.warc").read_bytes() == Path("a.warc").read_bytes()
 
 
 def test_a_stopped_crawl_packs_its_underived_captures_and_names_the_rest():

@@ -32,7 +32,6 @@ class Packed:
     bytes: int
     sha256: str
     missing: tuple[str, ...]  # assets that a packed document embeds and that were not captured
-    dead_redirects: tuple[str, ...] = ()  # URLs whose redirects loop or end at no capture
     unindexed: str | None = None  # why it has no search index, if one was wanted
 
 
@@ -83,7 +82,7 @@ def pack(
         for name, value in described.items():
             writer.add(name, _METADATA_TYPE, [value.encode()], namespace=METADATA)
         written = writer.finish(front.path)
-    return Packed(*written, tuple(sorted(missing)), catalog.dead_redirects, search.problem)
+    return Packed(*written, tuple(sorted(missing)), search.problem)
 
 
 def _locator(catalog: Catalog, folder: str) -> Locate:

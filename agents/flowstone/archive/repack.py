@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from flowstone.archive.contents import Catalog, Contents, Label
 from flowstone.archive.crawled import without_lost
 from flowstone.archive.omit import Omissions, omit
-from flowstone.archive.pack import Packed, pack
+from flowstone.archive.pack import pack
 from flowstone.archive.record import LEFT_OUT
 from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.zim.writer import LEVEL
@@ -23,6 +23,7 @@ class Recipe(NamedTuple):
     label: Label = Label()
     omissions: Omissions = Omissions()
     no_index: bool = False
+    no_robots_tags: bool = False
     level: int | None = None
     threads: int | None = None
 
@@ -39,11 +40,9 @@ class Outcome(NamedTuple):
 
 
 def repack(contents: Contents, bodies: BodyStore, target: Path, recipe: Recipe) -> Outcome:
-    contents = dataclasses.replace(
-        contents,
-        label=recipe.label._replace(title=recipe.label.title or contents.label.title),
-        options=replace(contents.options, no_index=recipe.no_index or contents.options.no_index),
-    )
+    label = recipe.label._replace(title=recipe.label.title or contents.label.title)
+    asked = {name: True for name in ("no_index", "no_robots_tags") if getattr(recipe, name)}
+    contents = dataclasses.replace(contents, label=label, options=replace(contents.options, **asked))
     try:
         return _attempt(contents, bodies, target, recipe)
     except BodyError:  # Finding damage takes a reading of every body, so it is not looked for sooner.
@@ -52,12 +51,7 @@ def repack(contents: Contents, bodies: BodyStore, target: Path, recipe: Recipe) 
 
 def _attempt(contents: Contents, bodies: BodyStore, target: Path, recipe: Recipe) -> Outcome:
     contents = omit(contents, recipe.omissions, bodies)
-    return _outcome(
-        contents, pack(contents, bodies, target, level=recipe.level or LEVEL, threads=recipe.threads)
-    )
-
-
-def _outcome(contents: Contents, packed: Packed) -> Outcome:
+    packed = pack(contents, bodies, target, level=recipe.level or LEVEL, threads=recipe.threads)
     catalog = Catalog(contents)
     gaps = {each.url: each for each in contents.failures if each.url and not catalog.find(each.url)}
     served = map(contents.serve, packed.missing) if contents.serve else packed.missing

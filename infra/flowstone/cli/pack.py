@@ -1,21 +1,22 @@
 """`flowstone pack`: a stored crawl or a plain folder as a ZIM file or an executable, with no broker."""
 
-import dataclasses
-import tempfile
-from enum import StrEnum
+import hashlib
+import json
+from collections import defaultdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote
 
 import typer
 
 from flowstone.cli import options
-from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.cli.text import byte_size, counted, say
 from flowstone.settings.quantities import size
 
+if TYPE_CHECKING:
+    from flowstone.client.archives import Packed
 
-class Format(StrEnum):
-    zim = "zim"
-    executable = "executable"
+MAX_REASONS = 12
 
 
 def _flag(metavar: str, text: str, *names: str, **more: Any) -> Any:
@@ -28,7 +29,7 @@ def pack(
         typer.Argument(metavar="SOURCE", help='A crawl id, "last", a folder, or a ZIM for an executable.'),
     ],
     output: Annotated[Path | None, _flag("FILE", "Default: named for the site.", "--output", "-o")] = None,
-    format: Annotated[Format, _flag("zim|executable", "An executable opens itself.")] = Format.zim,
+    format: Annotated[str, _flag("zim|executable", "An executable opens itself.")] = "zim",
     title: Annotated[str | None, _flag("TEXT", "At most 30 characters.")] = None,
     description: Annotated[str | None, _flag("TEXT", "At most 80 characters.")] = None,
     language: Annotated[str | None, _flag("CODE", "Such as en, fra or en,de.")] = None,
@@ -54,55 +55,49 @@ def pack(
     storage: options.Storage = None,
 ) -> None:
     """Pack a crawl, finished or not, or a folder, as a ZIM file or an executable."""
-    from msgspec.structs import replace
+    flags = {name: value for name, value in locals().items() if name not in ("as_json", "storage")}
+    from flowstone.client import archives
+    from flowstone.settings import Settings
 
-    from flowstone.archive.contents import Label
-    from flowstone.archive.icon import checked_icon
-    from flowstone.archive.metadata import MAX_DESCRIPTION, MAX_TITLE, checked_languages, checked_text
-    from flowstone.archive.omit import Omissions, type_globs
-    from flowstone.archive.repack import Recipe, repack
-    from flowstone.cli import pack_report
-    from flowstone.cli.pack_source import find_source, require_output
-    from flowstone.viewer import executable
-
-    label = Label(
-        checked_text(title, "--title", MAX_TITLE),
-        checked_text(description, "--description", MAX_DESCRIPTION),
-        checked_languages(language),
-        checked_icon(icon) if icon else b"",
-    )
-    recipe = Recipe(label, Omissions(type_globs(skip_type or ()), skip_larger), no_index, level, threads)
-    is_executable = format is Format.executable
-    if is_executable:
-        executable.check(base)
-    elif base or app:
-        raise InputError("--base and --app are for an executable. Add --format executable.")
-    found = find_source(source, storage, main, base_url, follow_symlinks)
-    if found.read is None and not is_executable:
-        raise InputError(f"{source} is a ZIM file already. Add --format executable to make it open itself.")
-    if found.read is None and (recipe != Recipe() or no_robots_tags):
-        raise InputError(
-            f"{source} goes in as it is. To change it, `flowstone import` it, then pack that crawl."
-        )
-    output = output or Path(
-        executable.default_name(found.stem, base) if is_executable else f"{found.stem}.zim"
-    )
-    require_output(output, [*found.inputs, *filter(None, (icon, base))])
-
-    try:
-        # Beside the output, since the system's temporary folder may be small, or held in memory.
-        with tempfile.TemporaryDirectory(prefix=".flowstone-", dir=output.parent) as scratch:
-            archive, outcome = Path(source), None
-            if found.read:
-                archive = Path(scratch, "archive.zim") if is_executable else output
-                contents, bodies = found.read(Path(scratch).absolute(), threads)
-                if no_robots_tags:
-                    ignoring = replace(contents.options, no_robots_tags=True)
-                    contents = dataclasses.replace(contents, options=ignoring)
-                outcome = repack(contents, bodies, archive, recipe)
-            files = executable.build(archive, output, base=base, app=app) if is_executable else [output]
-    except OSError as error:
-        raise FlowstoneError(f"Cannot write {output}: {error.strerror}.") from None
-    pack_report.report(found, outcome, output, files, as_json)
+    packed = archives.pack(Settings.load(storage=storage), **flags)
+    path, outcome = packed.path, packed.outcome
+    held = outcome and f": {counted(outcome.pages, 'page')} and {counted(outcome.assets, 'other file')}"
+    say(f"Wrote {path} ({byte_size(path.stat().st_size)}){held or ''}.")
+    for launcher in packed.files[1:]:
+        say(f"Wrote {launcher}.")
+    if outcome:
+        _say_absent("Left out", outcome.left_out)
+        _say_absent("Missing", outcome.missing)
+        if outcome.unindexed:
+            say(f"The archive has no search index, as {outcome.unindexed}")
+        if outcome.unfinished:
+            say(f"Crawl {packed.crawl_id} has not finished. Let it end, or resume it, then pack again.")
+    print(json.dumps(_summary(packed)) if as_json else path)
     if outcome and (outcome.unfinished or outcome.curable):
         raise typer.Exit(3)
+
+
+def _say_absent(verb: str, reasons: dict[str, str]) -> None:
+    from flowstone.archive.contents import FOLDER_HOST
+
+    groups = defaultdict(list)
+    for url, reason in reasons.items():
+        path = url.removeprefix(f"http://{FOLDER_HOST}/")
+        groups[reason].append(url if path == url else unquote(path))
+    for reason, files in sorted(groups.items(), key=lambda group: -len(group[1]))[:MAX_REASONS]:
+        say(f"{verb}: {counted(len(files), 'file')}, such as {files[0]}: {reason}.")
+    if len(groups) > MAX_REASONS:
+        say(f"{verb}: more, for {counted(len(groups) - MAX_REASONS, 'other reason')}. --json lists all.")
+
+
+def _summary(packed: "Packed") -> dict[str, object]:
+    with packed.path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    return {
+        "path": str(packed.path.absolute()),
+        "files": [str(file.absolute()) for file in packed.files],
+        "bytes": packed.path.stat().st_size,
+        "sha256": sha256,
+        "crawl_id": packed.crawl_id,
+        **(packed.outcome._asdict() if packed.outcome else {}),
+    }

@@ -11,7 +11,7 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from flowstone.client import commands, crawls, history, status
+from flowstone.client import archives, commands, crawls, history, status
 from flowstone.client.connection import Connection
 from flowstone.client.results import CrawlError, Result
 from flowstone.settings import Settings
@@ -75,6 +75,8 @@ class AsyncClient(Connection):
     rebuild = history.rebuild
     query = _threaded(history.query)
     diff = _threaded(history.diff)
+    pack = _threaded(archives.pack)
+    export = _threaded(archives.export)
 
 
 class Client:
@@ -114,6 +116,8 @@ class Client:
     rebuild = _blocking(history.rebuild)
     query = _direct(history.query)
     diff = _direct(history.diff)
+    pack = _direct(archives.pack)
+    export = _direct(archives.export)
 
     def __enter__(self) -> Self:
         return self
