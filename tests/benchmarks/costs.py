@@ -5,16 +5,18 @@ python -m tests.benchmarks.costs /usr/share/doc/python3.11/html /usr/share/doc/p
 
 import contextlib
 import dataclasses
+import functools
 import gc
 import sys
 import tempfile
+import threading
 import time
 import tracemalloc
 from collections import Counter
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
-from tests.benchmarks.second_crawl import served
 from tests.support.command import Flowstone
 
 from flowstone.broker.server import LocalBroker
@@ -24,6 +26,21 @@ from flowstone.frontier.machine import Frontier
 from flowstone.settings import Settings
 
 URLS = 10_000
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *_):
+        pass
+
+
+@contextlib.contextmanager
+def served(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/index.html"
+        server.shutdown()
 
 
 def cpu_seconds(flowstone):

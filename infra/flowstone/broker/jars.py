@@ -14,6 +14,7 @@ from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.settings import Settings
 from flowstone.storage.whole import write_whole
 
+MAVEN_CENTRAL = "https://repo.maven.apache.org/maven2"
 WAYS_OUT = (
     "Name a running Kafka with --broker HOST:PORT, a Maven mirror with FLOWSTONE_KAFKA_MIRROR=URL, "
     "or an unpacked Kafka with FLOWSTONE_KAFKA_HOME=FOLDER."
@@ -68,7 +69,7 @@ def obtain(jars: Sequence[Jar], folder: Path, mirror: str | None) -> list[Path]:
             with FileLock(folder / "download.lock"):
                 # Whoever held the lock may have done the work.
                 if missing := [jar for jar in jars if not _intact(jar, folder)]:
-                    _download_all(missing, folder, _repository(mirror))
+                    _download_all(missing, folder, _repository(mirror or MAVEN_CENTRAL))
         except OSError as error:
             raise FlowstoneError(
                 f"Cannot keep Kafka's jars in {folder}: {error.strerror}. Set FLOWSTONE_CACHE=FOLDER."
@@ -84,11 +85,7 @@ def _intact(jar: Jar, folder: Path) -> bool:
         return False
 
 
-def _repository(mirror: str | None) -> str:
-    if mirror is None:
-        from jgo.constants import MAVEN_CENTRAL_URL
-
-        return str(MAVEN_CENTRAL_URL)
+def _repository(mirror: str) -> str:
     return mirror.rstrip("/") if "://" in mirror else Path(mirror).expanduser().resolve().as_uri()
 
 

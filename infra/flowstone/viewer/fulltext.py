@@ -26,7 +26,9 @@ MAX_PAGES = 50_000
 MAX_CHARACTERS = 32 << 20
 MAX_PAGE = 4 << 20
 
-_NEEDS_INDEX = "The rest needs an archive with an index, and: pip install 'flowstone[search]'"
+_NEEDS_INDEX = (
+    "The rest needs an archive with an index, Python up to 3.14, and: pip install 'flowstone[search]'"
+)
 
 
 class Hits(NamedTuple):
