@@ -9,8 +9,8 @@ from flowstone.events.facts import CrawlDeleted, CrawlStarted
 from flowstone.materialize.tables import TABLES
 from flowstone.materialize.writer import TableWriter
 from flowstone.mcp import sql
-from flowstone.mcp.index import Index
 from flowstone.storage.files import Storage
+from flowstone.viewer.index import Index
 
 TEXTS = {
     "herons": "Herons wade. A heron waits for [fish](https://example.org/zebra). Herons nest in trees.",

@@ -69,6 +69,7 @@ def started(*command, **environment):
 def test_a_copy_serves_its_site_with_an_empty_environment(program, tmp_path):
     with started(shutil.copy(program, tmp_path / "é copy"), "--no-browser") as (_, port):
         assert b"Limestone" in follow(port, "/h/index.html")[1].body
+        assert b"<mark>Limestone</mark>" in follow(port, "/_flowstone/search?q=lime")[1].body
 
 
 @pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])

@@ -29,6 +29,7 @@ PAGES = {
     "loop": ("The Event Loop", "<p>Running tasks. A heron &lt;script&gt; stands here."),
     "odd ?#": (HOSTILE, "<p>A heron, and a heron."),
     "hindi": ("Hindi", "<p>हिन्दी भाषा"),
+    "greek": ("Greek", "<p>Ένας καφές, الكتاب הספר"),
     "days": ("Days", "<p>हम दिन скот"),
     "cv": ("Re\u0301sume\u0301", "<p>Bru\u0302le\u0301e Donau&shy;dampfer"),
     **{f"n/{n}": (f"Note {n}", "<p>common") for n in range(25)},
@@ -98,6 +99,12 @@ def suggest(port, q, root="_flowstone"):
         ("हिन्दी", ["/hindi"]),
         ("СКО", ["/days"]),
         ("brulee donaudampfer", ["/cv"]),
+        ("ΚΑΦΕΣ كتاب ספר", ["/greek"]),
+        ("runni", ["/loop"]),
+        ('"running tasks"', ["/loop"]),
+        ('"tasks running"', []),
+        ("NEAR(heron OR -", []),
+        ("".join(map(chr, range(0x4E00, 0x4EC8))), []),
         ("eron", []),
         ("кот", []),
         ("unseen", []),
@@ -182,7 +189,7 @@ def test_unclosed_markup_hides_the_rest(unclosed):
     assert page_text("seen" + unclosed * 50_000) == "seen"
 
 
-def test_folding_keeps_positions():
+def test_titles_lose_case_and_accents():
     assert fold("İÉßΣς한") == "ießσσ한"
 
 

@@ -1,16 +1,19 @@
 """The digests of the crawls, to search and to read. An index takes in only what has changed."""
 
+import re
 import threading
 from dataclasses import dataclass, field
 
 from flowstone.events.errors import InputError
 from flowstone.materialize.database import reading
 from flowstone.materialize.parts import list_parts, type_folder
-from flowstone.mcp.index import Index
 from flowstone.storage.files import Storage
+from flowstone.viewer.index import Index, snippet, terms
 
 MAX_INDEXES = 4
+MAX_TERMS = 64
 
+_LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*\)")
 _SOURCES = ("digest", "document", "removal", "crawl_started", "crawl_finished", "crawl_deleted")
 # For each URL, the last crawl that had it or found it gone. A page that it found to be noindex is left out.
 _CHOSEN = """
@@ -38,10 +41,17 @@ _Key = tuple[str, str, str]  # a digest's URL, title and content hash
 class _Shelf:
     """The digests of one crawl, or the latest of all."""
 
-    index: Index = field(default_factory=Index)
+    index: Index = field(default_factory=lambda: Index("any"))
     parts: list[list[str]] | None = None  # those that the tables had when it was filled
     keys: dict[int, _Key] = field(default_factory=dict)  # by their number in the index
     crawls: dict[_Key, str] = field(default_factory=dict)
+
+    def hit(self, number: int, score: float, query: str) -> dict[str, object]:
+        url, title, _ = key = self.keys[number]
+        pieces = snippet(self.index.text(number), query, "any")
+        marked = "".join(f"«{piece}»" if is_match else piece for piece, is_match in pieces)
+        score = float(f"{score:.3g}")
+        return {"url": url, "title": title, "crawl_id": self.crawls[key], "score": score, "snippet": marked}
 
 
 class Library:
@@ -59,12 +69,9 @@ class Library:
                     f"{whose} no digests to search yet. `crawl` makes them. "
                     "Pages that are marked noindex are not searched, but can be read by their URL."
                 )
-            hits = [(shelf.keys[n], score, text) for n, score, text in shelf.index.search(query, limit)]
-            return [
-                {"url": key[0], "title": key[1], "crawl_id": shelf.crawls[key]}
-                | {"score": float(f"{score:.3g}"), "snippet": snippet}
-                for key, score, snippet in hits
-            ]
+            if not 0 < len(set(terms(query))) <= MAX_TERMS:
+                raise InputError(f"Give a query of 1 to {MAX_TERMS} words.")
+            return [shelf.hit(number, score, query) for number, score in shelf.index.search(query, limit)]
 
     def read(self, url: str, crawl_id: str | None) -> str:
         sql = """SELECT markdown FROM digests LEFT JOIN crawls USING (crawl_id)
@@ -79,7 +86,7 @@ class Library:
         shelf = self._shelves.pop(crawl_id) if crawl_id in self._shelves else _Shelf()
         self._shelves[crawl_id] = shelf  # last, as the most recently used
         if len(self._shelves) > MAX_INDEXES:
-            self._shelves.pop(next(iter(self._shelves))).index.close()
+            del self._shelves[next(iter(self._shelves))]
         parts = [list_parts(self._storage, type_folder(tag)) for tag in _SOURCES]
         if parts != shelf.parts:
             self._fill(shelf, crawl_id)
@@ -98,4 +105,4 @@ class Library:
             database.execute(_TEXTS, [crawls, [key[0] for key in missing], list(set(crawls))])
             while row := database.fetchone():
                 if row[:3] in missing:
-                    shelf.keys[shelf.index.add(row[1], row[3])] = row[:3]
+                    shelf.keys[shelf.index.add(row[1], _LINK.sub(r"\1", row[3]))] = row[:3]

@@ -6,7 +6,6 @@ Safe to share between threads.
 import importlib.util
 import itertools
 import json
-import math
 import subprocess
 import sys
 import threading
@@ -14,8 +13,9 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from flowstone.viewer.index import Index
 from flowstone.viewer.titles import Titles
-from flowstone.viewer.words import fold, page_text, plain, starting, words_of
+from flowstone.viewer.words import page_text, plain
 from flowstone.zim.layout import INDEXES
 from flowstone.zim.reader import Entry, Reader
 from flowstone.zim.source import ZimError
@@ -63,7 +63,7 @@ class FullText:
                     return hits
             except (OSError, ValueError, subprocess.SubprocessError):
                 notes.append("The archive's index could not be read, so its pages were searched instead.")
-        entries, shortfalls = self._scan.find(words_of(query))
+        entries, shortfalls = self._scan.find(plain(query))
         return Hits(entries[start : start + count], len(entries), notes + shortfalls)
 
     def _can_use_index(self) -> bool:
@@ -88,31 +88,21 @@ class FullText:
 
 
 class _Scan:
-    """Keeps the text that it has read. Each search reads on for a bounded time."""
+    """Indexes the pages as it reads them. Each search reads on for a bounded time."""
 
     def __init__(self, reader: Reader, titles: Titles) -> None:
         self._reader, self._titles = reader, titles
         self._unread: list[Entry] | None = None
-        self._pages: list[tuple[Entry, str]] = []
+        self._index = Index("all")
+        self._pages: dict[int, Entry] = {}
         self._characters = self._damaged = 0
         self._too_many = False
         self._lock = threading.Lock()
 
-    def find(self, words: list[str]) -> tuple[list[Entry], list[str]]:
+    def find(self, query: str) -> tuple[list[Entry], list[str]]:
         with self._lock:
             self._read_on()
-            pages, notes = self._pages.copy(), list(self._shortfalls())
-        patterns = [starting(word) for word in words]
-        scored = []
-        for entry, text in pages:
-            if all(pattern.search(text) for pattern in patterns):
-                counts = [len(pattern.findall(text)) for pattern in patterns]
-                # As in BM25: repeats count for less and less, and for less in a long page.
-                damping = 1 + math.sqrt(len(text)) / 20
-                title = fold(plain(entry.title))
-                in_title = sum(bool(pattern.search(title)) for pattern in patterns)
-                scored.append((in_title / 2 + sum(n / (n + damping) for n in counts), entry))
-        return [entry for _, entry in sorted(scored, key=lambda pair: -pair[0])], notes
+            return [self._pages[number] for number, _ in self._index.search(query)], list(self._shortfalls())
 
     def _read_on(self) -> None:
         if self._unread is None:
@@ -125,11 +115,11 @@ class _Scan:
         while self._unread and self._characters < MAX_CHARACTERS and time.thread_time() < deadline:
             entry = self._unread.pop()
             try:
-                text = fold(f"{plain(entry.title)} {text_of(self._reader, entry)}")
+                text = text_of(self._reader, entry)
             except ZimError:
                 self._damaged += 1
             else:
-                self._pages.append((entry, text))
+                self._pages[self._index.add(plain(entry.title), text)] = entry
                 self._characters += len(text)
 
     def _shortfalls(self) -> Iterator[str]:

@@ -10,10 +10,10 @@ from urllib.parse import parse_qsl
 
 from flowstone.viewer import markup
 from flowstone.viewer.fulltext import FullText, Hits, text_of
+from flowstone.viewer.index import snippet
 from flowstone.viewer.markup import MAX_QUERY, PAGE_SIZE, Found, Link, Result
 from flowstone.viewer.replies import Reply, address, notice, page_policy
 from flowstone.viewer.titles import Titles
-from flowstone.viewer.words import snippet, words_of
 from flowstone.zim.reader import Entry, Reader
 from flowstone.zim.source import ZimError
 
@@ -91,7 +91,7 @@ class Search:
     def _results(self, query: str, page: int) -> Reply:
         hits = self._full_text.find(query, (page - 1) * PAGE_SIZE, PAGE_SIZE) if query else Hits([], 0, [])
         titles = self._titles.suggest(query if page == 1 else "", MAX_SUGGESTIONS // 2).entries
-        results = [self._result(entry, words_of(query)) for entry in hits.entries]
+        results = [self._result(entry, query) for entry in hits.entries]
         found = Found(query, page, hits.total, [self._link(entry) for entry in titles], results, hits.notes)
         body = markup.results_page(f"{self._root}search", self._name(), found)
         headers = {
@@ -106,9 +106,9 @@ class Search:
                 return title.decode(errors="replace")
         return self._reader.source.path.name
 
-    def _result(self, entry: Entry, words: list[str]) -> Result:
+    def _result(self, entry: Entry, query: str) -> Result:
         try:
-            passage = snippet(text_of(self._reader, entry), words)
+            passage = snippet(text_of(self._reader, entry), query, "all")
         except ZimError:
             passage = [("This page is damaged.", False)]
         return Result(self._link(entry), self._reader.link_path(entry), passage)

@@ -1,6 +1,6 @@
-"""Text as the search sees it: a page's words, a query's words, and where the two meet. Pure.
+"""A page's text, and the words of titles and queries. Pure.
 
-`archive.words` spells words for Xapian. This keeps positions, for snippets, and needs no HTML parser.
+An executable's viewer has no HTML parser, so `content.text` cannot serve here.
 """
 
 import functools
@@ -9,7 +9,6 @@ import re
 import unicodedata
 
 MAX_WORDS = 12
-SNIPPET = 240
 
 # Each pattern also ends at the end of the text, so that an unclosed tag costs one pass.
 _UNSEEN = re.compile(
@@ -36,7 +35,7 @@ def plain(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Without case and accents, and of the same length, so that positions carry over."""
+    """Without case and accents."""
     return _NOT_ASCII.sub(lambda match: _fold_letter(match[0]), text).lower()
 
 
@@ -53,30 +52,6 @@ def starting(word: str) -> re.Pattern[str]:
     is_spaced = re.match(f"[_{_SPACED}]", word)
     # Looking behind after the literal keeps the engine's fast search for it.
     return re.compile(f"{literal}(?<![{_SPACED}]{literal})" if is_spaced else literal)
-
-
-def snippet(text: str, words: list[str]) -> list[tuple[str, bool]]:
-    """The passage with the most of the words, in pieces: True marks a piece that matched."""
-    folded = fold(text)
-    patterns = [starting(word) for word in sorted(words, key=len, reverse=True)]
-    any_word = re.compile("|".join(pattern.pattern for pattern in patterns) or "(?!)")
-
-    def merit(start: int) -> tuple[int, int]:
-        passage = folded[start : start + SNIPPET]
-        # Among equals, sentences are worth more than a menu or a table of contents.
-        sentences = len(re.findall(r"[a-z]{2}\. ", passage))
-        return sum(bool(pattern.search(passage)) for pattern in patterns), min(sentences, 2)
-
-    places = (match.start() for match, _ in zip(any_word.finditer(folded), range(200), strict=False))
-    start = max((max(place - SNIPPET // 4, 0) for place in places), key=merit, default=0)
-    start = max(text.find(" ", start, start + 20) + 1, start) if start else 0
-    stop = start + SNIPPET
-    stop = max(text.find(" ", stop, stop + 20), stop)
-    pieces = [("… ", False)] if start else []
-    for match in any_word.finditer(folded, start, stop):
-        pieces += [(text[start : match.start()], False), (text[match.start() : match.end()], True)]
-        start = match.end()
-    return [*pieces, (text[start:stop] + (" …" if stop < len(text) else ""), False)]
 
 
 @functools.lru_cache(1 << 14)
