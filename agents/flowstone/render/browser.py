@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import random
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -17,6 +16,7 @@ from flowstone.render.tab import Tab
 from flowstone.render.upstream import login
 from flowstone.storage.sessions import Session
 from flowstone.web.guard import Guard
+from flowstone.web.proxies import Rotation
 
 PAGES_FOR_A_TAB = 50
 PAGES_FOR_A_BROWSER = 1000
@@ -53,6 +53,7 @@ class Browser:
         self._is_stealthy = is_stealthy
         self._is_remote = cdp is not None
         self._dead_end = GuardingProxy(guard, "nothing")  # for what Chromium asks on its own account
+        self._rotation = Rotation()
         self._contexts: dict[_Identity, Context] = {}
         self._loans: list[Loan] = []
         self._idle: list[Loan] = []
@@ -157,7 +158,7 @@ class Browser:
             options["proxy"] = only_through(await guarding.open())
             options["user_agent"] = identity.user_agent or stealth.USER_AGENT
         elif proxies:  # a remote browser cannot reach our loopback
-            options["proxy"] = _for_chromium(random.choice(proxies))
+            options["proxy"] = _for_chromium(self._rotation.order(proxies)[0])
         try:
             context = await self._chromium.new_context(**options)
             if self._is_stealthy:

@@ -25,7 +25,7 @@ _ENDED = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
 class GuardingProxy:
     """Serves one browser context. With `proxies`, nothing is connected to directly."""
 
-    def __init__(self, guard: Guard, reach: Reach, proxies: Sequence[str] = ()) -> None:
+    def __init__(self, guard: Guard, reach: Reach, proxies: tuple[str, ...] = ()) -> None:
         self._guard = guard
         self._reach = reach
         self._upstream = Upstream(proxies) if proxies else None

@@ -7,15 +7,14 @@ import asyncio
 import base64
 import re
 import ssl
-from collections import deque
-from collections.abc import Sequence
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from python_socks import ProxyError, ProxyType
 from python_socks.async_.asyncio.v2 import Proxy
 
+from flowstone.web.proxies import Rotation
+
 CONNECT_SECONDS = 10
-MAX_TRIED = 3
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -24,8 +23,9 @@ _LENGTH = re.compile(rb"\r\ncontent-length: *([0-9]+)", re.IGNORECASE)
 
 
 class Upstream:
-    def __init__(self, proxies: Sequence[str]) -> None:
-        self._proxies = deque(map(urlsplit, proxies))
+    def __init__(self, proxies: tuple[str, ...]) -> None:
+        self._proxies = proxies
+        self._rotation = Rotation()
 
     async def connect(
         self, hostname: str, addresses: list[str], port: int, is_plain: bool
@@ -35,8 +35,8 @@ class Upstream:
         Most HTTP proxies tunnel only to port 443, so plain HTTP is sent to them as requests.
         """
         checked = min(addresses, key=lambda each: ":" in each, default=hostname)  # IPv4 first
-        self._proxies.rotate(-1)
-        for proxy in [self._proxies[each - 1] for each in range(min(len(self._proxies), MAX_TRIED))]:
+        for url in self._rotation.order(self._proxies):
+            proxy = urlsplit(url)
             tls = ssl.create_default_context() if proxy.scheme == "https" else None
             kind = ProxyType.HTTP if proxy.scheme in _PORTS else ProxyType.SOCKS5
             address = proxy.hostname or "", proxy.port or _PORTS.get(proxy.scheme, 1080)
@@ -48,7 +48,7 @@ class Upstream:
                     tunnel = await client.connect(checked if proxy.scheme == "socks5" else hostname, port)
                     return (tunnel.reader, tunnel.writer), None
             except (OSError, ProxyError):
-                continue
+                self._rotation.report(url, worked=False)
         raise ConnectionError("no proxy connects")
 
 

@@ -78,7 +78,7 @@ class Transport:
             addresses = []  # a name that only the proxy knows
         if not (session and session.proxies):
             return await self._get_directly(url, fetch, session, cap, addresses)
-        for proxy in self._rotation.order(session):
+        for proxy in self._rotation.order(session.proxies):
             try:
                 response = await self._get(url, fetch, session, cap, addresses, proxy)
             except _DeadProxy as dead:
