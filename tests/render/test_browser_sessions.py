@@ -169,4 +169,5 @@ def test_a_remote_browser_that_is_down_is_named_without_its_endpoint(lender, sit
         dead.bind(("127.0.0.1", 0))
         lender.html(site.url(), session(cdp=f"ws://127.0.0.1:{dead.getsockname()[1]}/?token={token}"))
     assert token not in "".join(traceback.format_exception(raised.value)) + caplog.text
-    assert lender.pool.available
+    site.routes["/local"] = "<p>Still here"
+    assert "Still here" in lender.html(site.url("/local"))

@@ -207,4 +207,3 @@ def test_a_missing_or_broken_chromium_gives_a_hint(program):
     with contextlib.closing(Lender(chromium=program)) as lender:
         with pytest.raises(Unavailable, match="FLOWSTONE_CHROMIUM"):
             lender.html(URL, body=MADE)
-        assert not lender.pool.available

@@ -153,5 +153,4 @@ def test_without_chromium_auto_keeps_the_served_page_and_always_fails(site, tmp_
     with contextlib.closing(Worker(tmp_path, chromium=program)) as worker:
         assert worker.render(site.url(), render="auto").rendered_sha256 is None
         assert "FLOWSTONE_CHROMIUM" in worker.render(site.url()).reason
-        assert not worker.renderer.pool.available
     assert caplog.text.count("FLOWSTONE_CHROMIUM") == 1

@@ -12,7 +12,7 @@ def test_an_unparsable_href_is_counted_and_the_rest_are_followed(bad):
     body = f'<a href=a>1</a><a href="{bad}">2</a><a href=b>3</a>'.encode()
     found = extract_links(body, URL, "text/html", None)
     assert [ref.url for ref in found.refs] == [f"{SITE}/dir/a", f"{SITE}/dir/b"]
-    assert found.unparsable == clean(body, URL, "text/html", None).removed["bad_urls"] == 1
+    assert clean(body, URL, "text/html", None).removed["bad_urls"] == 1
     assert values(packed(body), "a", "href") == ["/saved/dir/a", None, "/saved/dir/b"]
 
 

@@ -54,11 +54,6 @@ class Pool:
         self._idle: dict[Browser, asyncio.TimerHandle] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
-    @property
-    def available(self) -> bool:
-        """Whether there is a local Chromium. A session's remote browser needs none."""
-        return self._executable is not None
-
     @contextlib.asynccontextmanager
     async def tab(self, fetch: Fetch, session: Session | None, seconds: float) -> AsyncIterator["Tab"]:
         """The block has `seconds` and GRACE, then TooSlow. Any error but Unavailable is a crash."""

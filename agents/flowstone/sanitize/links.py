@@ -21,7 +21,6 @@ from flowstone.sanitize.references import References
 class FoundLinks:
     title: str = ""
     refs: tuple[Ref, ...] = ()  # distinct, in document order
-    unparsable: int = 0  # hrefs that were skipped
     fingerprint: str = ""  # of a rendered page
     passages: tuple[int, ...] = ()
 
@@ -80,4 +79,4 @@ def _result(title: str, references: References) -> FoundLinks:
         Ref(url, use, nofollow=references.nofollow.get(url, "") if use == "page" else "")
         for url, use in references.uses
     )
-    return FoundLinks(title, tuple(refs), references.removed["bad_urls"])
+    return FoundLinks(title, tuple(refs))
