@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowstone.compress.parts import split
+from flowstone.compress.handler import split
 
 
 @pytest.mark.parametrize(

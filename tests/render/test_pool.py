@@ -205,5 +205,6 @@ def test_dialogs_are_dismissed_and_downloads_refused(lender):
 @pytest.mark.parametrize("program", ["no-such-browser", "false"])
 def test_a_missing_or_broken_chromium_gives_a_hint(program):
     with contextlib.closing(Lender(chromium=program)) as lender:
-        with pytest.raises(Unavailable, match="FLOWSTONE_CHROMIUM"):
-            lender.html(URL, body=MADE)
+        for _ in range(2):
+            with pytest.raises(Unavailable, match="FLOWSTONE_CHROMIUM"):
+                lender.html(URL, body=MADE)

@@ -14,8 +14,7 @@ from flowstone.archive.metadata import MAX_TITLE, fit
 from flowstone.archive.record import LEFT_OUT
 from flowstone.archive.scratch import FileBodies
 from flowstone.archive.walk import unreadable, walk
-from flowstone.content.extensions import media_types
-from flowstone.content.media import SNIFFED_BYTES, media_type_of
+from flowstone.content.media import SNIFFED_BYTES, media_type_of, media_types
 from flowstone.derive.handler import answer
 from flowstone.events.base import Event
 from flowstone.events.derived import Document, Links

@@ -10,7 +10,7 @@ from flowstone.archive.contents import Catalog, Contents
 from flowstone.archive.front import front_page
 from flowstone.archive.icon import illustration
 from flowstone.archive.record import LEFT_OUT
-from flowstone.content.extensions import media_types
+from flowstone.content.media import media_types
 from flowstone.events.derived import Document
 from flowstone.events.errors import InputError
 from flowstone.events.facts import Failure

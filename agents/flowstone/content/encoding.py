@@ -7,7 +7,7 @@ import turbohtml
 import webencodings
 from turbohtml.detect import detect
 
-from flowstone.content.syntax import syntax_of
+from flowstone.content.media import syntax_of
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16le", codecs.BOM_UTF16_BE: "utf-16be"}
 _XML = re.compile(rb"""<\?xml[^>]{0,200}?encoding\s*=\s*["']([\w.:-]+)""")

@@ -3,6 +3,7 @@
 import functools
 import mimetypes
 import re
+from typing import Literal
 
 from flowstone.events.work import Purpose
 from flowstone.urls.identity import split
@@ -45,6 +46,39 @@ _HTML = re.compile(
 _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
 
+Syntax = Literal["html", "xhtml", "css", "svg", "xml"]
+
+# The types that can run code or refer to other files.
+_SYNTAXES: dict[str, Syntax] = {
+    "text/html": "html",
+    "application/xhtml+xml": "xhtml",
+    "text/css": "css",
+    "image/svg+xml": "svg",
+    "text/xml": "xml",
+    "application/xml": "xml",
+    "text/xsl": "xml",
+}
+
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_OPEN_DOCUMENT = "application/vnd.oasis.opendocument"
+# Judged by content, these would pass for HTML, for a ZIP file, or for the wrong one of audio and video.
+_ADDED = {
+    ".md": "text/plain",
+    ".rst": "text/plain",
+    ".xhtml": "application/xhtml+xml",
+    ".epub": "application/epub+zip",
+    ".docx": f"{_OFFICE}.wordprocessingml.document",
+    ".pptx": f"{_OFFICE}.presentationml.presentation",
+    ".xlsx": f"{_OFFICE}.spreadsheetml.sheet",
+    ".odp": f"{_OPEN_DOCUMENT}.presentation",
+    ".ods": f"{_OPEN_DOCUMENT}.spreadsheet",
+    ".odt": f"{_OPEN_DOCUMENT}.text",
+    ".flac": "audio/flac",
+    ".m4a": "audio/mp4",
+    ".mkv": "video/x-matroska",
+    ".ogv": "video/ogg",
+}
+
 
 def media_type_of(content_type: str, head: bytes, url: str, purpose: Purpose) -> str:
     """`head` is the start of the body."""
@@ -86,3 +120,15 @@ def charset_of(content_type: str) -> str | None:
 def _extensions() -> mimetypes.MimeTypes:
     """Python's own table, which is the same on every machine."""
     return mimetypes.MimeTypes()
+
+
+def syntax_of(media_type: str) -> Syntax | None:
+    essence = media_type.partition(";")[0].strip().lower()
+    # A browser runs an XHTML script element in any XML document.
+    return _SYNTAXES.get(essence) or ("xml" if essence.endswith("+xml") else None)
+
+
+@functools.cache
+def media_types() -> dict[str, str]:
+    """By extension, with its dot. For a folder's files and `--skip-type` alike."""
+    return _extensions().types_map[True] | _ADDED

@@ -9,8 +9,8 @@ import turbohtml
 from turbohtml import Document, Text
 
 from flowstone.content.encoding import decode, encoding_of
-from flowstone.content.proportion import require_proportion
-from flowstone.content.syntax import syntax_of
+from flowstone.content.media import syntax_of
+from flowstone.events.errors import FlowstoneError
 
 MAX_ELEMENT_DEPTH = 512  # as in Chromium, deeper elements become siblings at this depth
 
@@ -22,6 +22,12 @@ _VOID = frozenset(
     {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
 )
 
+MAX_RATIO = 16
+ALLOWANCE = 2 << 20  # characters, on top of the ratio
+
+_COPIED = ("a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong", "tt", "u")
+_ELEMENT = 32  # what an element counts for, beside its attributes
+
 
 def parse_page(body: bytes, charset: str | None, media_type: str = "text/html") -> Document:
     if syntax_of(media_type) == "xhtml" and (markup := _as_html(xml_text(body, charset))):
@@ -32,7 +38,7 @@ def parse_page(body: bytes, charset: str | None, media_type: str = "text/html") 
 def parse_markup(markup: str | bytes, charset: str | None = None) -> Document:
     encoding = encoding_of(markup, charset, "text/html") if isinstance(markup, bytes) else None
     document = _parse(markup, encoding)
-    require_proportion(document, markup)
+    _require_proportion(document, markup)
     is_too_deep = _DEEP(document) and document.select_one(_MAX_DEPTH)
     return _parse_deep(markup, encoding) if is_too_deep else document
 
@@ -95,3 +101,25 @@ def _as_html(text: str) -> str | None:
     except expat.ExpatError:
         return None
     return "".join(out)
+
+
+def _require_proportion(document: Document, markup: str | bytes) -> None:
+    """The parser copies each unclosed <a>, <b> or <font>, with its attributes, into every later block.
+
+    The copies share their text, so they cost little until a later step reads or changes them.
+    """
+    if isinstance(markup, str):
+        start_tags = markup.count("<") - markup.count("</") - markup.count("<!")
+    else:
+        start_tags = markup.count(b"<") - markup.count(b"</") - markup.count(b"<!")
+    # Few pages have more elements than start tags, and the rest are spared the walk.
+    elements = document.xpath("count(//*)")
+    if isinstance(elements, float) and elements < start_tags + 20:
+        return
+    room = MAX_RATIO * len(markup) + ALLOWANCE
+    for element in document.iter_elements(_COPIED):
+        room -= _ELEMENT + sum(len(name) + len(element.attr(name) or "") for name in element.attrs)
+        if room < 0:
+            raise FlowstoneError(
+                f"Unclosed tags such as <a> or <font> make the page over {MAX_RATIO} times its size."
+            )

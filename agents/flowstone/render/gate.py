@@ -14,11 +14,11 @@ from playwright import async_api as playwright
 from flowstone.render import blocking
 from flowstone.render.navigation import Navigation
 from flowstone.render.results import Received, Unreadable
+from flowstone.sanitize.links import is_page
 from flowstone.web.fetcher import MAX_PAGE
 
 HeadersFor = Callable[[str], dict[str, str]]
 
-_HTML = ("text/html", "application/xhtml+xml")
 _SNIFFED = re.compile(rb"\s*<(?:!doctype html|html|head|body|script)\b", re.IGNORECASE)
 # The body is handed over decoded, its cookies are already set, and no download may start.
 _SPENT = ("content-encoding", "content-length", "transfer-encoding", "set-cookie", "content-disposition")
@@ -139,6 +139,6 @@ def _pairs(headers: dict[str, str]) -> list[dict[str, str]]:
 
 
 def _is_page(received: Received) -> bool:
-    media_type = dict(received.headers).get("content-type", "").partition(";")[0].strip().lower()
-    is_html = media_type in _HTML if media_type else bool(_SNIFFED.match(received.body))
+    media_type = dict(received.headers).get("content-type", "").partition(";")[0].strip()
+    is_html = is_page(media_type) if media_type else bool(_SNIFFED.match(received.body))
     return is_html and bool(received.body)

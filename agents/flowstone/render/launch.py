@@ -5,10 +5,13 @@ The driver and Chromium each exit when the pipe to their parent closes, so a kil
 
 import asyncio
 import contextlib
+import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -16,11 +19,13 @@ from playwright import async_api as playwright
 
 from flowstone.render import stealth
 from flowstone.render.chromium import CONFINED
-from flowstone.render.trust import trusting_profile
 
 START_SECONDS = 60
 JOIN_SECONDS = 20
 CLOSE_SECONDS = 5
+
+_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE")
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([\sA-Za-z0-9+/=]+)-----END")
 
 
 def only_through(proxy: str) -> playwright.ProxySettings:
@@ -52,7 +57,7 @@ class Launch:
             "handle_sigint": False,
             "timeout": START_SECONDS * 1000,
         }
-        self._profile = trusting_profile()
+        self._profile = _trusting_profile()
         if self._profile:  # Only this way of starting takes a profile. Other contexts inherit from it.
             first = await self._driver.chromium.launch_persistent_context(self._profile.name, **options)
             assert first.browser
@@ -93,3 +98,23 @@ class Launch:
                 await asyncio.wait_for(self._driver.stop(), CLOSE_SECONDS)
         if self._profile:
             self._profile.cleanup()
+
+
+def _trusting_profile() -> tempfile.TemporaryDirectory[str] | None:
+    """A new profile that trusts the authorities which the environment names, if it names any.
+
+    They become extra roots, through the preference behind Chromium's CACertificates policy, so names, dates
+    and signatures are still checked. The flag --ignore-certificate-errors-spki-list would check none of them.
+    """
+    roots: set[str] = set()
+    for bundle in filter(None, {os.environ.get(name) for name in _VARIABLES}):
+        with contextlib.suppress(OSError):  # The fetcher reports a bundle that cannot be read.
+            text = Path(bundle).read_text(encoding="latin-1")
+            roots.update("".join(body.split()) for body in _CERTIFICATE.findall(text))
+    if not roots:
+        return None
+    profile = tempfile.TemporaryDirectory(prefix="flowstone-chromium-", ignore_cleanup_errors=True)
+    preferences = Path(profile.name, "Default", "Preferences")
+    preferences.parent.mkdir()
+    preferences.write_text(json.dumps({"certificates": {"ca_certificates": sorted(roots)}}))
+    return profile

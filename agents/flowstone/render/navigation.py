@@ -4,11 +4,10 @@ from flowstone.events.work import Redirected
 from flowstone.render.results import Received, Unreadable
 from flowstone.urls.identity import MAX_URL, resolve, without_fragment
 from flowstone.web.challenges import block_of
+from flowstone.web.fetcher import REDIRECTS
 
 MAX_LOADS = 5  # of the page itself: a challenge may take a few rounds
 MAX_HOPS = 16
-
-_REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class Navigation:
@@ -44,7 +43,7 @@ class Navigation:
 
     def on_response(self, url: str, status: int, location: str | None) -> str:
         """One of "follow", "read" and "stop"."""
-        target = self._target(location, url) if location and status in _REDIRECTS else None
+        target = self._target(location, url) if location and status in REDIRECTS else None
         if target and (self._detour or (self.loads and target == self.url)):
             return "follow"
         if self._detour:

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from flowstone.content.encoding import encoding_of
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected, Render
-from flowstone.render import masking, outcomes
+from flowstone.render import outcomes
 from flowstone.render.pool import Crashed, Pool, Unavailable
-from flowstone.render.results import Received, Rendered, TooSlow, Unreadable
+from flowstone.render.results import Received, Rendered, Result, TooSlow, Unreadable, masked
 from flowstone.render.retries import Retries
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyError, BodyStore
@@ -30,8 +30,6 @@ MAX_WAIT = 15.0  # for a page to settle; a shorter `timeout` option lowers it
 RETRY_FACTOR = 4  # the second try has this many times as long, or `timeout` if that is longer
 
 log = logging.getLogger(__name__)
-
-_Result = Rendered | Received | Redirected
 
 
 class Renderer:
@@ -114,13 +112,14 @@ class Renderer:
 
     async def _in_browser(
         self, fetch: Fetch, session: Session | None, stored: tuple[bytes, str] | None, seconds: float
-    ) -> _Result:
+    ) -> Result:
         credentials = self._credentials.for_fetch(fetch)
-        url, stored = masking.revealed(credentials, fetch.url, stored)
+        url = credentials.reveal_url(fetch.url)
+        stored = stored and (credentials.reveal(stored[0], fetch.url), stored[1])
         for _ in range(2):  # the crash may have been another page's doing
             try:
                 async with self.pool.tab(fetch, credentials.added_to(session), seconds) as tab:
-                    return masking.masked(
+                    return masked(
                         credentials, await tab.render(url, stored, seconds, _is_foreign_frame(fetch))
                     )
             except (Unavailable, Unreadable):
@@ -130,7 +129,7 @@ class Renderer:
         raise Crashed("the browser failed on this page")
 
     async def _login_block(
-        self, fetch: Fetch, session: Session, result: _Result, outcome: Outcome
+        self, fetch: Fetch, session: Session, result: Result, outcome: Outcome
     ) -> Failed | None:
         if isinstance(outcome, Failed) and outcome.block == "challenge" and outcome.status != 401:
             return None
@@ -171,7 +170,7 @@ def _is_foreign_frame(fetch: Fetch) -> bool:
     return fetch.purpose == "frame" and site_of(fetch.referrer or fetch.url) != site_of(fetch.url)
 
 
-def _answer(url: str, result: _Result) -> Answer:
+def _answer(url: str, result: Result) -> Answer:
     match result:
         case Redirected():
             return Answer(url, result.status, result.target)

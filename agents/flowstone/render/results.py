@@ -1,6 +1,13 @@
-"""What a tab hands back."""
+"""What a tab hands back. It is shown a seed's secrets, which scripts need, so its results are masked."""
 
+import dataclasses
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from flowstone.content.media import is_text
+from flowstone.events.work import Redirected
+from flowstone.storage.credentials import Credentials
 
 
 @dataclass(frozen=True)
@@ -36,3 +43,28 @@ class Unreadable(Exception):
 
 class TooSlow(Unreadable):
     """But for this one, which more time or a calmer machine may cure."""
+
+
+Result = Rendered | Received | Redirected
+
+
+def masked(credentials: Credentials, result: Result) -> Result:
+    if not credentials.secrets:
+        return result
+    if isinstance(result, Redirected):
+        return replace(result, target=credentials.mask_text(result.target))
+    if isinstance(result, Received):
+        return _masked(credentials, result)
+    return dataclasses.replace(
+        result,
+        html=credentials.mask(result.html),
+        document=result.document and _masked(credentials, result.document),
+        loaded={
+            credentials.mask_text(url): _masked(credentials, each) for url, each in result.loaded.items()
+        },
+    )
+
+
+def _masked(credentials: Credentials, received: Received) -> Received:
+    body = credentials.mask(received.body) if is_text(received.body) else received.body
+    return dataclasses.replace(received, headers=credentials.mask_headers(received.headers), body=body)

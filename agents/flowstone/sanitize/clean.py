@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from turbohtml import Document
 
+from flowstone.content.media import syntax_of
 from flowstone.content.parse import parse_page, xml_text
-from flowstone.content.syntax import syntax_of
 from flowstone.sanitize import noscript, page
 from flowstone.sanitize.documents import references_for, rewrite
 from flowstone.sanitize.references import References

@@ -6,9 +6,8 @@ import re
 from urllib.parse import unquote_to_bytes
 
 from flowstone.content.encoding import decode
-from flowstone.content.media import charset_of
+from flowstone.content.media import charset_of, syntax_of
 from flowstone.content.parse import parse_markup, parse_page, xml_text
-from flowstone.content.syntax import syntax_of
 from flowstone.events.facts import Use
 from flowstone.sanitize import page
 from flowstone.sanitize.css import clean_css

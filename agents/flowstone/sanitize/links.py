@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from turbohtml import Document
 
+from flowstone.content.media import syntax_of
 from flowstone.content.parse import parse_page
-from flowstone.content.syntax import syntax_of
 from flowstone.events.facts import Headers
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Ref

@@ -10,8 +10,7 @@ from flowstone.events.work import Nofollow
 from flowstone.sanitize import noscript
 from flowstone.sanitize.css import clean_css
 from flowstone.sanitize.elements import ATTRIBUTES, TAGS, clean_element
-from flowstone.sanitize.references import References
-from flowstone.sanitize.routes import Router
+from flowstone.sanitize.references import References, Router
 from flowstone.sanitize.slots import Kind
 from flowstone.urls.identity import route_of, without_fragment
 

@@ -5,16 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from urllib.parse import quote_from_bytes
+from urllib.parse import quote_from_bytes, unquote
 
 import webencodings
+from turbohtml import Document
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Use
 from flowstone.events.work import Nofollow
-from flowstone.sanitize.routes import Router
 from flowstone.sanitize.slots import Kind, Target, mark, plain
-from flowstone.urls.identity import MAX_URL, page_url, resolve, url_key, without_fragment
+from flowstone.urls.identity import MAX_URL, page_url, resolve, route_of, url_key, without_fragment
 
 MAX_DOCUMENT_DEPTH = 4
 MAX_URLS = 250_000  # in one body, repeats included
@@ -31,6 +31,35 @@ _SAFE_IN_A_QUERY = "@[\\]^`{|}$("  # as a character's second byte, or in an ISO-
 _CSS_SPECIAL = re.compile(r"""["\\<&\x00-\x1f]""")
 # These hand an address to another program when clicked, and load nothing before that.
 _HANDED_OVER = re.compile(r"mailto|tel|sms|callto|sip|geo|s?ftp|ircs?|xmpp|matrix|news|magnet|gemini|gopher")
+
+
+class Router:
+    """Tells a page's hash routes, each of which is a page of its own, from its ordinary anchors."""
+
+    def __init__(self, document: Document, url: str, *, rendered: bool) -> None:
+        self._document = document
+        self._url = url
+        self._rendered = rendered or bool(route_of(url))
+
+    def is_route(self, fragment: str) -> bool:
+        """Takes one that starts with "/" or "!", from a link to this same document."""
+        # href="#!" is a common way to write a button that goes nowhere.
+        return fragment != "!" and self._is_scripted and unquote(fragment) not in self._anchors
+
+    def section(self, target: str) -> str | None:
+        """The anchor meant by "#/this-route?id=heading", which is how Docsify links within a page."""
+        route, sign, name = target.partition("?id=")
+        is_here = sign and "#" in route and url_key(route) == url_key(self._url.partition("?id=")[0])
+        return f"#{name}" if is_here and unquote(name) in self._anchors else None
+
+    @functools.cached_property
+    def _is_scripted(self) -> bool:
+        return self._rendered or self._document.select_one("script") is not None
+
+    @functools.cached_property
+    def _anchors(self) -> set[str | None]:
+        named = self._document.select("[id], a[name]")
+        return {element.attr(name) for element in named for name in ("id", "name")}
 
 
 @dataclass

@@ -31,7 +31,7 @@ MAX_PAGE = 32 << 20  # pages and stylesheets are parsed in memory
 MAX_ROBOTS = 500 << 10
 ROBOTS_HOPS = 5
 
-_REDIRECTS = (301, 302, 303, 307, 308)
+REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class Fetcher:
@@ -163,7 +163,7 @@ def _cap(url: str, fetch: Fetch, content_type: str, head: bytes) -> int:
 
 
 def _answer(response: Response, url: str) -> Answer:
-    location = response.header("location") if response.status in _REDIRECTS else ""
+    location = response.header("location") if response.status in REDIRECTS else ""
     is_read = "html" in (response.header("content-type").lower() or "html") and response.size <= MAX_CHALLENGE
     html = response.peek(MAX_CHALLENGE) if is_read else b""
     return Answer(url, response.status, redirect_target(location, url) if location else None, html)
@@ -178,7 +178,7 @@ def _block(response: Response) -> Failed | None:
 def _without_body(response: Response, url: str) -> Redirected | Failed | None:
     """The outcome of any response but a whole 2xx body."""
     status = response.status
-    if status in _REDIRECTS and (location := response.header("location")):
+    if status in REDIRECTS and (location := response.header("location")):
         target = redirect_target(location, url)
         if target and len(target) <= MAX_URL:
             fragment = "#" + location.partition("#")[2][:500] if "#" in location else ""
