@@ -135,6 +135,25 @@ def test_a_passing_fault_is_retried(site):
     assert fetch(site.url()).title == "Shop"
 
 
+def test_a_long_pause_binds_the_hosts_other_pages(site):
+    site.routes |= {"/busy": Reply(status=429, headers={"Retry-After": "600"}), "/other": SHOP}
+
+    async def main():
+        async with Visitor("http") as visitor:
+            for path in ("/busy", "/other"):
+                with pytest.raises(FetchError, match="HTTP 429; try again in"):
+                    await visitor.visit(site.url(path))
+
+    asyncio.run(main())
+    assert site.paths == ["/robots.txt", "/busy"]
+
+
+def test_a_throttled_page_is_tried_as_often_as_in_a_crawl(site):
+    replies = [SHOP, *[Reply(status=429, headers={"Retry-After": "0"})] * 3]
+    site.routes["/"] = lambda _: replies.pop()
+    assert fetch(site.url()).title == "Shop"
+
+
 def test_a_public_site_cannot_lead_to_a_private_address(site):
     site.routes |= {"/out": redirect(site.url("/inner")), "/inner": SHOP}
 

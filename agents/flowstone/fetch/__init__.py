@@ -27,25 +27,11 @@ def fetch(
     robots: bool = True,
 ) -> "Page":
     """One page, or FetchError. It blocks, in a running event loop too. `Visitor` explains the arguments."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
+    from flowstone.fetch.visitor import BlockingVisitor, Visitor
 
-    from flowstone.fetch.visitor import Visitor
-
-    async def once() -> "Page":
-        async with Visitor(
-            tier, session=session, timeout=timeout, allow_private=allow_private, robots=robots
-        ) as visitor:
-            return await visitor.visit(url)
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:  # a notebook, say: its loop cannot be entered twice
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(lambda: asyncio.run(once())).result()
-    return asyncio.run(once())
+    visitor = Visitor(tier, session=session, timeout=timeout, allow_private=allow_private, robots=robots)
+    with BlockingVisitor(visitor) as blocking:
+        return blocking.visit(url)
 
 
 def __getattr__(name: str) -> object:

@@ -1,18 +1,22 @@
 """Visits URLs one by one with a crawl's fetcher, browser and politeness, but with no frontier and no log."""
 
 import asyncio
+import math
 import shutil
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self, get_args
+from typing import Self, TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
 
 from flowstone.events.errors import InputError
-from flowstone.events.facts import TIERS, Tier
+from flowstone.events.facts import Tier
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected, Render
 from flowstone.fetch import TierChoice
@@ -23,14 +27,26 @@ from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
 from flowstone.storage.sessions import SessionStore
 from flowstone.urls.identity import is_logout, page_url, seed_url, split
+from flowstone.web import retries, tiers
 from flowstone.web.fetcher import Fetcher
 from flowstone.web.guard import Guard, Refusal, endpoint, kind_of
-from flowstone.web.pace import MAX_BACKOFF, Pace, retry_delay
-from flowstone.web.robots import Robots
+from flowstone.web.pace import MAX_BACKOFF, Pace
+from flowstone.web.robots import Robots, is_absent
 
-MAX_REDIRECTS = 20
 MAX_BODY = 256 << 20  # it is held in memory
-ROBOTS_SECONDS = 3600
+HOST_SECONDS = 3600  # for which a host's robots.txt and bot challenges are remembered
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Host:
+    pace: Pace = field(default_factory=Pace)
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    robots: dict[str, Robots] = field(default_factory=dict)  # by origin
+    blocks: Counter[str] = field(default_factory=Counter)
+    refusal: Failed | None = None  # the last
+    expires: float = 0
 
 
 class Visitor:
@@ -63,7 +79,7 @@ class Visitor:
         self._tier = _checked(tier)
         self._allow_private = allow_private
         self._guard = guard or Guard()
-        settings = settings or Settings.load()
+        self.settings = settings = settings or Settings.load()
         sessions = SessionStore(Storage(settings.storage))
         if session:
             sessions.get(session)
@@ -72,9 +88,7 @@ class Visitor:
         self._fetcher = Fetcher(self._bodies, self._guard)
         self._fetcher.sessions = sessions
         self._renderer = Renderer(settings, self._bodies, self._guard, self._fetcher)
-        self._robots: dict[str, tuple[float, Robots]] = {}  # by origin, like the next two
-        self._paces: dict[str, Pace] = defaultdict(Pace)
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._hosts: dict[str, _Host] = {}
         self._visits = 0
 
     async def __aenter__(self) -> Self:
@@ -100,7 +114,7 @@ class Visitor:
             url=url,
             purpose="page",
             attempt=1,
-            deadline=float("inf"),
+            deadline=math.inf,
             options=replace(
                 self._options,
                 render="auto" if choice == "auto" else "never" if choice == "http" else "always",
@@ -129,60 +143,86 @@ class Visitor:
 
     async def _follow(self, lease: Fetch) -> Page:
         first = lease.url
-        for _ in range(MAX_REDIRECTS + 1):
+        for _ in range(retries.MAX_REDIRECTS + 1):
             if lease.options.session and is_logout(lease.url):
                 raise FetchError(lease.url, "it would end the session")
             if not lease.options.no_robots and not (await self._robots_of(lease)).allows(lease.url):
                 raise FetchError(lease.url, "robots.txt forbids it")
             outcome, lease = await self._persist(lease)
             if isinstance(outcome, Failed):
-                raise FetchError(
-                    lease.url,
-                    outcome.reason,
-                    outcome.status,
-                    outcome.retry or outcome.curable or bool(outcome.block),
-                )
+                is_curable = retries.is_curable(outcome) or bool(outcome.block)
+                raise FetchError(lease.url, outcome.reason, outcome.status, is_curable)
             if isinstance(outcome, Captured):
                 return await asyncio.to_thread(self._page, lease, outcome)
             assert isinstance(outcome, Redirected)
             if self._allow_private is False:  # the browser's guard refuses too, but cannot say why
                 await self._may_be_private(outcome.target)
             lease = replace(lease, url=outcome.target)
-        raise FetchError(first, f"it redirects more than {MAX_REDIRECTS} times")
+        raise FetchError(first, f"it redirects more than {retries.MAX_REDIRECTS} times")
+
+    def _host(self, url: str) -> _Host:
+        host = self._hosts.setdefault(split(url).host, _Host())
+        if time.monotonic() > host.expires:
+            host.robots, host.blocks, host.expires = {}, Counter(), time.monotonic() + HOST_SECONDS
+        return host
 
     async def _robots_of(self, lease: Fetch) -> Robots:
-        origin = split(lease.url).origin
-        until, robots = self._robots.get(origin, (0.0, None))
-        if robots and time.monotonic() < until:
-            return robots
-        outcome, _ = await self._persist(replace(lease, url=f"{origin}/robots.txt", purpose="robots"))
-        if isinstance(outcome, Failed) and not (outcome.block and (outcome.status or 0) < 500):
-            cause = f"its robots.txt cannot be read ({outcome.reason})" if outcome.status else outcome.reason
-            raise FetchError(lease.url, cause, outcome.status, is_curable=True)
-        robots = Robots(outcome.text if isinstance(outcome, Listed) else "", lease.options.user_agent)
-        self._robots[origin] = time.monotonic() + ROBOTS_SECONDS, robots
-        return robots
+        origin, known = split(lease.url).origin, self._host(lease.url).robots
+        if origin not in known:
+            outcome, _ = await self._persist(replace(lease, url=f"{origin}/robots.txt", purpose="robots"))
+            if isinstance(outcome, Failed) and not is_absent(outcome):
+                why = (
+                    f"its robots.txt cannot be read ({outcome.reason})" if outcome.status else outcome.reason
+                )
+                raise FetchError(lease.url, why, outcome.status, is_curable=True)
+            known[origin] = Robots(
+                outcome.text if isinstance(outcome, Listed) else "", lease.options.user_agent
+            )
+        return known[origin]
 
     async def _persist(self, lease: Fetch) -> tuple[Outcome, Fetch]:
         """Tries again after a passing fault, and a tier higher at a bot challenge."""
-        errors, block = 0, None
-        # Many hosts answer 403 for any file that they lack, robots.txt among them.
-        blocks = ("challenge",) if lease.purpose == "robots" else ("challenge", "forbidden")
-        while isinstance(outcome := await self._ask(lease), Failed):
-            if outcome.block in blocks and lease.options.render == "auto" and lease.tier != TIERS[-1]:
-                block, lease = outcome, replace(lease, tier=TIERS[TIERS.index(lease.tier) + 1])
-            elif outcome.retry and errors < lease.options.retries and not outcome.block:
-                errors += 1
-                if (wait := outcome.retry_after or retry_delay(errors, lease.url)) > MAX_BACKOFF:
-                    return replace(outcome, reason=f"{outcome.reason}; try again in {wait:,.0f} s"), lease
-                self._paces[split(lease.url).origin].not_before = time.monotonic() + wait
-            else:  # where the browser could not even try, the bot challenge is the cause
-                has_tried = outcome.status or outcome.block or outcome.curable
-                return (block if block and not has_tried else outcome), lease
+        host, errors, block = self._host(lease.url), 0, None
+        may_climb, is_minor = lease.options.render == "auto", lease.purpose == "robots"
+        if may_climb:
+            lease = replace(lease, tier=tiers.first(host.blocks, lease.tier))
+        deadline = math.inf
+        while isinstance(outcome := await self._ask(lease, host, deadline), Failed):
+            if met := tiers.block_behind(outcome, block):
+                if not (may_climb and (tier := tiers.above(host.blocks, lease.tier, met, is_minor))):
+                    host.blocks["lost"] += may_climb and not is_minor
+                    return met, lease
+                block, lease = met, replace(lease, tier=tier)
+            elif (errors := errors + 1) <= retries.allowed(outcome, lease.options.retries):
+                deadline = min(deadline, time.monotonic() + MAX_BACKOFF)
+                await asyncio.sleep(retries.delay(outcome, errors, lease.url))
+            else:
+                return outcome, lease
+        host.blocks[lease.tier] += bool(block)
         return outcome, lease
 
-    async def _ask(self, lease: Fetch) -> Outcome:
-        await self._wait_turn(split(lease.url).origin)
+    async def _ask(self, lease: Fetch, host: _Host, deadline: float) -> Outcome:
+        """A crawl sits out any pause. Here a caller is waiting, so one that ends after `deadline` fails."""
+        robots = host.robots.get(split(lease.url).origin)
+        delay = max(lease.options.delay or 0, robots.delay if robots else 0)
+        async with host.turn:
+            now, resumes = time.monotonic(), host.pace.not_before
+            if host.refusal and resumes > max(now, min(deadline, now + MAX_BACKOFF)):
+                reason = f"{host.refusal.reason}; try again in {resumes - now:,.0f} s"
+                return Failed(reason=reason, retry=False, status=host.refusal.status, curable=True)
+            await asyncio.sleep(max(0, host.pace.ready_at(delay) - now))
+            released_at = time.monotonic()
+            if lease.purpose != "robots":  # which does not delay the first page
+                host.pace.requested(released_at)
+        outcome = await self._request(lease)
+        if isinstance(outcome, Failed) and retries.is_refusal(outcome):
+            host.refusal = outcome
+            host.pace.refused(outcome.retry_after, released_at, time.monotonic())
+        else:
+            host.pace.served(released_at, time.monotonic())
+        return outcome
+
+    async def _request(self, lease: Fetch) -> Outcome:
         served = None
         if lease.tier == "http":
             outcome, needs_browser = await self._fetcher.fetch(lease)
@@ -191,14 +231,6 @@ class Visitor:
             served = outcome
         job = Render(id=lease.id, crawl_id=lease.crawl_id, at=0, fetch=lease, served=served)
         return await self._renderer.render(job)
-
-    async def _wait_turn(self, origin: str) -> None:
-        _, robots = self._robots.get(origin, (0.0, None))
-        pace, delay = self._paces[origin], max(self._options.delay or 0, robots.delay if robots else 0)
-        async with self._turns[origin]:
-            await asyncio.sleep(max(0, pace.ready_at(delay) - time.monotonic()))
-            if robots or self._options.no_robots:  # reading robots.txt does not delay the first page
-                pace.last_request = time.monotonic()
 
     def _page(self, lease: Fetch, captured: Captured) -> Page:
         dom = None if captured.static else captured.rendered_sha256
@@ -215,6 +247,38 @@ class Visitor:
             unrendered=captured.unrendered,
             private=lease.allow_private,
         )
+
+
+class BlockingVisitor:
+    """A Visitor for code that blocks. Use it in a `with`."""
+
+    def __init__(self, visitor: Visitor) -> None:
+        self._visitor, self._runner = visitor, asyncio.Runner(loop_factory=asyncio.new_event_loop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        def close() -> None:
+            with self._runner:
+                self._runner.run(self._visitor.close())
+
+        _outside_loop(close)
+
+    def visit(self, url: str, linked_from: Page | None = None) -> Page:
+        return _outside_loop(lambda: self._runner.run(self._visitor.visit(url, linked_from=linked_from)))
+
+
+def _outside_loop(job: Callable[[], T]) -> T:
+    """A notebook's thread runs a loop already, and cannot enter a second."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(job).result()
+    return job()
 
 
 def _checked(tier: TierChoice) -> TierChoice:

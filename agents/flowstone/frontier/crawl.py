@@ -9,7 +9,7 @@ from flowstone.events.base import Event, event_id
 from flowstone.events.facts import CrawlFetched, Failure, Redirect
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Progress
-from flowstone.frontier import records, tiers
+from flowstone.frontier import records
 from flowstone.frontier.budget import Budget
 from flowstone.frontier.originals import Originals
 from flowstone.frontier.records import Entry, Record
@@ -245,7 +245,12 @@ class Crawl:
         elif entry.template and entry.state == "page":
             self.templates[entry.template]["served"] += sign
         if entry.block:
-            tiers.count(self.blocks[split(entry.url).host], entry, sign)
+            blocks = self.blocks[split(entry.url).host]
+            if entry.state == "failed":
+                blocks["lost"] += sign * (not entry.guessed)
+                blocks["lost pages"] += sign * (entry.purpose == "page")
+            elif entry.state != "open" and entry.tier != "http":
+                blocks[entry.tier] += sign
 
 
 def _skipped(entry: Entry) -> int:

@@ -36,7 +36,7 @@ def apply(entry: Entry, given: Hint) -> None:
 
 
 def judge(crawl: Crawl, entry: Entry, subject: str, worked: bool, at: float) -> None:
-    """Reports each failure, and the success that ends a run of them. The rest is told at the end."""
+    """Reports each failure, and the success that ends a run of them. The rest is reported at the end."""
     key, record = f"{site_name(entry.url)} {subject}", crawl.record
     given = record.hints.get(key)
     if given is None or (worked and key not in record.streaks):

@@ -1,4 +1,4 @@
-"""What a finished crawl has to tell memory."""
+"""The observations of a finished crawl, for memory."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from flowstone.events.base import event_id
 from flowstone.events.facts import TIERS
 from flowstone.events.memory import Observation
-from flowstone.frontier import learned, tiers
+from flowstone.frontier import learned
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import site_name, split
 from flowstone.urls.scope import pattern_of
+from flowstone.web import tiers
 from flowstone.web.pace import Pace
 
 MAX_TEMPLATES = 200  # for one site: those with the most pages

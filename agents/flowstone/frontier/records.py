@@ -81,7 +81,7 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     text: str = ""  # of a robots.txt, or the reason for a failure
     curable: bool = False
 
-    # See tiers.py.
+    # See web/tiers.py.
     tier: Tier = "http"
     block: Failed | None = msgspec.field(default=None, name="wall")  # the last that it met
 

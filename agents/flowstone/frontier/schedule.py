@@ -12,12 +12,13 @@ from typing import NamedTuple
 from flowstone.events.base import event_id
 from flowstone.events.facts import Tier
 from flowstone.events.work import LEASE, Fetch, Render
-from flowstone.frontier import captures, duplicates, learned, sampling, sitemaps, tiers
+from flowstone.frontier import captures, duplicates, learned, sampling, sitemaps
 from flowstone.frontier.admission import robots_key, switch
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.lanes import Lanes
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import split
+from flowstone.web import tiers
 from flowstone.web.pace import NEVER, Pace
 
 MAX_LEASES = 256
@@ -238,11 +239,14 @@ class Schedule:
 
     def _lease(self, crawl: Crawl, entry: Entry, now: float, lane: str | None) -> None:
         del self._valid[crawl.id][entry.key]
-        tier = tiers.first(crawl.blocks[split(entry.url).host], entry, crawl.options)
+        tier: Tier = "http" if crawl.options.render == "never" else entry.tier
+        # Files start on HTTP whatever the host, since a tab cannot stream a large one.
+        if crawl.options.render != "never" and entry.purpose not in ("asset", "style") and not entry.served:
+            tier = tiers.first(crawl.blocks[split(entry.url).host], tier)
         with crawl.changing(entry):
             entry.attempt += 1
             entry.deadline = now + LEASE
-            entry.tier = tier = self._advise(crawl, entry, tier)
+            entry.tier = tier = self._apply_lessons(crawl, entry, tier)
             entry.sample = "taken" if entry.served else entry.sample
         self.hold(crawl, entry, now, entry.deadline, lane)
         fetch = Fetch(
@@ -269,7 +273,7 @@ class Schedule:
         else:
             crawl.journal.events.append(fetch)
 
-    def _advise(self, crawl: Crawl, entry: Entry, tier: Tier) -> Tier:
+    def _apply_lessons(self, crawl: Crawl, entry: Entry, tier: Tier) -> Tier:
         """Applies what memory knows of the host. An explicit flag outranks it."""
         host = self.hosts[split(entry.url).host]
         paced = learned.hint(crawl, entry, "pace") if crawl.options.delay is None else None

@@ -9,22 +9,17 @@ from msgspec.structs import replace
 from flowstone.events.facts import TIERS
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Listed, Redirected, Visit
-from flowstone.frontier import admission, captures, duplicates, learned, sitemaps, tiers
+from flowstone.frontier import admission, captures, duplicates, learned, sitemaps
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import MAX_URL, split
 from flowstone.urls.scope import Scope
-from flowstone.web.pace import retry_delay
+from flowstone.web import retries, robots, tiers
+from flowstone.web.retries import MAX_REDIRECTS
+from flowstone.web.retries import is_refusal as is_refusal
 
-MAX_REDIRECTS = 20
 MAX_REASON = 1000
-EXTRA_TRIES_WHEN_THROTTLED = 5
 MAX_TRIES = 12  # that a lesson can ask for
-
-
-def is_refusal(outcome: object) -> bool:
-    """True if the host asked us to slow down."""
-    return isinstance(outcome, Failed) and (outcome.status == 429 or outcome.retry_after is not None)
 
 
 def bounded(visit: Visit) -> Visit:
@@ -66,12 +61,11 @@ def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
         case Failed(block="session"):  # The crawl pauses, and the URL waits for it.
             with crawl.changing(entry):
                 _answer(entry, visit)
-        case Failed(block="challenge" | "forbidden") as block:
-            _meet_block(crawl, entry, visit, block)
-        case Failed(status=None, retry=False, curable=False) if entry.block and entry.tier != "http":
-            _meet_block(crawl, entry, visit, entry.block)  # The browser could not even try.
         case Failed() as failed:
-            _fail(crawl, entry, visit, failed)
+            if block := tiers.block_behind(failed, entry.block if entry.tier != "http" else None):
+                _meet_block(crawl, entry, visit, block)
+            else:
+                _fail(crawl, entry, visit, failed)
 
 
 def _judge_tier(crawl: Crawl, entry: Entry, visit: Visit) -> bool:
@@ -108,9 +102,7 @@ def _cure(crawl: Crawl, entry: Entry, failed: Failed, kind: str) -> object:
 
 
 def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
-    tries = crawl.options.retries
-    if tries and failed.status == 429:
-        tries += EXTRA_TRIES_WHEN_THROTTLED
+    tries = retries.allowed(failed, crawl.options.retries)
     if failed.retry and entry.errors >= tries and crawl.options.retries == Options().retries:
         enough = _cure(crawl, entry, failed, "tries")
         tries = max(tries, min(enough, MAX_TRIES)) if isinstance(enough, int) else tries
@@ -119,25 +111,26 @@ def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
         _answer(entry, visit)
         entry.errors += 1
         entry.trouble = entry.trouble or learned.failure_subject(failed.reason)
-        if failed.retry and entry.errors <= (0 if entry.guessed and not is_refusal(failed) else tries):
-            # After a refusal the host's pause is the wait.
-            entry.not_before = 0 if is_refusal(failed) else visit.at + retry_delay(entry.errors, entry.key)
+        if entry.errors <= (0 if entry.guessed and not is_refusal(failed) else tries):
+            delay = retries.delay(failed, entry.errors, entry.key)
+            entry.not_before = delay and visit.at + delay
         elif entry.spares:
             admission.switch(entry, *entry.spares[0])
         else:
-            entry.curable = failed.retry or failed.curable or failed.block == "challenge"
+            entry.curable = retries.is_curable(failed)
             crawl.report(entry, failed.reason, visit.at, visit.stage, failed.status)
 
 
 def _meet_block(crawl: Crawl, entry: Entry, visit: Visit, block: Failed) -> None:
     host = split(entry.url).host
     tally = crawl.blocks[host]
-    tier = tiers.above(tally, entry, block, crawl.options, bool(learned.hint(crawl, entry, "tier")))
+    is_minor = entry.guessed or entry.purpose in ("asset", "style")
+    tier = None
+    if crawl.options.render != "never":
+        tier = tiers.above(tally, entry.tier, block, is_minor, bool(learned.hint(crawl, entry, "tier")))
     if tier and not entry.tier_lesson_failed:
         tier = max(tier, tiers.named(_cure(crawl, entry, block, "tier")) or tier, key=TIERS.index)
-    # RFC 9309: a robots.txt that is refused with a 4xx forbids nothing.
-    is_absent = entry.purpose == "robots" and (block.status or 0) < 500
-    if tier or is_absent:
+    if tier or (entry.purpose == "robots" and robots.is_absent(block)):
         with crawl.changing(entry):
             _answer(entry, visit)
             entry.block = block if tier else None

@@ -134,10 +134,6 @@ def _window(retry_after: float) -> float:
     return retry_after if retry_after > 2 else 1
 
 
-def retry_delay(errors: int, key: str) -> float:
-    return min(0.5 * 2.0 ** min(errors - 1, 10), 60) * jitter(key)
-
-
 def jitter(source: object) -> float:
     """From 1 to 1.5."""
     return 1 + zlib.crc32(repr(source).encode()) / 2**33

@@ -10,6 +10,8 @@ import webencodings
 from protego import Protego
 from turbohtml.detect import detect
 
+from flowstone.events.work import Failed
+
 OWN_NAME = "flowstone"
 
 # With the misspellings, and the missing colon, that Google's parser forgives.
@@ -38,6 +40,11 @@ def robots_text(body: bytes, charset: str | None) -> str:
     if not encoding or encoding.name.startswith("utf-"):
         encoding = webencodings.lookup(detect(body).encoding or "") or webencodings.lookup("windows-1252")
     return f"{_CHARSET}{encoding.name}\n{encoding.codec_info.decode(records, 'replace')[0]}"
+
+
+def is_absent(failed: Failed) -> bool:
+    """RFC 9309: a robots.txt that is refused with a 4xx forbids nothing."""
+    return failed.block is not None and (failed.status or 0) < 500
 
 
 class Robots:
