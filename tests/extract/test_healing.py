@@ -7,7 +7,7 @@ from tests.support.healing import ORIGIN, heal, learned, rule_of, source
 from tests.support.shop import LISTING_RULE, PRODUCT_RULE, REDESIGNS, REMOVED, TABLE_RULE, Shop
 
 from flowstone.extract.engine import follow_links
-from flowstone.extract.healing import Healer, MarkStore, repaired
+from flowstone.extract.healing import Healer, FingerprintStore, repaired
 from flowstone.storage.files import Storage
 
 LISTING, PRODUCT, OLD = rule_of(LISTING_RULE), rule_of(PRODUCT_RULE), Shop()
@@ -158,7 +158,7 @@ def test_field_named_item_is_not_taken_for_the_item_selector():
 
 
 def test_store_keeps_marks_by_site_and_rule_and_ignores_damage(tmp_path, marks):
-    store = MarkStore(Storage(str(tmp_path)), "marks")
+    store = FingerprintStore(Storage(str(tmp_path)), "marks")
     store.put("shop.test", "../listing", marks)
     assert (store.get("shop.test", "../listing"), store.get("other.test", "../listing")) == (marks, None)
     next((tmp_path / "marks").iterdir()).write_text("{")

@@ -8,20 +8,15 @@ from typing import Any
 import msgspec
 from turbohtml import Element
 
-from flowstone.extract.finder import Column, Finder, Found
-from flowstone.extract.limits import Budget, RuleError
+from flowstone.extract.finder import Finder
+from flowstone.extract.limits import Budget
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.selectors import Hit
 from flowstone.extract.source import Source
 from flowstone.extract.tally import FieldTally, Problem, Tally
 from flowstone.extract.transforms import as_text
-from flowstone.extract.values import converted, raw_value, value_of
+from flowstone.extract.values import converted, raw_value
 from flowstone.urls.identity import page_url, resolve
-
-__all__ = [
-    "Column", "Extraction", "FieldTally", "Finder", "Found", "Problem", "Row", "RuleError", "Tally",
-    "extract", "follow_links", "value_of",
-]  # fmt: skip
 
 MAX_PROBLEMS = 20
 MAX_EXAMPLE = 200

@@ -10,7 +10,8 @@ from flowstone.content.capture import ParsedCapture
 from flowstone.events.base import Event
 from flowstone.events.derived import Extraction, Record
 from flowstone.events.facts import Page
-from flowstone.extract.engine import RuleError, extract, follow_links
+from flowstone.extract.limits import RuleError
+from flowstone.extract.runner import run_rule
 from flowstone.extract.guide import is_readable_json
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.rules.rulebook import Rulebook, rulebook
@@ -52,10 +53,10 @@ def _entities(fields: tuple[Field, ...], data: dict[str, Any]) -> Iterator[tuple
 
 
 def _by_rule(rule: Rule, book: Rulebook, source: Source, parsed: ParsedCapture) -> list[Event]:
-    healer = book.healer(rule, source.url)
-    result = extract(rule, source, healer)
-    if healer:
-        follow_links(rule, source, healer)  # for the repairs of `follow`
+    fingerprints = book.fingerprints(rule, site_name(source.url))
+    # The links are looked for only to repair `follow`.
+    result, _, repairs, lost = run_rule(rule, source, fingerprints, follow=fingerprints is not None)
+    assert result
     common: dict[str, Any] = {"url": source.url, "site": site_name(source.url), "rule": rule.name}
     events: list[Event] = []
     for position, row in enumerate(result.rows):
@@ -79,8 +80,8 @@ def _by_rule(rule: Rule, book: Rulebook, source: Source, parsed: ParsedCapture) 
         rows=len(result.rows),
         tally=msgspec.to_builtins(result.tally),
         problems=tuple(msgspec.to_builtins(result.problems)),
-        repairs=healer.repairs if healer else {},
-        lost=tuple(healer.lost) if healer else (),
+        repairs=repairs,
+        lost=tuple(lost),
         lesson=book.lesson(rule, common["site"]),
     )
     return [*events, extraction]

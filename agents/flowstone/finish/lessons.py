@@ -1,7 +1,8 @@
-"""What a crawl with rules has to tell memory: the rules that work, their fingerprints, and entities."""
+"""The observations of a crawl with rules: the rules that work, their fingerprints, and entities."""
 
 from collections import defaultdict
-from itertools import islice
+from functools import partial
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from flowstone.events.facts import Asset, CrawlFetched, Page
 from flowstone.events.memory import Observation
 from flowstone.extract.handler import source_for
 from flowstone.extract.healing import learn
-from flowstone.extract.report import Tallies
+from flowstone.extract.report import Report
 from flowstone.extract.rules.rulebook import Rulebook
 from flowstone.extract.tally import Tally
 from flowstone.materialize.reader import CrawlReader
@@ -30,7 +31,7 @@ Groups = dict[tuple[str, str], list[Extraction]]  # by site and rule
 def observations(
     book: Rulebook,
     groups: Groups,
-    tallies: Tallies,
+    report: Report,
     fetched: CrawlFetched,
     reader: CrawlReader,
     bodies: BodyStore,
@@ -44,38 +45,23 @@ def observations(
     captures: dict[str, Page | Asset] = {each.id: each for each in reader.events(Page)}
     captures |= {each.id: each for each in reader.events(Asset)}
     found = []
-    for rule in book.rules:
-        for site, group in ((site, group) for (site, name), group in groups.items() if name == rule.name):
-            best = sorted((each for each in group if each.tally.get("rows")), key=_merit)
-            lesson, subject = book.lesson(rule, site), f"rule:{rule.name}"
-            if lesson and (book.is_remembered or not best):
-                found.append(
-                    observation(
-                        site,
-                        subject,
-                        room="structures",
-                        outcome="success" if best else "failure",
-                        lesson=lesson,
-                    )
-                )
-            elif best:
-                samples = [
-                    source_for(ParsedCapture(captures[e.capture_id], e.derivation, bodies))
-                    for e in best[:SAMPLES]
-                ]
-                marks = learn(
-                    rule, [each for each in samples if each], tallies[site, rule.name], book.marks(rule, site)
-                )
-                value = {
-                    "definition": bodies.put(msgspec.json.encode(rule.data)),
-                    "marks": bodies.put(msgspec.json.encode(marks)) if marks else None,
-                    "pattern": pattern_of(each.url for each in best),
-                }
-                found.append(
-                    observation(
-                        site, subject, room="structures", outcome="learned", value=value, url=best[0].url
-                    )
-                )
+    for rule, ((site, name), group) in product(book.rules, groups.items()):
+        if name != rule.name:
+            continue
+        best = sorted((each for each in group if each.tally.get("rows")), key=_merit)
+        lesson, of_rule = book.lesson(rule, site), partial(observation, site, f"rule:{name}", room="structures")
+        if lesson and (book.is_remembered or not best):
+            found.append(of_rule(outcome="success" if best else "failure", lesson=lesson))
+        elif best:
+            parsed = [ParsedCapture(captures[e.capture_id], e.derivation, bodies) for e in best[:SAMPLES]]
+            samples = list(filter(None, map(source_for, parsed)))
+            fingerprints = learn(rule, samples, report.tallies[site, name], book.fingerprints(rule, site))
+            value = {
+                "definition": bodies.put(msgspec.json.encode(rule.data)),
+                "marks": bodies.put(msgspec.json.encode(fingerprints)) if fingerprints else None,
+                "pattern": pattern_of(each.url for each in best),
+            }
+            found.append(of_rule(outcome="learned", value=value, url=best[0].url))
     if any(field.entity for rule in book.rules for _, field in rule.walk()):
         found += [
             observation(
@@ -99,4 +85,4 @@ def _entities(records: list[Record]) -> list[tuple[tuple[str, str], list[str]]]:
         for entity in record.entities:
             pages[entity].add(record.url)
     ranked = sorted(pages, key=lambda entity: (-len(pages[entity]), entity))
-    return [(entity, sorted(pages[entity])[:MAX_URLS]) for entity in islice(ranked, MAX_ENTITIES)]
+    return [(entity, sorted(pages[entity])[:MAX_URLS]) for entity in ranked[:MAX_ENTITIES]]

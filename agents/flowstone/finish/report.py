@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from flowstone.events.derived import Extraction
 from flowstone.events.facts import CrawlFetched, CrawlFinished
 from flowstone.events.memory import Observation
-from flowstone.extract import report
+from flowstone.extract.report import Report, strict_message
 from flowstone.extract.rules.rulebook import Rulebook, rulebook
 from flowstone.extract.tally import Problem, Tally
 from flowstone.finish.lessons import Groups, observations
@@ -26,30 +26,25 @@ def closed(
     book = rulebook(fetched.options.rulebook, bodies)
     groups: Groups = defaultdict(list)
     extractions = sorted(reader.events(Extraction, fetched.derivation_id), key=lambda each: each.url)
-    for extraction in extractions:
-        groups[extraction.site, extraction.rule].append(extraction)
-    tallies = {key: sum(map(_tally, group), Tally()) for key, group in groups.items()}
-    observed = (
-        [] if fetched.options.no_memory else observations(book, groups, tallies, fetched, reader, bodies)
-    )
-    warnings = [*_unused(book, fetched, groups), *_lost(groups), *report.warnings(tallies)]
+    report = Report()
+    for each in extractions:
+        groups[each.site, each.rule].append(each)
+        report.add(each.site, each.rule, msgspec.convert(each.tally, Tally), each.repairs, each.lost)
+    observed = [] if fetched.options.no_memory else observations(book, groups, report, fetched, reader, bodies)
+    warnings = [*_unused(book, fetched, groups), *report.warnings()]
     ending = replace(
         ending,
         records=sum(extraction.rows for extraction in extractions),
-        report=tuple(line[:300] for line in report.report_lines(tallies)[:MAX_LINES]),
+        report=tuple(line[:300] for line in report.lines()[:MAX_LINES]),
         warnings=tuple(line[:400] for line in warnings[:MAX_LINES]),
-        repairs=_repairs(extractions),
+        repairs=report.repairs(),
     )
     if fetched.options.strict and (faulty := next((each for each in extractions if each.problems), None)):
         problem = msgspec.convert(faulty.problems[0], Problem)
         ending = replace(
-            ending, state="failed", reason=report.strict_message(faulty.url, faulty.rule, problem)
+            ending, state="failed", reason=strict_message(faulty.url, faulty.rule, problem)
         )
     return ending, observed
-
-
-def _tally(extraction: Extraction) -> Tally:
-    return msgspec.convert(extraction.tally, Tally)
 
 
 def _unused(book: Rulebook, fetched: CrawlFetched, groups: Groups) -> list[str]:
@@ -60,20 +55,3 @@ def _unused(book: Rulebook, fetched: CrawlFetched, groups: Groups) -> list[str]:
     bare = [site for site in dict.fromkeys(map(site_name, fetched.urls)) if site not in sites]
     warnings = [f'{name}: no rows, as it applied to no page. Check "match".' for name in idle]
     return warnings + [f"{site}: no rows, as no rule applied to a page of it." for site in bare]
-
-
-def _lost(groups: Groups) -> list[str]:
-    return [
-        f'{rule} on {site}: "{field}" stopped matching on {count:,} pages, and was not found again.'
-        for (site, rule), group in sorted(groups.items())
-        for field, count in Counter(field for each in group for field in each.lost).items()
-    ]
-
-
-def _repairs(extractions: Iterable[Extraction]) -> dict[str, dict[str, str]]:
-    """For each field, the selector that most pages agree on."""
-    votes = Counter((each.rule, *repair) for each in extractions for repair in each.repairs.items())
-    repairs: dict[str, dict[str, str]] = {}
-    for (rule, field, selector), _ in votes.most_common(MAX_LINES):
-        repairs.setdefault(rule, {}).setdefault(field, selector)
-    return repairs

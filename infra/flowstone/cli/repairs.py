@@ -9,8 +9,6 @@ from flowstone.extract.rules.load import load_rules, rule_files
 
 
 def offer(paths: Sequence[Path], name: str, repairs: Mapping[str, str]) -> None:
-    for file in (file for path in paths for file in rule_files(path)):
-        if load_rules([file])[0].name == name and (
-            diff := repaired(read_text(file), str(file), dict(repairs))
-        ):
+    for file in (file for path in paths for file in rule_files(path) if file.is_file()):  # not a pipe
+        if load_rules([file])[0].name == name and (diff := repaired(read_text(file), str(file), repairs)):
             say(f"To repair {name}:\n" + diff.replace("\r\n", "\n").expandtabs(4).rstrip("\n"))

@@ -1,15 +1,49 @@
 """`flowstone rules`: write, check and run extraction rules, with no broker."""
 
 import contextlib
+import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import typer
 
-from flowstone.cli import rules_options as options
-from flowstone.cli.text import counted, inert
-from flowstone.events.errors import FlowstoneError
+from flowstone.cli.options import Command, with_flags
+from flowstone.cli.text import counted, inert, say
+from flowstone.settings import Settings
+
+T = TypeVar("T")
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A URL, or a saved HTML or JSON file.")]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="The address that a saved file came from.")]
+Render = Annotated[
+    Literal["auto", "always", "never"],
+    typer.Option(
+        metavar="auto|always|never", help="When a URL goes to the browser. A saved file never does."
+    ),
+]
+Session = Annotated[str | None, typer.Option(metavar="NAME", help="Fetch with this login.")]
+NoRobots = Annotated[bool, typer.Option("--no-robots", help="Ignore robots.txt.")]
+
+
+class OnePage(NamedTuple):
+    source: Source
+    base_url: BaseUrl = None
+    render: Render = "auto"
+    session: Session = None
+    no_robots: NoRobots = False
+
+    def call(self, function: Callable[..., T], **more: object) -> T:
+        """For a function of `client.rules`."""
+        options = {"base_url": self.base_url, "render": self.render, "session": self.session}
+        return function(Settings.load(), self.source, robots=not self.no_robots, **options, **more)
+
+
+def takes_page(command: Command) -> Command:
+    """Replaces a command's first parameter by the fields of OnePage."""
+    fields = inspect.signature(OnePage).parameters.values()
+    flags = {field.name: (field.annotation, field.default) for field in fields}
+    return with_flags(command, flags, lambda given: OnePage(**given))
 
 
 def commands() -> typer.Typer:
@@ -23,9 +57,9 @@ def validate(
     rules: Annotated[list[Path], typer.Argument(metavar="RULES...", help="Rule files, or folders of them.")],
 ) -> None:
     """Check rule files, and name the line of the first fault."""
-    from flowstone.extract.rules.load import load_rules
+    from flowstone.client.rules import check_rules
 
-    for rule in load_rules(rules):
+    for rule in check_rules(Settings.load(), *rules):
         print(inert(f"{rule.name}: valid, {counted(len(rule.fields), 'field')}"))
 
 
@@ -34,7 +68,7 @@ def run(
     sources: Annotated[
         list[str], typer.Argument(metavar="SOURCE...", help="URLs, or saved HTML or JSON files.")
     ],
-    base_url: options.BaseUrl = None,
+    base_url: BaseUrl = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
     ] = None,
@@ -54,57 +88,55 @@ def run(
         int, typer.Option(min=1, metavar="N", help="With --follow: pages for each source. Default: 100.")
     ] = 100,
     no_heal: Annotated[bool, typer.Option("--no-heal", help="Neither use nor keep fingerprints.")] = False,
-    render: options.Render = "auto",
-    session: options.Session = None,
-    no_robots: options.NoRobots = False,
+    render: Render = "auto",
+    session: Session = None,
+    no_robots: NoRobots = False,
     timeout: Annotated[float, typer.Option(metavar="S", help="For each request. Default: 30.")] = 30,
     delay: Annotated[float, typer.Option(metavar="S", help="Between requests to a host. Default: 0.")] = 0,
 ) -> None:
     """Extract rows from pages, and report how well each field was filled."""
-    from flowstone.cli.rules_healing import Fingerprints
-    from flowstone.cli.rules_run import Run
-    from flowstone.cli.rules_sources import Sources, check_sources
-    from flowstone.extract.outputs import Target, output_for
-    from flowstone.extract.rules.load import load_rules
+    from flowstone.cli.repairs import offer
+    from flowstone.client.rules import run_rules
 
-    loaded, write = load_rules([rules]), output_for(format, output)
-    check_sources(sources, base_url, follow, output)
-    columns = [*dict.fromkeys(field.name for rule in loaded for field in rule.fields), "_rule", "_url"]
-    target = Target(output, columns, {rule.name: rule.key for rule in loaded})
-    fingerprints = None if no_heal else Fingerprints(rules)
-    with Sources(base_url, render, session, not no_robots, timeout, delay) as opener:
-        job = Run(loaded, opener, fingerprints, strict)
-        try:
-            write(job.rows(sources, max_pages if follow else None), target)
-        except BrokenPipeError:
-            return  # the reader, such as `head`, has all that it wants
-        except OSError as error:
-            raise FlowstoneError(f"Cannot write {output or 'the rows'}: {error.strerror}.") from None
-    job.finish()
-    if job.missing:
+    try:
+        done = run_rules(
+            Settings.load(),
+            rules,
+            *sources,
+            follow=follow,
+            max_pages=max_pages,
+            strict=strict,
+            heal=not no_heal,
+            output=output,
+            format=format or (None if output else "jsonl"),
+            base_url=base_url,
+            render=render,
+            session=session,
+            robots=not no_robots,
+            timeout=timeout,
+            delay=delay,
+        )
+    except BrokenPipeError:
+        return  # the reader, such as `head`, has all that it wants
+    for line in (*done.report, *(f"warning: {warning}" for warning in done.warnings)):
+        say(line)
+    for name, repairs in done.repairs.items():
+        offer([rules], name, repairs)
+    if done.missing:
         raise typer.Exit(3)
 
 
-@options.takes_page
-def dump(wanted: options.OnePage) -> None:
+@takes_page
+def dump(wanted: OnePage) -> None:
     """Print the HTML that rules see: rendered where that matters, and as the parser mended it."""
-    import turbohtml
+    from flowstone.client.rules import dump_page
 
-    from flowstone.cli.rules_sources import source_from
-
-    page = wanted.open()
-    if (document := source_from(page).document) is None:
-        _print(page.html)
-        return
-    text = document.serialize()
-    if str(turbohtml.parse(text.encode(), detect_encoding=True).encoding).lower() != "utf-8":
-        text = "\ufeff" + text  # outranks the page's own <meta charset>, so that the dump reads back the same
-    _print(text)
+    _print(wanted.call(dump_page))
 
 
-@options.takes_page
+@takes_page
 def suggest(
-    wanted: options.OnePage,
+    wanted: OnePage,
     example: Annotated[
         list[str],
         typer.Option("--example", "-e", metavar="[NAME=]VALUE", help="A value on the page. Repeat for more."),
@@ -112,12 +144,9 @@ def suggest(
     name: Annotated[str, typer.Option(help="Of the rule. Default: items.")] = "items",
 ) -> None:
     """Draft a rule from example values, and print it as YAML."""
-    from flowstone.cli.memory_hints import hints_for
-    from flowstone.cli.rules_sources import source_from
-    from flowstone.extract.suggest import suggest as draft
+    from flowstone.client.rules import suggest_rule
 
-    page = source_from(wanted.open())
-    _print(draft(page, [_named(text) for text in example], name, hints_for(page)))
+    _print(wanted.call(suggest_rule, examples=[_named(text) for text in example], name=name))
 
 
 def _named(example: str) -> tuple[str | None, str]:

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 
-from flowstone.cli import rules_options as options
+from flowstone.cli.rules import OnePage, takes_page
 from flowstone.cli.text import inert
 
 HELP = """  page.css("h1")   page.xpath("//a/@href")   page.find_by_text("Price")   page.text   page.json()
@@ -11,15 +11,16 @@ HELP = """  page.css("h1")   page.xpath("//a/@href")   page.find_by_text("Price"
   fetch(url) gets another page. Ctrl-D leaves."""
 
 
-@options.takes_page
-def shell(wanted: options.OnePage) -> None:
+@takes_page
+def shell(wanted: OnePage) -> None:
     """Try selectors on a page at a Python prompt. Code on standard input runs as a script."""
     import code
     import functools
 
+    from flowstone.client.rules import open_page
     from flowstone.fetch import fetch
 
-    page = wanted.open()
+    page = wanted.call(open_page)
     names = {
         "page": page,
         "fetch": functools.partial(fetch, session=wanted.session, robots=not wanted.no_robots),

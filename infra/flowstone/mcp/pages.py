@@ -46,15 +46,6 @@ def content(page: Page, format: Format, css_selector: str | None, main_content_o
     return "\n\n".join(filter(None, map(str.strip, pieces)))
 
 
-def rows(page: Page, rule: Rule) -> tuple[list[dict[str, Any]], list[str]]:
-    """The rule's rows, and warnings about fields that are empty or could not be converted."""
-    if not (page.is_html or is_json(page.media_type)):
-        raise InputError(f"{page.url} is {page.media_type}, and rules read only HTML and JSON.")
-    body, charset = page.content
-    found = extract(rule, source_of(body, page.url, page.media_type, charset, page.fetched_at))
-    return [row.data for row in found.rows], warnings({(page.url, rule.name): found.tally})
-
-
 def _outermost(elements: list[Element]) -> list[Element]:
     chosen = set(elements)
     return [element for element in elements if chosen.isdisjoint(element.ancestors)]

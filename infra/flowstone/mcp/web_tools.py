@@ -1,10 +1,13 @@
-"""The tools that read live pages. Their docstrings are what the model is told."""
+"""The tools that read live pages. Their docstrings are what the model reads."""
 
 import asyncio
+import dataclasses
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from flowstone.client.rules import run_rules
+from flowstone.events.base import event_id
 from flowstone.compress.api import compress
 from flowstone.compress.originals import Originals
 from flowstone.events.errors import FlowstoneError
@@ -23,7 +26,7 @@ MAX_LABEL = 300
 Url = Annotated[str, Field(description="An http or https URL.")]
 Tier = Annotated[
     TierChoice,
-    Field(description="auto opens a browser when a page needs one. http is fastest; stealth passes walls."),
+    Field(description="auto opens a browser when a page needs one. http is fastest; stealth passes bot checks."),
 ]
 Selector = Annotated[str | None, Field(description="Only the elements that match, anywhere on the page.")]
 MainOnly = Annotated[bool, Field(description="Leave out navigation, footers and the like.")]
@@ -83,8 +86,12 @@ class WebTools:
         "tags": {"selector": ".tag", "many": true}}}
         Selectors are CSS, relative to item; xpath works too. With no item, a page is one row."""
         parsed = parse_rule(rule, "rule", trusted=False)
-        rows, warnings = await asyncio.to_thread(pages.rows, await self._visit(url, tier), parsed)
-        notes = [f"[Warning: {warning}]" for warning in warnings]
+        if parsed.name == "rule":  # Fingerprints are kept by name, and nameless rules must not share theirs.
+            parsed = dataclasses.replace(parsed, name=f"rule-{event_id(parsed.data)[:8]}")
+        done = await asyncio.to_thread(run_rules, self._visitor.settings, parsed, await self._visit(url, tier))
+        notes = [f"[Warning: {warning}]" for warning in done.warnings]
+        notes += [f"[New selectors: {json_lines([repairs])}]" for repairs in done.repairs.values()]
+        rows = [{name: row[name] for name in row if name not in ("_rule", "_url")} for row in done.rows]
         return await asyncio.to_thread(fit, "\n".join([*notes, json_lines(rows)]).strip(), self._originals)
 
     async def _visit(self, url: str, tier: TierChoice) -> Page:

@@ -1,4 +1,4 @@
-"""Reads the durations, sizes and ranges that a user types."""
+"""Reads the durations, sizes and ranges that a user types, and writes counts."""
 
 import re
 
@@ -37,3 +37,7 @@ def span(name: str, given: str | int | None) -> tuple[int, int | None] | None:
         raise InputError(f"{name} {str(given)[:80]!r} is not a range. Give one such as 10-40, 10- or 10.")
     first, dash, last = found.groups()
     return int(first), int(last) if last else None if dash else int(first)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -43,16 +43,16 @@ def promise(wanted: Wanted, element: Element) -> int:
         return 0
     if not (value := wanted.read(element)):
         return 0
-    fits = cells.shape(value) in wanted.mark.shapes
+    fits = cells.shape(value) in wanted.fingerprint.shapes
     if not (fits or wanted.address or (wanted.numeric and len(value) < 40)) or wanted.convert(value) is None:
         return 0
     return (
         1
         + fits
         + bool(wanted.constants & cells.tokens(value))
-        + 2 * (value[: cells.MAX_LENGTH] in wanted.mark.values)
+        + 2 * (value[: cells.MAX_LENGTH] in wanted.fingerprint.values)
         + 2 * bool(wanted.hints & cells.hints(element))
-        + (element.tag in wanted.mark.tags)
+        + (element.tag in wanted.fingerprint.tags)
     )
 
 
@@ -85,7 +85,7 @@ def _selectors(wanted: Wanted, rows: Rows) -> Iterator[str]:
         for at, element in enumerate([*islice(below, MAX_ELEMENTS), *itself]):
             kind = at, element.tag, element.attr("class")
             if kind not in seeds and (worth := promise(wanted, element)):
-                labelled = wanted.mark.label and cells.label(element, scope) == wanted.mark.label
+                labelled = wanted.fingerprint.label and cells.label(element, scope) == wanted.fingerprint.label
                 seeds[kind] = worth + 3 * bool(labelled), element, scope
     for _, element, scope in sorted(seeds.values(), key=lambda seed: -seed[0])[:MAX_SEEDS]:
         yield from proposals(element, scope)
@@ -93,7 +93,7 @@ def _selectors(wanted: Wanted, rows: Rows) -> Iterator[str]:
 
 def _whole_list(wanted: Wanted, css: str, found: Sequence[Cell]) -> bool:
     """Neither one member picked by its place, nor the members along with a label, a wrapper or prose."""
-    longest = 3 * max(map(len, wanted.mark.values))
+    longest = 3 * max(map(len, wanted.fingerprint.values))
     depths = {(cell.row, len(lineage(cell.element, 200))) for cell in found}
     return (
         ":nth" not in css.rpartition(" ")[2]
@@ -155,8 +155,8 @@ def _contested(path: str, clear: Mapping[str, Candidate], fields: Mapping[str, W
 
 def _clash(one: Wanted, ours: Sequence[Cell], other: Wanted, theirs: Sequence[Cell]) -> bool:
     """Whether two fields would share cells. Those that did so before, as a price and its currency do, may."""
-    if one.attr != other.attr or len(set(one.mark.values) & set(other.mark.values)) > 0.8 * len(
-        one.mark.values
+    if one.attr != other.attr or len(set(one.fingerprint.values) & set(other.fingerprint.values)) > 0.8 * len(
+        one.fingerprint.values
     ):
         return False
     used = {(cell.row, cell.value) for cell in theirs}

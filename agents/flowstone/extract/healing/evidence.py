@@ -23,7 +23,7 @@ class Wanted:
     """A field of the rule, with what is remembered of it."""
 
     path: str
-    mark: Column
+    fingerprint: Column
     many: bool
     attr: str
     read: Callable[[Element], str]
@@ -31,7 +31,7 @@ class Wanted:
 
     @cached_property
     def constants(self) -> set[str]:
-        return cells.constants(self.mark.values)
+        return cells.constants(self.fingerprint.values)
 
     @cached_property
     def names(self) -> set[str]:
@@ -39,25 +39,25 @@ class Wanted:
 
     @cached_property
     def hints(self) -> set[str]:
-        return self.names | set(self.mark.hints)
+        return self.names | set(self.fingerprint.hints)
 
     @cached_property
     def vocabulary(self) -> set[str]:
-        return {word for value in self.mark.values for word in cells.words(value)}
+        return {word for value in self.fingerprint.values for word in cells.words(value)}
 
     @cached_property
     def longest(self) -> int:
         """Of the text of an element worth reading. Remembered values are cut, so a long one sets no bound."""
-        size = max(map(len, self.mark.values))
+        size = max(map(len, self.fingerprint.values))
         return 500 + 10 * size if size < cells.MAX_LENGTH else 100_000
 
     @property
     def numeric(self) -> bool:
-        return all("9" in shape for shape in self.mark.shapes[:1])
+        return all("9" in shape for shape in self.fingerprint.shapes[:1])
 
     @property
     def address(self) -> bool:
-        return self.attr in ("href", "src") or self.mark.shapes == ["/"]
+        return self.attr in ("href", "src") or self.fingerprint.shapes == ["/"]
 
 
 @dataclass
@@ -78,11 +78,11 @@ class Cell:
 
 
 def weigh(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
-    mark, values = wanted.mark, [cell.value[: cells.MAX_LENGTH] for cell in found]
+    fingerprint, values = wanted.fingerprint, [cell.value[: cells.MAX_LENGTH] for cell in found]
     if not found or fmean(wanted.convert(cell.value) is not None for cell in found) < 0.6:
         return NEVER
-    if len(mark.values) > 1 and all(
-        value in rows.boilerplate and value not in mark.values for value in values
+    if len(fingerprint.values) > 1 and all(
+        value in rows.boilerplate and value not in fingerprint.values for value in values
     ):
         return NEVER
     form = _address(wanted, values) if wanted.address else _form(wanted, values)
@@ -98,18 +98,18 @@ def confidence(points: float) -> float:
 
 def suspect(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> bool:
     """A quick look at a selector that matches: could it be hitting something else?"""
-    mark, some = wanted.mark, found[:4]
+    fingerprint, some = wanted.fingerprint, found[:4]
     if not some:
         return False
-    if not mark.traits.get("struck") and any(cells.struck(cell.element) for cell in some):
+    if not fingerprint.traits.get("struck") and any(cells.struck(cell.element) for cell in some):
         return True
-    if set(mark.hints) & cells.hints(some[0].element):
+    if set(fingerprint.hints) & cells.hints(some[0].element):
         return False
-    if not any(cells.shape(cell.value) in mark.shapes for cell in some):
+    if not any(cells.shape(cell.value) in fingerprint.shapes for cell in some):
         return True
-    if mark.label:
-        return cells.label(some[0].element, rows.scopes[some[0].row]) != mark.label
-    return any(all(c.value in rival and c.value not in mark.values for c in some) for rival in mark.rivals)
+    if fingerprint.label:
+        return cells.label(some[0].element, rows.scopes[some[0].row]) != fingerprint.label
+    return any(all(c.value in rival and c.value not in fingerprint.values for c in some) for rival in fingerprint.rivals)
 
 
 def stable_label(found: Sequence[Cell], rows: Rows) -> str:
@@ -128,7 +128,7 @@ def trait_shares(found: Sequence[Cell], rows: Rows) -> dict[str, float]:
 
 
 def _address(wanted: Wanted, values: list[str]) -> float:
-    folders = {cells.address_shape(value) for value in wanted.mark.values}
+    folders = {cells.address_shape(value) for value in wanted.fingerprint.values}
     if fmean(cells.address_shape(value) in folders for value in values) >= 0.7:
         return 3.5
     # Pictures often move to another host or folder, and an item seldom has two of its own.
@@ -136,10 +136,10 @@ def _address(wanted: Wanted, values: list[str]) -> float:
 
 
 def _form(wanted: Wanted, values: list[str]) -> float:
-    mark = wanted.mark
-    fitting = fmean(cells.shape(value) in mark.shapes for value in values)
+    fingerprint = wanted.fingerprint
+    fitting = fmean(cells.shape(value) in fingerprint.shapes for value in values)
     points = (1.0 if wanted.numeric else 0.0) if fitting >= 0.85 else -1.5 if fitting >= 0.6 else -2.5
-    if wanted.constants and (len(mark.values) > 1 or wanted.numeric):
+    if wanted.constants and (len(fingerprint.values) > 1 or wanted.numeric):
         having = fmean(
             len(wanted.constants & cells.tokens(value)) / len(wanted.constants) for value in values
         )
@@ -148,21 +148,21 @@ def _form(wanted: Wanted, values: list[str]) -> float:
         points -= 1.5
     if wanted.numeric:
         # A date or a code is told by its form alone. A bare count is not.
-        telling = fitting >= 0.85 and not wanted.constants and mark.shapes[0] != "9"
-        return points + 1.5 * telling + _size(mark, values)
-    ratio = median(map(len, values)) / median(map(len, mark.values))
+        telling = fitting >= 0.85 and not wanted.constants and fingerprint.shapes[0] != "9"
+        return points + 1.5 * telling + _size(fingerprint, values)
+    ratio = median(map(len, values)) / median(map(len, fingerprint.values))
     points += 1 if 0.6 < ratio < 1.6 else 0 if 0.35 < ratio < 3 else -3
-    if min(median(map(len, values)), median(map(len, mark.values))) > 60:
+    if min(median(map(len, values)), median(map(len, fingerprint.values))) > 60:
         points += 2
-    if mark.variety < 0.6 and mark.count >= 5:
-        familiar = fmean(value.casefold() in map(str.casefold, mark.values) for value in values)
+    if fingerprint.variety < 0.6 and fingerprint.count >= 5:
+        familiar = fmean(value.casefold() in map(str.casefold, fingerprint.values) for value in values)
         return points + (4 if familiar >= 0.5 else 1 if familiar else -1.5)
     used = [word for value in values for word in cells.words(value)]
     return points + (2 * fmean(word in wanted.vocabulary for word in used) if used else 0)
 
 
-def _size(mark: Column, values: list[str]) -> float:
-    old, new = _numbers(mark.values), _numbers(values)
+def _size(fingerprint: Column, values: list[str]) -> float:
+    old, new = _numbers(fingerprint.values), _numbers(values)
     if not old or not new:
         return 0
     slack = 1.5 if len(old) >= 8 else 5
@@ -179,32 +179,32 @@ def _numbers(values: Sequence[str]) -> list[float]:
 
 def _spread(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     """How full the column is, and how much its values differ."""
-    mark, points = wanted.mark, 0.0
+    fingerprint, points = wanted.fingerprint, 0.0
     filled, variety = len({cell.row for cell in found}), len({cell.value for cell in found}) / len(found)
     fill = filled / len(rows.scopes)
-    if fill < mark.fill - 0.1:
-        points -= 1 + 4 * (mark.fill - fill) if mark.fill > 0.95 else 3 * max(0, mark.fill - fill - 0.3)
-    elif fill == 1 and mark.fill**filled < 0.02:
+    if fill < fingerprint.fill - 0.1:
+        points -= 1 + 4 * (fingerprint.fill - fill) if fingerprint.fill > 0.95 else 3 * max(0, fingerprint.fill - fill - 0.3)
+    elif fill == 1 and fingerprint.fill**filled < 0.02:
         points -= 2
-    if len(found) >= 4 and len({cell.value for cell in found}) == 1 and len(mark.values) > 2:
+    if len(found) >= 4 and len({cell.value for cell in found}) == 1 and len(fingerprint.values) > 2:
         points -= 4
-    elif len(found) >= 5 and mark.variety > 0.9 and variety < 0.7:
+    elif len(found) >= 5 and fingerprint.variety > 0.9 and variety < 0.7:
         points -= 2
-    elif len(found) >= 8 and min(mark.variety, variety) > 0.95 and mark.shapes[0] == "a":
+    elif len(found) >= 8 and min(fingerprint.variety, variety) > 0.95 and fingerprint.shapes[0] == "a":
         points += 1
-    if wanted.many and len(found) > filled and mark.count > 1:
+    if wanted.many and len(found) > filled and fingerprint.count > 1:
         points += 0.5
     return points
 
 
 def _recalled(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     """What the same rows held before, and what their neighbours held."""
-    mark = wanted.mark
+    fingerprint = wanted.fingerprint
     firsts = {cell.row: cell.value[: cells.MAX_LENGTH] for cell in reversed(found)}
     pairs = [
-        (mark.known[key], value)
+        (fingerprint.known[key], value)
         for row, value in firsts.items()
-        if (key := rows.keys[row]) in mark.known and key
+        if (key := rows.keys[row]) in fingerprint.known and key
     ]
     points = 0.0
     if pairs and wanted.numeric:
@@ -219,8 +219,8 @@ def _recalled(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
         if wanted.address:
             return 4 if all(_stem(old) == _stem(new) for old, new in pairs) else -1
         points = 1 if fmean(fuzz.ratio(old, new) for old, new in pairs) > 80 else -4
-    own = fmean(value in mark.values for value in firsts.values())
-    if any(fmean(value in rival for value in firsts.values()) > own + 0.4 for rival in mark.rivals):
+    own = fmean(value in fingerprint.values for value in firsts.values())
+    if any(fmean(value in rival for value in firsts.values()) > own + 0.4 for rival in fingerprint.rivals):
         points -= 4
     return points
 
@@ -231,21 +231,21 @@ def _stem(url: str) -> str:
 
 def _setting(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     """What the markup around the cells says of them."""
-    mark, shares = wanted.mark, trait_shares(found, rows)
-    points = sum(worth for t, worth in _TRAITS.items() if min(shares.get(t, 0), mark.traits.get(t, 0)) > 0.7)
-    if shares.get("struck") and not mark.traits.get("struck"):
+    fingerprint, shares = wanted.fingerprint, trait_shares(found, rows)
+    points = sum(worth for t, worth in _TRAITS.items() if min(shares.get(t, 0), fingerprint.traits.get(t, 0)) > 0.7)
+    if shares.get("struck") and not fingerprint.traits.get("struck"):
         return NEVER
-    if mark.traits.get("struck", 0) > 0.7:
+    if fingerprint.traits.get("struck", 0) > 0.7:
         points += 3 if shares.get("struck", 0) > 0.7 else -2
-    if shares.get("listed") and not mark.traits.get("listed") and not wanted.many:
+    if shares.get("listed") and not fingerprint.traits.get("listed") and not wanted.many:
         points -= 6
-    if shares.get("compound") and not mark.traits.get("compound") and wanted.attr == "text":
+    if shares.get("compound") and not fingerprint.traits.get("compound") and wanted.attr == "text":
         points -= 2.5
-    if shares.get("heading", 0) > 0.7 and not mark.traits.get("heading") and not wanted.numeric:
+    if shares.get("heading", 0) > 0.7 and not fingerprint.traits.get("heading") and not wanted.numeric:
         points -= 1
     if all(wanted.hints & cells.hints(cell.element) for cell in found[:8]):
         points += 2.5
-    if found[0].element.tag in mark.tags and found[0].element.tag not in (
+    if found[0].element.tag in fingerprint.tags and found[0].element.tag not in (
         "div",
         "span",
         "p",
@@ -256,10 +256,10 @@ def _setting(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
         points += 0.5
     if label := stable_label(found, rows):
         named = cells.name_words(label)
-        if label == mark.label or (named and named <= wanted.hints):
+        if label == fingerprint.label or (named and named <= wanted.hints):
             points += 4
-        elif named & (wanted.names | cells.name_words(mark.label)):
+        elif named & (wanted.names | cells.name_words(fingerprint.label)):
             points += 1
         elif not wanted.address:
-            points -= 2.5 if mark.label else 1.5
+            points -= 2.5 if fingerprint.label else 1.5
     return points

@@ -11,7 +11,7 @@ from turbohtml import Element, Node
 from flowstone.extract.finder import select_all
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.evidence import Wanted
-from flowstone.extract.healing.fingerprints import Column, Marks
+from flowstone.extract.healing.fingerprints import Column, Fingerprints
 from flowstone.extract.rules.rule import Field
 from flowstone.extract.selectors import Hit, Selector
 from flowstone.extract.source import Source
@@ -30,13 +30,13 @@ def spec(selector: Selector | None, attr: str = "") -> str:
 
 
 def field_key(path: str) -> str:
-    """A field's name among marks and repairs, where "item" is taken by the rule's own selector."""
+    """A field's name among fingerprints and repairs, where "item" is taken by the rule's own selector."""
     return ".item" if path == "item" else path
 
 
-def mark_of(marks: Marks | None, path: str, selector: Selector | None, attr: str = "") -> Column | None:
-    mark = marks.fields.get(path) if marks else None
-    return mark if mark and mark.spec == spec(selector, attr) else None
+def fingerprint_of(fingerprints: Fingerprints | None, path: str, selector: Selector | None, attr: str = "") -> Column | None:
+    fingerprint = fingerprints.fields.get(path) if fingerprints else None
+    return fingerprint if fingerprint and fingerprint.spec == spec(selector, attr) else None
 
 
 def on_elements(field: Field) -> Field:
@@ -54,7 +54,7 @@ def only_elements(hits: Sequence[Hit]) -> list[Element]:
     return [hit for hit in hits if isinstance(hit, Element)]
 
 
-def wanted_for(field: Field, path: str, mark: Column, source: Source) -> Wanted:
+def wanted_for(field: Field, path: str, fingerprint: Column, source: Source) -> Wanted:
     field = on_elements(field)
     shown = dataclasses.replace(field, attr="text") if field.attr in ("html", "outer_html") else field
 
@@ -69,7 +69,7 @@ def wanted_for(field: Field, path: str, mark: Column, source: Source) -> Wanted:
         except ValueError:
             return None
 
-    return Wanted(path, mark, field.many, shown.attr, read, convert)
+    return Wanted(path, fingerprint, field.many, shown.attr, read, convert)
 
 
 def class_names(document: Node) -> list[str]:

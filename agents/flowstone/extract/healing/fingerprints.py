@@ -24,7 +24,7 @@ class Column(msgspec.Struct, omit_defaults=True):
     rivals: list[list[str]] = []  # values of the same shape that stood beside it and were something else
 
 
-class Marks(msgspec.Struct, omit_defaults=True):
+class Fingerprints(msgspec.Struct, omit_defaults=True):
     """`fields` is keyed by path, such as "price" or "editions.sku", and by "item" and "follow.0"."""
 
     fields: dict[str, Column] = {}
@@ -33,19 +33,19 @@ class Marks(msgspec.Struct, omit_defaults=True):
     boilerplate: list[str] = msgspec.field(default=[], name="furniture")  # text that every page had
 
 
-class MarkStore:
+class FingerprintStore:
     def __init__(self, storage: Storage, folder: str) -> None:
         self._storage, self._folder = storage, folder
 
-    def get(self, site: str, rule_name: str) -> Marks | None:
+    def get(self, site: str, rule_name: str) -> Fingerprints | None:
         """A damaged file counts as none: the next run that matches writes it anew."""
         try:
-            return msgspec.json.decode(self._storage.read(self._name(site, rule_name)), type=Marks)
+            return msgspec.json.decode(self._storage.read(self._name(site, rule_name)), type=Fingerprints)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
 
-    def put(self, site: str, rule_name: str, marks: Marks) -> None:
-        self._storage.write(self._name(site, rule_name), msgspec.json.encode(marks, order="deterministic"))
+    def put(self, site: str, rule_name: str, fingerprints: Fingerprints) -> None:
+        self._storage.write(self._name(site, rule_name), msgspec.json.encode(fingerprints, order="deterministic"))
 
     def _name(self, site: str, rule_name: str) -> str:
         # Hashed, since a rule's name can come from a seed event.

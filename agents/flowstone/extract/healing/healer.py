@@ -1,4 +1,4 @@
-"""A Finder that answers from marks where the rule's own selectors no longer do."""
+"""A Finder that answers from fingerprints where the rule's own selectors no longer do."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,13 +16,13 @@ from flowstone.extract.healing.fields import (
     class_names,
     elements_of,
     field_key,
-    mark_of,
+    fingerprint_of,
     on_elements,
     only_elements,
     title_of,
     wanted_for,
 )
-from flowstone.extract.healing.fingerprints import Marks
+from flowstone.extract.healing.fingerprints import Fingerprints
 from flowstone.extract.healing.items import Group, find_items, is_the_list
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.selectors import Hit
@@ -34,10 +34,10 @@ CONSTANT = 0.99  # a field that was filled less often is optional
 class Healer(Finder):
     """Serves one rule on one page. `repairs` gets the new selectors, and `lost` what was not found."""
 
-    def __init__(self, marks: Marks | None) -> None:
+    def __init__(self, fingerprints: Fingerprints | None) -> None:
         self.repairs: dict[str, str] = {}
         self.lost: list[str] = []
-        self._marks = marks or Marks()
+        self._fingerprints = fingerprints or Fingerprints()
         self._found: Found | None = None
         self._columns: dict[str, Column] = {}
         self._redesigned = False
@@ -46,7 +46,7 @@ class Healer(Finder):
         if self._found is None:
             self._rule, self._source = rule, source
             self._found = super().items(rule, source)
-            if source.document is not None and self._marks.fields:
+            if source.document is not None and self._fingerprints.fields:
                 self._found = self._items(self._found, source.document)
         return self._found
 
@@ -55,20 +55,20 @@ class Healer(Finder):
 
     def links(self, rule: Rule, index: int, source: Source) -> Found:
         own, path = super().links(rule, index, source), f"follow.{index}"
-        mark = mark_of(self._marks, path, rule.follow[index])
-        if mark is None or source.document is None or (own.elements and links.fit(mark, own.elements)):
+        fingerprint = fingerprint_of(self._fingerprints, path, rule.follow[index])
+        if fingerprint is None or source.document is None or (own.elements and links.fit(fingerprint, own.elements)):
             return own
         items = only_elements(self.items(rule, source).elements)
         if not (items if rule.item else self._usual_address) or (own.elements and not self._redesigned):
             return own
-        if mark.count == 1:
-            found = links.find_single(source.document, mark, source.url)
+        if fingerprint.count == 1:
+            found = links.find_single(source.document, fingerprint, source.url)
         else:
-            found = links.find_several(source.document, mark, items)
+            found = links.find_several(source.document, fingerprint, items)
         if found and not self._was_something_else(found[1][0]):
             self.repairs[path] = found[0]
             return Found(found[1], 0.9)
-        if self._redesigned and (mark.count > 1 or source.url in mark.known):
+        if self._redesigned and (fingerprint.count > 1 or source.url in fingerprint.known):
             self._lose(path)
         return Found([])
 
@@ -80,12 +80,12 @@ class Healer(Finder):
         return {*self.repairs, *self.lost}
 
     def _items(self, own: Found, document: Node) -> Found:
-        rule, mark = self._rule, mark_of(self._marks, "item", self._rule.item)
+        rule, fingerprint = self._rule, fingerprint_of(self._fingerprints, "item", self._rule.item)
         scopes = [scope for scope in own.elements if isinstance(scope, Node)]
         if len(scopes) < len(own.elements):
             return own
         sound = bool(scopes) and self._settle(rule.fields, "", scopes)
-        if mark is None or (sound and not self._redesigned):
+        if fingerprint is None or (sound and not self._redesigned):
             return own
         # The selector matches nothing, or what it matches may no longer be the list.
         usual = self._usual_address
@@ -93,7 +93,7 @@ class Healer(Finder):
             [document],
             self._wanted(rule.fields, ""),
             self._rows,
-            lambda items: is_the_list(items, mark, usual),
+            lambda items: is_the_list(items, fingerprint, usual),
         )
         if group is None or (sound and len(group.items) <= len(scopes)):
             if not sound and usual and not self._usual_design and rule.fields:
@@ -110,7 +110,7 @@ class Healer(Finder):
             self._columns[path] = Column(select_all(field.selector, scopes))
         wanted = [field for field in self._wanted(fields, prefix) if not named[field.path].fields]
         empty = [field for field in wanted if not any(self._columns[field.path].elements)]
-        self._redesigned |= any(field.mark.fill >= CONSTANT for field in empty)
+        self._redesigned |= any(field.fingerprint.fill >= CONSTANT for field in empty)
         plain = Rows(scopes, [None] * len(scopes))
         shaky = [
             field
@@ -152,7 +152,7 @@ class Healer(Finder):
             for field in open_
             if field.path not in found and not self._keeps(field, own[field.path], points[field.path], taken)
         ]
-        usual = [field for field in wanted if field.mark.fill > 0.5]
+        usual = [field for field in wanted if field.fingerprint.fill > 0.5]
         present = sum(field not in gone for field in usual)
         if whole and not self._same_kind(present, len(usual)):
             if self._rule.item is None and self._usual_address and not self._usual_design:
@@ -167,7 +167,7 @@ class Healer(Finder):
         """Whether to go on trusting a selector that matches. Odd values alone do not overrule its class."""
         if not own or any(cell.element in taken for cell in own):
             return False
-        named = bool(set(field.mark.hints) & cells.hints(own[0].element))
+        named = bool(set(field.fingerprint.hints) & cells.hints(own[0].element))
         return points >= 0.5 or (named and not any(cells.struck(cell.element) for cell in own))
 
     def _same_kind(self, present: int, usual: int) -> bool:
@@ -178,8 +178,8 @@ class Healer(Finder):
         return present >= max(2, 0.75 * usual)
 
     def _settle_nested(self, field: Field, path: str, scopes: Sequence[Node]) -> None:
-        mark, prefix = mark_of(self._marks, path, field.selector, field.attr), f"{path.lstrip('.')}."
-        if mark and not any(self._columns[path].elements) and (self._redesigned or mark.fill >= CONSTANT):
+        fingerprint, prefix = fingerprint_of(self._fingerprints, path, field.selector, field.attr), f"{path.lstrip('.')}."
+        if fingerprint and not any(self._columns[path].elements) and (self._redesigned or fingerprint.fill >= CONSTANT):
             group = find_items(
                 scopes,
                 self._wanted(field.fields, prefix),
@@ -187,7 +187,7 @@ class Healer(Finder):
                 lambda inner: field.many or len(inner) <= len(scopes),
             )
             if group is None:
-                if mark.fill >= CONSTANT:
+                if fingerprint.fill >= CONSTANT:
                     self._lose(path)
                 return
             self.repairs[path], self._redesigned = group.css, True
@@ -207,7 +207,7 @@ class Healer(Finder):
         for field in fields:
             matched = any(self._columns[field.path].elements)
             self._columns[field.path] = Column([[] for _ in scopes])
-            if matched or (self._redesigned and (1 - field.mark.fill) ** len(scopes) < 0.05):
+            if matched or (self._redesigned and (1 - field.fingerprint.fill) ** len(scopes) < 0.05):
                 self._lose(field.path)
 
     def _lose(self, path: str) -> None:
@@ -216,27 +216,27 @@ class Healer(Finder):
 
     def _renamed(self, field: Wanted, scopes: Sequence[Node]) -> bool:
         """Whether an optional field is missing from several of the very rows that had it."""
-        return len(scopes) > 2 and sum(key in field.mark.known for key in self._rows(scopes[:24]).keys) > 2
+        return len(scopes) > 2 and sum(key in field.fingerprint.known for key in self._rows(scopes[:24]).keys) > 2
 
     def _was_something_else(self, element: Element) -> bool:
         """In a design that has not changed, an element of a known class is what it always was."""
         names = cells.classes(element)
-        return bool(names) and self._usual_design and set(names) <= set(self._marks.classes)
+        return bool(names) and self._usual_design and set(names) <= set(self._fingerprints.classes)
 
     def _own(self, field: Wanted, named: dict[str, Field], scopes: Sequence[Node]) -> list[Cell]:
         return cells_of(field, elements_of(named[field.path], scopes))
 
     def _wanted(self, fields: Sequence[Field], prefix: str) -> list[Wanted]:
         return [
-            wanted_for(field, field_key(prefix + field.name), mark, self._source)
+            wanted_for(field, field_key(prefix + field.name), fingerprint, self._source)
             for field in fields
             if not field.fields
-            and (mark := mark_of(self._marks, field_key(prefix + field.name), field.selector, field.attr))
+            and (fingerprint := fingerprint_of(self._fingerprints, field_key(prefix + field.name), field.selector, field.attr))
         ]
 
     def _rows(self, scopes: Sequence[Node]) -> Rows:
         keys = [self._recognise(scope) for scope in scopes]
-        return Rows(scopes, keys, title_of(self._source), frozenset(self._marks.boilerplate))
+        return Rows(scopes, keys, title_of(self._source), frozenset(self._fingerprints.boilerplate))
 
     def _recognise(self, scope: Node) -> str | None:
         """The remembered row whose own title, link or the like it has."""
@@ -251,20 +251,20 @@ class Healer(Finder):
     def _identities(self) -> dict[str | None, str]:
         pairs = {
             (value, key)
-            for mark in self._marks.fields.values()
-            if mark.variety > 0.9 and mark.shapes[:1] in (["a"], ["/"])
-            for key, value in mark.known.items()
+            for fingerprint in self._fingerprints.fields.values()
+            if fingerprint.variety > 0.9 and fingerprint.shapes[:1] in (["a"], ["/"])
+            for key, value in fingerprint.known.items()
         }
         counts = Counter(value for value, _ in pairs)
         return {value: key for value, key in pairs if counts[value] == 1}
 
     @property
     def _usual_address(self) -> bool:
-        return cells.address_shape(self._source.url) in self._marks.addresses
+        return cells.address_shape(self._source.url) in self._fingerprints.addresses
 
     @cached_property
     def _usual_design(self) -> bool:
-        names, known = set(class_names(self._source.root)), set(self._marks.classes)
+        names, known = set(class_names(self._source.root)), set(self._fingerprints.classes)
         return len(names & known) > 0.75 * len(names)
 
 

@@ -28,12 +28,12 @@ class Group:
     fields: dict[str, Candidate]
 
 
-def is_the_list(items: Sequence[Element], mark: Column, usual_address: bool) -> bool:
+def is_the_list(items: Sequence[Element], fingerprint: Column, usual_address: bool) -> bool:
     """Tells a listing from a strip of like tiles on a page of another kind."""
-    heading, few = heading_over(items[0]), 2 * len(items) < mark.count
-    if not mark.traits.get("aside") and aside(items[0]):
+    heading, few = heading_over(items[0]), 2 * len(items) < fingerprint.count
+    if not fingerprint.traits.get("aside") and aside(items[0]):
         return False
-    if heading and heading != mark.label and (few or not usual_address):
+    if heading and heading != fingerprint.label and (few or not usual_address):
         return False
     if few and any(item.select_one("h1") is not None for item in items):
         return False
@@ -70,8 +70,8 @@ def find_items(
     fits: Callable[[list[Element]], bool],
 ) -> Group | None:
     """The selector is relative to each of `scopes`. `fits` can refuse a group before it is weighed."""
-    usual = [field for field in fields if field.mark.fill > 0.5] or fields
-    longest = 1500 + 20 * sum(max(map(len, field.mark.values)) for field in fields)  # an item's text
+    usual = [field for field in fields if field.fingerprint.fill > 0.5] or fields
+    longest = 1500 + 20 * sum(max(map(len, field.fingerprint.values)) for field in fields)  # an item's text
     best, most = None, 0.0
     for css, items in islice((g for g in _groups(scopes, usual) if fits(g[1])), MAX_GROUPS):
         if len(items) * len(fields) <= most:
@@ -84,7 +84,7 @@ def find_items(
         if count < min(2, len(usual)) or count < len(usual) / 2:
             continue
         filled = sum(len({cell.row for cell in column.cells}) for column in found.values())
-        if filled < 0.75 * len(some) * sum(field.mark.fill for field in fields if field.path in found):
+        if filled < 0.75 * len(some) * sum(field.fingerprint.fill for field in fields if field.path in found):
             continue  # unlike boxes, each with a field or two
         if (size := filled * len(items) / len(some)) > most:
             best, most = Group(css, items, found), size

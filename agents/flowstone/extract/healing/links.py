@@ -56,12 +56,12 @@ def remember(spec: str, found: Mapping[str, Sequence[Element]]) -> Column | None
     )
 
 
-def fit(mark: Column, hits: Sequence[object]) -> bool:
+def fit(fingerprint: Column, hits: Sequence[object]) -> bool:
     """Whether a selector that matches still leads where it used to."""
-    folders = {cells.address_shape(value) for value in mark.values}
+    folders = {cells.address_shape(value) for value in fingerprint.values}
     links = _links([hit for hit in hits[:8] if isinstance(hit, Element)])
     return (
-        mark.count == 1
+        fingerprint.count == 1
         or not links
         or any(cells.address_shape(a.attr("href") or "") in folders for a in links)
     )
@@ -72,14 +72,14 @@ def _links(hits: Sequence[Element]) -> list[Element]:
     return [link for link in links if link is not None]
 
 
-def find_single(root: Node, mark: Column, url: str) -> tuple[str, list[Element]] | None:
+def find_single(root: Node, fingerprint: Column, url: str) -> tuple[str, list[Element]] | None:
     """A link such as "next", by what it says. Its place or address would also fit "previous"."""
     links = [
         a for a in root.select("a[href]") if not (a.attr("href") or "#").startswith(("#", "javascript:"))
     ]
-    folders = {cells.address_shape(value) for value in [*mark.values, url]} | {""}
-    found = [a for a in links if mark.label and cells.squeeze(a.text).casefold() == mark.label]
-    if not found and mark.traits.get("forward"):
+    folders = {cells.address_shape(value) for value in [*fingerprint.values, url]} | {""}
+    found = [a for a in links if fingerprint.label and cells.squeeze(a.text).casefold() == fingerprint.label]
+    if not found and fingerprint.traits.get("forward"):
         links = [a for a in links if len(a.text.strip()) < 25 and leads_on(a)]
         links = [a for a in links if cells.address_shape(a.attr("href") or "") in folders]
         found = [a for a in links if a.text.strip() != "»" or wording(a) & _FORWARD] or links
@@ -96,9 +96,9 @@ def _weakness(css: str) -> tuple[bool, bool, bool]:
     return ":nth-of" in css, _FORWARD.isdisjoint(cells.words(css)), ":nth" not in css
 
 
-def find_several(root: Node, mark: Column, items: Sequence[Element]) -> tuple[str, list[Element]] | None:
+def find_several(root: Node, fingerprint: Column, items: Sequence[Element]) -> tuple[str, list[Element]] | None:
     """Links such as those to products, by the folder that they lead to: the items' own, if any."""
-    folders = {cells.address_shape(value) for value in mark.values}
+    folders = {cells.address_shape(value) for value in fingerprint.values}
     scopes: Sequence[Node] = items or [root]
     links = [a for scope in scopes for a in [scope, *scope.select("a[href]")] if isinstance(a, Element)]
     found = [a for a in links if (href := a.attr("href")) and cells.address_shape(href) in folders]

@@ -33,9 +33,9 @@ def pinned(
             if rule is None or rules.setdefault(name, rule) != rule:
                 continue
             notes.append(f"{site}: extracting with the remembered rule {name} (lesson {hint.lesson})")
-        marks = hint.value.get("marks")
+        fingerprints = hint.value.get("marks")
         if name in rules:
-            recalled[site][name] = Recalled(hint.lesson, marks if marks and bodies.has(marks) else None)
+            recalled[site][name] = Recalled(hint.lesson, fingerprints if fingerprints and bodies.has(fingerprints) else None)
     stored = Stored([rule.data for rule in rules.values()], recalled, is_remembered=not given)
     sha256 = bodies.put(msgspec.json.encode(stored)) if rules else None
     start = replace(start, options=replace(start.options, rulebook=sha256), hints=hints, notes=tuple(notes))

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from flowstone.events.errors import InputError
-from flowstone.extract.healing import Healer, Marks
+from flowstone.extract.healing import Healer, Fingerprints
 from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.rules.rule import Rule
 from flowstone.storage.bodies import BodyStore
@@ -16,7 +16,7 @@ from flowstone.urls.identity import site_name
 
 class Recalled(msgspec.Struct):
     lesson: str
-    marks: str | None  # a SHA-256
+    fingerprints: str | None = msgspec.field(name="marks")  # a SHA-256
 
 
 class Stored(msgspec.Struct):
@@ -39,13 +39,13 @@ class Rulebook:
         recalled = self._recalled.get(site, {}).get(rule.name)
         return recalled.lesson if recalled else None
 
-    def marks(self, rule: Rule, site: str) -> Marks | None:
+    def fingerprints(self, rule: Rule, site: str) -> Fingerprints | None:
         recalled = self._recalled.get(site, {}).get(rule.name)
-        return _marks(recalled.marks, self._bodies) if recalled and recalled.marks else None
+        return _fingerprints(recalled.fingerprints, self._bodies) if recalled and recalled.fingerprints else None
 
     def healer(self, rule: Rule, url: str) -> Healer | None:
-        marks = self.marks(rule, site_name(url))
-        return Healer(marks) if marks else None
+        fingerprints = self.fingerprints(rule, site_name(url))
+        return Healer(fingerprints) if fingerprints else None
 
 
 rulebook = functools.lru_cache(maxsize=32)(Rulebook)
@@ -66,5 +66,5 @@ def parse_rules(given: Sequence[dict[str, Any] | str]) -> list[Rule]:
 
 
 @functools.lru_cache(maxsize=64)
-def _marks(sha256: str, bodies: BodyStore) -> Marks:
-    return msgspec.json.decode(bodies.get(sha256), type=Marks)
+def _fingerprints(sha256: str, bodies: BodyStore) -> Fingerprints:
+    return msgspec.json.decode(bodies.get(sha256), type=Fingerprints)

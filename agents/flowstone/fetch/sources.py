@@ -1,0 +1,157 @@
+"""Opens the sources that rules run on, URLs or saved files, and follows the links that the rules select."""
+
+import contextlib
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flowstone.events.errors import InputError
+from flowstone.events.seed import Options, RenderMode
+from flowstone.extract.source import Source, is_json, source_of
+from flowstone.fetch import TierChoice
+from flowstone.fetch.page import FetchError, Page
+from flowstone.settings import Settings
+from flowstone.settings.quantities import counted
+from flowstone.urls.identity import seed_url, split, url_key
+from flowstone.urls.scope import Scope
+
+if TYPE_CHECKING:
+    from flowstone.extract.runner import Runner
+    from flowstone.fetch.visitor import BlockingVisitor
+
+MAX_FILE = 32 << 20  # as for a page in a crawl
+
+_TIERS: dict[RenderMode, TierChoice] = {"auto": "auto", "always": "browser", "never": "http"}
+
+
+class Sources(contextlib.ExitStack):
+    """URLs share cookies and a browser, and take a Visitor's `options`. A saved file never meets either."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        given: Sequence[str | Path | Page],
+        follow: bool = False,
+        output: Path | None = None,
+        base_url: str | None = None,
+        render: RenderMode = "auto",
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        # A slip in the last source is found before the first is fetched.
+        urls = [seed_url(str(each)) for each in given if _is_url(each)]
+        files = [Path(each) for each in given if not (isinstance(each, Page) or _is_url(each))]
+        for file in files:
+            if not file.exists():
+                raise InputError(f"There is no file {file}. A URL starts with https:// or http://.")
+            if file.is_dir():
+                raise InputError(f"{file} is a folder. Name the pages in it, as in {file / '*.html'}.")
+            if output and output.is_file() and output.samefile(file):
+                raise InputError(f"-o {output} would overwrite a SOURCE.")
+        if follow and not urls:
+            raise InputError("--follow needs a URL as SOURCE: a saved file's links are never fetched.")
+        if base_url and not files:
+            raise InputError("--base-url gives a saved file its address, and no SOURCE is a file.")
+        if render not in _TIERS:
+            raise InputError(f"render={render!r}: choose from {', '.join(_TIERS)}.")
+        self.warnings: list[str] = []
+        self.missing = 0
+        self._given, self._follow, self._base_url = given, follow, base_url and seed_url(base_url)
+        self._options = options | {"tier": _TIERS[render], "settings": settings}
+        self._read: set[str] = set()
+
+    @cached_property
+    def _visitor(self) -> "BlockingVisitor":
+        from flowstone.fetch.visitor import BlockingVisitor, Visitor
+
+        return self.enter_context(BlockingVisitor(Visitor(**self._options)))
+
+    def open(self, source: str | Path | Page, linked_from: Page | None = None) -> Page:
+        if isinstance(source, Page):
+            return source
+        if _is_url(source):
+            return self._visitor.visit(str(source), linked_from)
+        return _saved(Path(source), self._base_url)
+
+    def rows(self, runner: "Runner", max_pages: int) -> Iterator[dict[str, Any]]:
+        for source in self._given:
+            if _is_url(source):
+                yield from self._walk(str(source), runner, max_pages)
+            else:
+                yield from runner.read(source_from(self.open(source)), follow=False)[0]
+
+    def _walk(self, start: str, runner: "Runner", max_pages: int) -> Iterator[dict[str, Any]]:
+        """Like a crawl with rules, it keeps to the hosts of the seed's scope."""
+        seed, hosts = seed_url(start), set[str]()
+        waiting: deque[tuple[str, Page | None]] = deque([(seed, None)])
+        queued, outside = {url_key(seed)}, set[str]()
+        for _ in range(max_pages):
+            if not waiting:
+                break
+            url, referrer = waiting.popleft()
+            try:
+                source = source_from(page := self.open(url, referrer))
+            except (FetchError, InputError) as error:
+                if len(self._given) == 1 and not referrer:
+                    raise
+                self.warnings.append(str(error))
+                self.missing += not referrer or (isinstance(error, FetchError) and error.is_curable)
+                continue
+            if referrer and url_key(page.url) in self._read:  # a redirect to a page that was read
+                continue
+            self._read.add(url_key(page.url))
+            hosts = hosts or set(Scope.of(seed, Options(), page.url).hosts)
+            rows, links = runner.read(source, self._follow and split(page.url).host in hosts)
+            yield from rows
+            trail = Page(page.url, b"", private=page.private)  # the queue holds no body
+            for link in links:
+                if split(link).host not in hosts:
+                    outside.add(link)
+                elif (key := url_key(link)) not in queued and key not in self._read:
+                    queued.add(key)
+                    waiting.append((link, trail))
+        if outside:
+            self.warnings.append(f"{start}: {counted(len(outside), 'link')} to other hosts not followed.")
+        if waiting:
+            left = counted(len(waiting), "link")
+            self.warnings.append(f"{start}: stopped at --max-pages {max_pages}, with {left} not followed.")
+
+
+def _is_url(source: object) -> bool:
+    return isinstance(source, str) and re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", source) is not None
+
+
+def source_from(page: Page) -> Source:
+    body, charset = page.content
+    is_text = page.media_type.startswith("text/") or "xml" in page.media_type
+    if not (page.is_html or is_json(page.media_type) or is_text):
+        raise InputError(f"{page.url} is {page.media_type}. Rules read HTML and JSON.")
+    source = source_of(body, page.url, page.media_type, charset, page.fetched_at)
+    if source.root is None:
+        page.json()  # raises, with the place of the fault
+    return source
+
+
+def _saved(path: Path, base_url: str | None) -> Page:
+    try:
+        with path.open("rb") as file:
+            body = file.read(MAX_FILE + 1)
+        saved_at = path.stat().st_mtime
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(body) > MAX_FILE:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE >> 20} MiB for a page.")
+    if not body:
+        raise InputError(f"{path} is empty.")
+    url = base_url or path.absolute().as_uri()
+    head = Page(url, body[:1024], "text/plain").text.lstrip()
+    if "\0" in head:
+        raise InputError(f"{path} is binary. A SOURCE is HTML or JSON, and not compressed.")
+    holds_json = path.suffix.lower() == ".json" or (
+        path.suffix.lower()[:4] != ".htm" and head[:1] in ("{", "[")
+    )
+    markup = "application/xhtml+xml" if path.suffix.lower() == ".xhtml" else "text/html"
+    return Page(url, body, "application/json" if holds_json else markup, fetched_at=saved_at)
