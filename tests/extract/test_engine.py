@@ -7,7 +7,9 @@ import pytest
 import turbohtml
 
 from flowstone.extract import limits
-from flowstone.extract.engine import Column, Finder, RuleError, extract, follow_links
+from flowstone.extract.engine import extract, follow_links
+from flowstone.extract.finder import Column, Finder
+from flowstone.extract.limits import RuleError
 from flowstone.extract.rules import sandbox
 from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.source import source_of

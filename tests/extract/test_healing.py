@@ -7,7 +7,7 @@ from tests.support.healing import ORIGIN, heal, learned, rule_of, source
 from tests.support.shop import LISTING_RULE, PRODUCT_RULE, REDESIGNS, REMOVED, TABLE_RULE, Shop
 
 from flowstone.extract.engine import follow_links
-from flowstone.extract.healing import Healer, FingerprintStore, repaired
+from flowstone.extract.healing import FingerprintStore, Healer, repaired
 from flowstone.storage.files import Storage
 
 LISTING, PRODUCT, OLD = rule_of(LISTING_RULE), rule_of(PRODUCT_RULE), Shop()

@@ -72,6 +72,17 @@ def test_extract_gives_rows_and_warns_of_an_empty_result(tools, site):
     assert "no rows" in tools("extract", url=site.url(), rule=RULE | {"item": "video"})
 
 
+def test_extract_heals_a_rule_after_a_redesign(tools):
+    rule = {"item": ".book", "fields": {"title": "h3", "price": ".price"}}
+    page = "".join(f"<li class=book><h3>Volume {n}</h3><b class=price>£{n}.50</b></li>" for n in range(5))
+    with Site({"/": f"<ul>{page}</ul>"}) as shop:
+        before = tools("extract", url=shop.url(), rule=rule, tier="http").splitlines()
+        shop.routes["/"] = f"<ul>{page.replace('price', 'cost')}</ul>"
+        warning, repair, *after = tools("extract", url=shop.url(), rule=rule, tier="http").splitlines()
+    assert '"price" was healed in 5 of 5' in warning and "cost" in repair
+    assert list(map(json.loads, after)) == [json.loads(row) | {"_healed": ["price"]} for row in before]
+
+
 def test_what_was_compressed_comes_back(tools):
     text = json.dumps([{"id": number, "state": "ok"} for number in range(300)], indent=1)
     short, note = tools.blocks("compress", text=text)

@@ -7,12 +7,14 @@ from unittest import mock
 import pytest
 from tests.support.command import Flowstone, eventually
 
+from flowstone import client as flowstone_client
 from flowstone.cli.main import main
-from flowstone.cli.memory_hints import remembered_rules
+from flowstone.client.memory import remembered_rules
 from flowstone.events.memory import Observation
 from flowstone.materialize.writer import TableWriter
 from flowstone.memory.palace import Palace
 from flowstone.memory.reader import MemoryReader
+from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client
@@ -67,7 +69,10 @@ def test_lessons_are_set_switched_off_explained_and_pruned_across_a_restart(atta
     eventually(lambda: flowstone.rows("FROM memories WHERE state = 'off'"))
     states = [step["state"] for step in memory("show", first["id"])["history"]]
     assert states == ["active", "replaced", "active", "off"]
-    pace = memory("set", "a.org", "pace", "0.5")
+    with flowstone_client.Client(settings) as client:
+        pace = client.set_lesson("a.org", "pace", 0.5)
+        assert [lesson["id"] for lesson in client.list_lessons("a.org")] == [pace["id"], second["id"]]
+        assert [lesson["applies"] for lesson in client.why("a.org")["lessons"]] == [True, False]
     said = in_process(flowstone, "why", "a.org/page").out
     assert f"Wait 0.5 s between requests. Lesson {pace['id']}: you set it" in said
     assert "failed 3 times in a row, off until" in said
@@ -100,4 +105,6 @@ def test_hints_are_the_rules_of_the_site_and_then_of_similar_ones(tmp_path):
             about = {"room": "structures", "site": site, "subject": subject, "value": value, "tags": tags}
             seen = Observation(id=site + subject, crawl_id="c", at=time.time(), outcome="learned", **about)
             TableWriter(storage).write(palace.fold(seen).lessons)
-    assert [rule.name for rule in remembered_rules(storage, "own", ["x.js"])] == ["own", "alike"]
+    assert [
+        rule.name for rule in remembered_rules(Settings.load(storage=str(tmp_path)), "own", ["x.js"])
+    ] == ["own", "alike"]

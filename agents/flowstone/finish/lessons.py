@@ -49,7 +49,8 @@ def observations(
         if name != rule.name:
             continue
         best = sorted((each for each in group if each.tally.get("rows")), key=_merit)
-        lesson, of_rule = book.lesson(rule, site), partial(observation, site, f"rule:{name}", room="structures")
+        lesson = book.lesson(rule, site)
+        of_rule = partial(observation, site, f"rule:{name}", room="structures")
         if lesson and (book.is_remembered or not best):
             found.append(of_rule(outcome="success" if best else "failure", lesson=lesson))
         elif best:

@@ -1,7 +1,6 @@
 """The end of a crawl with rules: its report, and the fingerprints that it leaves for the next."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
 
 import msgspec
 from msgspec.structs import replace
@@ -30,7 +29,9 @@ def closed(
     for each in extractions:
         groups[each.site, each.rule].append(each)
         report.add(each.site, each.rule, msgspec.convert(each.tally, Tally), each.repairs, each.lost)
-    observed = [] if fetched.options.no_memory else observations(book, groups, report, fetched, reader, bodies)
+    observed = (
+        [] if fetched.options.no_memory else observations(book, groups, report, fetched, reader, bodies)
+    )
     warnings = [*_unused(book, fetched, groups), *report.warnings()]
     ending = replace(
         ending,
@@ -41,9 +42,7 @@ def closed(
     )
     if fetched.options.strict and (faulty := next((each for each in extractions if each.problems), None)):
         problem = msgspec.convert(faulty.problems[0], Problem)
-        ending = replace(
-            ending, state="failed", reason=strict_message(faulty.url, faulty.rule, problem)
-        )
+        ending = replace(ending, state="failed", reason=strict_message(faulty.url, faulty.rule, problem))
     return ending, observed
 
 

@@ -1,15 +1,14 @@
 """`flowstone memory`: inspect what crawls have learned, and correct it."""
 
 import json
-import time
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from flowstone.cli import options
 from flowstone.cli.text import counted, inert, say
-from flowstone.events.errors import InputError
 
+Fields = dict[str, Any]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Site = Annotated[str, typer.Argument(metavar="SITE", help="A host, with its port if any, or a URL.")]
 
@@ -35,17 +34,12 @@ def list_lessons(
     storage: options.Storage = None,
 ) -> None:
     """List the current lessons."""
-    from flowstone.cli import memory_words as words
-    from flowstone.memory import stored
-
-    name, now = site and _site(site), time.time()
-    lessons = stored.current(
-        options.open_storage(storage), "site = coalesce(?, site) AND room = coalesce(?, room)", name, room
-    )
+    with options.open_client(storage=storage) as client:
+        lessons = client.list_lessons(site, room)
     if as_json:
-        print(json.dumps([words.fields(lesson, now) for lesson in lessons]))
+        print(json.dumps(lessons))
     elif lessons:
-        print(words.listing(lessons, now))
+        print(_listing(lessons))
     else:
         say("No lessons.")
 
@@ -56,35 +50,18 @@ def show(
     storage: options.Storage = None,
 ) -> None:
     """Show one lesson, and the history of its subject."""
-    from flowstone.cli import memory_words as words
-    from flowstone.memory import stored
-
-    files, now = options.open_storage(storage), time.time()
-    history = words.history(files, _text(lesson))
-    if not history:
-        raise InputError(f"There is no lesson {lesson[:80]!r}. `flowstone memory list` shows their ids.")
-    found = stored.current(files, "id = ?", lesson)
-    last = next(step for step in reversed(history) if step["id"] == lesson)
-    fields = words.fields(found[0], now) if found else last
-    print(json.dumps(fields | {"history": history}) if as_json else words.details(fields, history))
+    with options.open_client(storage=storage) as client:
+        shown = client.show_lesson(lesson)
+    print(json.dumps(shown) if as_json else _details(**shown))
 
 
 def why(
     url: Annotated[str, typer.Argument(metavar="URL")], as_json: Json = False, storage: options.Storage = None
 ) -> None:
     """Explain what memory will do for a URL's site, and what it did for that page last time."""
-    from flowstone.cli import memory_words as words
-    from flowstone.memory import stored
-    from flowstone.urls.identity import seed_url
-
-    files, site, now = options.open_storage(storage), _site(url), time.time()
-    address = seed_url(url)
-    lessons, last = stored.current(files, "site = ?", site), words.last_visit(files, address)
-    if as_json:
-        known = [words.fields(lesson, now) for lesson in lessons]
-        print(json.dumps({"url": address, "site": site, "lessons": known, "last_time": last}))
-    else:
-        print(words.explanation(site, lessons, last, now))
+    with options.open_client(storage=storage) as client:
+        found = client.why(url)
+    print(json.dumps(found) if as_json else _explanation(found["site"], found["lessons"], found["last_time"]))
 
 
 def set_lesson(
@@ -99,17 +76,9 @@ def set_lesson(
     storage: options.Storage = None,
 ) -> None:
     """Teach a lesson. Crawls do not overrule it, unless it fails three times in a row."""
-    from flowstone.cli import memory_changes as changes
-    from flowstone.cli import memory_words as words
-    from flowstone.memory import stored
-    from flowstone.settings import Settings
-
-    name, files = _site(site), options.open_storage(storage)
-    known = stored.current(files, "site = ? AND subject = ?", name, _text(subject))
-    changes.send(Settings.load(broker, storage), [changes.setting(name, subject, value, known)])
-    for lesson in stored.current(files, "site = ? AND subject = ?", name, subject):
-        fields = words.fields(lesson, time.time())
-        print(json.dumps(fields) if as_json else inert(f"{lesson.lesson_id}  {name}: {fields['meaning']}"))
+    with options.open_client(broker, storage) as client:
+        lesson = client.set_lesson(site, subject, value)
+    print(json.dumps(lesson) if as_json else inert("{id}  {site}: {meaning}".format_map(lesson)))
 
 
 def forget(
@@ -119,16 +88,8 @@ def forget(
     storage: options.Storage = None,
 ) -> None:
     """Forget a lesson, or a site. A later crawl may learn it again."""
-    from flowstone.cli import memory_changes as changes
-    from flowstone.memory import stored
-    from flowstone.settings import Settings
-
-    files = options.open_storage(storage)
-    lessons = stored.current(files, "id = ?", _text(what)) or stored.current(files, "site = ?", _site(what))
-    if not lessons:
-        raise InputError(f"No lesson has the id or site {what[:80]!r}. `flowstone memory list` shows them.")
-    changes.send(Settings.load(broker, storage), [changes.forgetting(lesson) for lesson in lessons])
-    _forgot([lesson.lesson_id for lesson in lessons], as_json)
+    with options.open_client(broker, storage) as client:
+        _forgot(client.forget_lessons(what), as_json)
 
 
 def prune(
@@ -141,33 +102,74 @@ def prune(
     storage: options.Storage = None,
 ) -> None:
     """Forget the lessons that have expired or are switched off."""
-    from flowstone.cli import memory_changes as changes
-    from flowstone.memory import stored
-    from flowstone.settings import Settings
-
-    now = time.time()
-    lessons = stored.current(
-        options.open_storage(storage),
-        "state = 'off' OR epoch(expires_at) <= ? OR (origin = 'learned' AND epoch(updated_at) <= ?)",
-        now,
-        None if idle is None else now - idle * 86_400,
-    )
-    if lessons:
-        changes.send(Settings.load(broker, storage), [changes.forgetting(lesson) for lesson in lessons])
-    _forgot([lesson.lesson_id for lesson in lessons], as_json)
+    with options.open_client(broker, storage) as client:
+        _forgot(client.prune_lessons(idle), as_json)
 
 
 def _forgot(ids: list[str], as_json: bool) -> None:
     print(json.dumps({"forgotten": ids}) if as_json else f"Forgot {counted(len(ids), 'lesson')}.")
 
 
-def _site(text: str) -> str:
-    from flowstone.urls.identity import seed_url, site_name
+def _listing(lessons: list[Fields]) -> str:
+    rows = [["id", "room", "site", "subject", "state", "score", "uses", "meaning"]]
+    for lesson in lessons:
+        shown = lesson | {"score": f"{lesson['score']:.2f}"}
+        rows.append([_line(shown[name]) for name in rows[0]])
+    widths = [min(40, max(map(len, column))) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
-    return site_name(seed_url(_text(text)))
+
+def _details(history: list[Fields], **shown: Any) -> str:
+    lines = [
+        f"{name:<11} {json.dumps(value, ensure_ascii=False) if isinstance(value, dict | tuple) else value}"
+        for name, value in shown.items()
+        if value not in (None, "", ())
+    ]
+    lines += ["", "History"]
+    for step in history:
+        by = f"crawl {step['crawl_id']}" if step["crawl_id"] else "a command"
+        lines.append(f"  {step['changed_at']}  {step['id']}  {step['state']:<9}  {step['meaning']} ({by})")
+    return "\n".join(map(_line, lines))
 
 
-def _text(text: str) -> str:
-    if not text.isprintable():
-        raise InputError(f"{text[:80]!a} has a character that is not printable.")
-    return text
+def _explanation(site: str, lessons: list[Fields], last: Fields | None) -> str:
+    from flowstone.memory.explain import TIER_WORDS
+
+    ranked = sorted(lessons, key=lambda lesson: -lesson["weight"])
+    live = [_reason(lesson) for lesson in ranked if lesson["applies"]]
+    lines = [f"No lesson applies to {site}, so the defaults do."]
+    if live:
+        lines = [f"Next time, on {site}:", *live, "  robots.txt and your flags outrank all of these."]
+    if unused := [_reason(lesson) for lesson in ranked if not lesson["applies"]]:
+        lines += ["", "Not in use:", *unused]
+    if last is None:
+        lines += ["", "No crawl has captured this page."]
+    else:
+        how = f"{TIER_WORDS.get(last['tier'], last['tier'])} and {'' if last['rendered'] else 'not '}rendered"
+        lines += ["", f"Last time ({last['at']}, crawl {last['crawl_id']}), it was fetched with {how}."]
+        for used in last["lessons"]:
+            source = "" if used["site"] == site else f", learned on {used['site']}"
+            lines.append(f"  Lesson {used['id']}{source}: {used['meaning']}.")
+        if not last["lessons"]:
+            lines.append("  No lesson played a part.")
+    return "\n".join(map(_line, lines))
+
+
+def _reason(lesson: Fields) -> str:
+    parts = [f"{'you set it' if lesson['origin'] == 'set' else 'learned'} on {lesson['created_at'][:10]}"]
+    if lesson["room"] == "exceptions":
+        parts.append(f"met {counted(lesson['count'], 'time')}")
+    elif lesson["uses"]:
+        parts.append(f"confirmed {counted(lesson['uses'], 'time')}")
+    if lesson["failures"]:
+        parts.append(f"failed {counted(lesson['failures'], 'time')} in a row")
+    if (state := lesson["state"]) != "active":
+        parts.append(f"off until {lesson['retry_at']}" if state == "off" else state)
+    if lesson["replaces"]:
+        parts.append(f"replaces {lesson['replaces']}")
+    action = lesson["meaning"]
+    return f"  {action[0].upper()}{action[1:]}. Lesson {lesson['id']}: {', '.join(parts)}."
+
+
+def _line(text: object) -> str:
+    return inert(text).replace("\n", r"\n")

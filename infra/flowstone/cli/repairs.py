@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from flowstone.cli.text import read_text, say
+from flowstone.cli.text import say
 from flowstone.extract.healing import repaired
 from flowstone.extract.rules.load import load_rules, rule_files
+from flowstone.storage.text import read_text
 
 
 def offer(paths: Sequence[Path], name: str, repairs: Mapping[str, str]) -> None:

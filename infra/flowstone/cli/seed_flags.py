@@ -103,7 +103,7 @@ def _seed(values: dict[str, Any]) -> "Seed":
 def _read_seeds(path: Path) -> list[str]:
     import sys
 
-    from flowstone.cli.text import decode, read_text
+    from flowstone.storage.text import decode, read_text
     from flowstone.urls.listing import read_urls
 
     if str(path) == "-":

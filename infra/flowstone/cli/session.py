@@ -2,19 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from flowstone.cli.options import Storage, open_storage
-from flowstone.cli.text import counted, inert, say
+from flowstone.cli.options import Storage, open_client
+from flowstone.cli.text import inert, say
 from flowstone.events.errors import InputError
 
-if TYPE_CHECKING:
-    from flowstone.storage.sessions import Session, SessionStore
-
 Name = Annotated[str, typer.Argument(metavar="NAME")]
-MAX_SHOWN = 4
 
 
 def commands() -> typer.Typer:
@@ -63,65 +59,37 @@ def add(
     storage: Storage = None,
 ) -> None:
     """Store a login or proxies under a name. It replaces any session of that name."""
-    import uuid
-
-    from flowstone.cli import session_cookies, session_values
-    from flowstone.storage.sessions import Session, check_name
-
-    check_name(name)
-    if not (cookies or header or basic or proxy or proxies or cdp):
-        raise InputError("Give --cookies, --header, --basic-auth, --proxy, --proxies or --cdp.")
-    if (header or basic) and not host:
-        raise InputError("--header and --basic-auth need --host, so that no other site is sent them.")
-    if host and not (header or basic):
-        raise InputError("--host goes with --header or --basic-auth. Cookies name their own hosts.")
-    hosts = [session_values.host(each) for each in host or ()]
-    headers = session_values.headers(header or ())
-    states = [session_cookies.read(path) for path in cookies or ()]
-    rotation = session_values.proxies(proxy or (), proxies)
-    endpoint = session_values.cdp(cdp) if cdp else None
-    if basic:
-        if any(each.lower() == "authorization" for each in headers):
-            raise InputError("Give --basic-auth or an Authorization header, not both.")
-        user, colon, password = basic.partition(":")
-        headers["Authorization"] = session_values.basic(user, password if colon else _password())
-    session = Session(
-        name=name,
-        revision=uuid.uuid4().hex,
-        cookies=tuple(cookie for state in states for cookie in state.cookies),
-        origins=tuple(origin for state in states for origin in state.origins),
-        headers=dict.fromkeys(hosts, headers),
-        proxies=rotation,
-        cdp=endpoint,
-    )
-    _store(storage).put(session)
-    say(f"Saved {name}: {_described(session)}. Use it with --session {name}.")
+    with open_client(storage=storage) as client:
+        holds = client.add_session(
+            name,
+            cookies=cookies or (),
+            headers=header or (),
+            basic_auth=basic,
+            hosts=host or (),
+            proxies=proxy or (),
+            proxy_file=proxies,
+            cdp=cdp,
+            ask_password=_password,
+            watcher=say,
+        )
+    say(f"Saved {name}: {holds}. Use it with --session {name}.")
 
 
 def list_sessions(storage: Storage = None) -> None:
     """Show what each session holds, without its secrets."""
-    store = _store(storage)
-    names = store.names()
-    for name in names:
-        try:
-            description = _described(store.get(name))
-        except InputError as error:
-            description = str(error)
-        print(inert(f"{name:{max(map(len, names))}}  {description}"))
-    if not names:
+    with open_client(storage=storage) as client:
+        found = client.list_sessions()
+    for name, holds in found.items():
+        print(inert(f"{name:{max(map(len, found))}}  {holds}"))
+    if not found:
         say("There is no session. Make one with `flowstone session add`.")
 
 
 def remove(name: Name, storage: Storage = None) -> None:
     """Delete a session. A crawl that uses it pauses."""
-    _store(storage).remove(name)
+    with open_client(storage=storage) as client:
+        client.remove_session(name)
     say(f"Removed {name}.")
-
-
-def _store(location: str | None) -> "SessionStore":
-    from flowstone.storage.sessions import SessionStore
-
-    return SessionStore(open_storage(location))
 
 
 def _password() -> str:
@@ -130,26 +98,3 @@ def _password() -> str:
     if not (line := sys.stdin.readline()):
         raise InputError("--basic-auth has no password, and none came on standard input.")
     return line.rstrip("\r\n")
-
-
-def _described(session: "Session") -> str:
-    parts = []
-    if session.cookies:
-        domains = [cookie["domain"].lstrip(".") for cookie in session.cookies]
-        parts.append(f"{counted(len(domains), 'cookie')} for {_some(domains)}")
-    if session.origins:
-        parts.append(f"local storage for {_some([origin['origin'] for origin in session.origins])}")
-    if session.headers:
-        names = [name for headers in session.headers.values() for name in headers]
-        parts.append(f"{_some(names)} for {_some(list(session.headers))}")
-    if session.proxies:
-        parts.append(f"{len(session.proxies):,} {'proxy' if len(session.proxies) == 1 else 'proxies'}")
-    if session.cdp:
-        parts.append("a remote browser")
-    return "; ".join(parts)
-
-
-def _some(words: list[str]) -> str:
-    distinct = sorted(set(words))
-    more = f" and {len(distinct) - MAX_SHOWN:,} more" if len(distinct) > MAX_SHOWN else ""
-    return ", ".join(distinct[:MAX_SHOWN]) + more

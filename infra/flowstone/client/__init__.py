@@ -11,7 +11,7 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from flowstone.client import archives, commands, crawls, history, status
+from flowstone.client import archives, commands, crawls, history, memory, rules, sessions, status
 from flowstone.client.connection import Connection
 from flowstone.client.results import CrawlError, Result
 from flowstone.settings import Settings
@@ -77,6 +77,20 @@ class AsyncClient(Connection):
     diff = _threaded(history.diff)
     pack = _threaded(archives.pack)
     export = _threaded(archives.export)
+    check_rules = _threaded(rules.check_rules)
+    run_rules = _threaded(rules.run_rules)
+    suggest_rule = _threaded(rules.suggest_rule)
+    open_page = _threaded(rules.open_page)
+    dump_page = _threaded(rules.dump_page)
+    list_lessons = _threaded(memory.list_lessons)
+    show_lesson = _threaded(memory.show_lesson)
+    why = _threaded(memory.why)
+    set_lesson = memory.set_lesson
+    forget_lessons = memory.forget_lessons
+    prune_lessons = memory.prune_lessons
+    add_session = _threaded(sessions.add_session)
+    list_sessions = _threaded(sessions.list_sessions)
+    remove_session = _threaded(sessions.remove_session)
 
 
 class Client:
@@ -118,6 +132,20 @@ class Client:
     diff = _direct(history.diff)
     pack = _direct(archives.pack)
     export = _direct(archives.export)
+    check_rules = _direct(rules.check_rules)
+    run_rules = _direct(rules.run_rules)
+    suggest_rule = _direct(rules.suggest_rule)
+    open_page = _direct(rules.open_page)
+    dump_page = _direct(rules.dump_page)
+    list_lessons = _direct(memory.list_lessons)
+    show_lesson = _direct(memory.show_lesson)
+    why = _direct(memory.why)
+    set_lesson = _blocking(memory.set_lesson)
+    forget_lessons = _blocking(memory.forget_lessons)
+    prune_lessons = _blocking(memory.prune_lessons)
+    add_session = _direct(sessions.add_session)
+    list_sessions = _direct(sessions.list_sessions)
+    remove_session = _direct(sessions.remove_session)
 
     def __enter__(self) -> Self:
         return self

@@ -1,7 +1,7 @@
 """Turns a fetched page into what a model asked for. No I/O."""
 
 import copy
-from typing import Any, Literal
+from typing import Literal
 
 from turbohtml import Element
 
@@ -9,10 +9,6 @@ from flowstone.compress.html.content import content_of
 from flowstone.compress.html.markdown import tidy, to_markdown, to_text
 from flowstone.compress.html.region import main_region
 from flowstone.events.errors import InputError
-from flowstone.extract.engine import extract
-from flowstone.extract.report import warnings
-from flowstone.extract.rules.rule import Rule
-from flowstone.extract.source import is_json, source_of
 from flowstone.fetch.page import Page
 
 Format = Literal["markdown", "html", "text"]

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from flowstone.client.rules import run_rules
-from flowstone.events.base import event_id
 from flowstone.compress.api import compress
 from flowstone.compress.originals import Originals
+from flowstone.events.base import event_id
 from flowstone.events.errors import FlowstoneError
 from flowstone.extract.rules.load import parse_rule
 from flowstone.fetch import TierChoice
@@ -26,7 +26,9 @@ MAX_LABEL = 300
 Url = Annotated[str, Field(description="An http or https URL.")]
 Tier = Annotated[
     TierChoice,
-    Field(description="auto opens a browser when a page needs one. http is fastest; stealth passes bot checks."),
+    Field(
+        description="auto opens a browser when a page needs one. http is fastest; stealth passes bot checks."
+    ),
 ]
 Selector = Annotated[str | None, Field(description="Only the elements that match, anywhere on the page.")]
 MainOnly = Annotated[bool, Field(description="Leave out navigation, footers and the like.")]
@@ -88,7 +90,8 @@ class WebTools:
         parsed = parse_rule(rule, "rule", trusted=False)
         if parsed.name == "rule":  # Fingerprints are kept by name, and nameless rules must not share theirs.
             parsed = dataclasses.replace(parsed, name=f"rule-{event_id(parsed.data)[:8]}")
-        done = await asyncio.to_thread(run_rules, self._visitor.settings, parsed, await self._visit(url, tier))
+        page = await self._visit(url, tier)
+        done = await asyncio.to_thread(run_rules, self._visitor.settings, parsed, page)
         notes = [f"[Warning: {warning}]" for warning in done.warnings]
         notes += [f"[New selectors: {json_lines([repairs])}]" for repairs in done.repairs.values()]
         rows = [{name: row[name] for name in row if name not in ("_rule", "_url")} for row in done.rows]

@@ -5,4 +5,4 @@ from flowstone.extract.healing.healer import Healer
 from flowstone.extract.healing.learning import learn
 from flowstone.extract.healing.patch import repaired
 
-__all__ = ["Healer", "FingerprintStore", "Fingerprints", "learn", "repaired"]
+__all__ = ["FingerprintStore", "Fingerprints", "Healer", "learn", "repaired"]

@@ -85,7 +85,9 @@ def _selectors(wanted: Wanted, rows: Rows) -> Iterator[str]:
         for at, element in enumerate([*islice(below, MAX_ELEMENTS), *itself]):
             kind = at, element.tag, element.attr("class")
             if kind not in seeds and (worth := promise(wanted, element)):
-                labelled = wanted.fingerprint.label and cells.label(element, scope) == wanted.fingerprint.label
+                labelled = (
+                    wanted.fingerprint.label and cells.label(element, scope) == wanted.fingerprint.label
+                )
                 seeds[kind] = worth + 3 * bool(labelled), element, scope
     for _, element, scope in sorted(seeds.values(), key=lambda seed: -seed[0])[:MAX_SEEDS]:
         yield from proposals(element, scope)

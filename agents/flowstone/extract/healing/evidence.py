@@ -109,7 +109,10 @@ def suspect(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> bool:
         return True
     if fingerprint.label:
         return cells.label(some[0].element, rows.scopes[some[0].row]) != fingerprint.label
-    return any(all(c.value in rival and c.value not in fingerprint.values for c in some) for rival in fingerprint.rivals)
+    return any(
+        all(c.value in rival and c.value not in fingerprint.values for c in some)
+        for rival in fingerprint.rivals
+    )
 
 
 def stable_label(found: Sequence[Cell], rows: Rows) -> str:
@@ -183,7 +186,11 @@ def _spread(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     filled, variety = len({cell.row for cell in found}), len({cell.value for cell in found}) / len(found)
     fill = filled / len(rows.scopes)
     if fill < fingerprint.fill - 0.1:
-        points -= 1 + 4 * (fingerprint.fill - fill) if fingerprint.fill > 0.95 else 3 * max(0, fingerprint.fill - fill - 0.3)
+        points -= (
+            1 + 4 * (fingerprint.fill - fill)
+            if fingerprint.fill > 0.95
+            else 3 * max(0, fingerprint.fill - fill - 0.3)
+        )
     elif fill == 1 and fingerprint.fill**filled < 0.02:
         points -= 2
     if len(found) >= 4 and len({cell.value for cell in found}) == 1 and len(fingerprint.values) > 2:
@@ -232,7 +239,9 @@ def _stem(url: str) -> str:
 def _setting(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     """What the markup around the cells says of them."""
     fingerprint, shares = wanted.fingerprint, trait_shares(found, rows)
-    points = sum(worth for t, worth in _TRAITS.items() if min(shares.get(t, 0), fingerprint.traits.get(t, 0)) > 0.7)
+    points = sum(
+        worth for t, worth in _TRAITS.items() if min(shares.get(t, 0), fingerprint.traits.get(t, 0)) > 0.7
+    )
     if shares.get("struck") and not fingerprint.traits.get("struck"):
         return NEVER
     if fingerprint.traits.get("struck", 0) > 0.7:

@@ -34,7 +34,9 @@ def field_key(path: str) -> str:
     return ".item" if path == "item" else path
 
 
-def fingerprint_of(fingerprints: Fingerprints | None, path: str, selector: Selector | None, attr: str = "") -> Column | None:
+def fingerprint_of(
+    fingerprints: Fingerprints | None, path: str, selector: Selector | None, attr: str = ""
+) -> Column | None:
     fingerprint = fingerprints.fields.get(path) if fingerprints else None
     return fingerprint if fingerprint and fingerprint.spec == spec(selector, attr) else None
 

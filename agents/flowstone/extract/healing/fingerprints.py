@@ -45,7 +45,9 @@ class FingerprintStore:
             return None
 
     def put(self, site: str, rule_name: str, fingerprints: Fingerprints) -> None:
-        self._storage.write(self._name(site, rule_name), msgspec.json.encode(fingerprints, order="deterministic"))
+        self._storage.write(
+            self._name(site, rule_name), msgspec.json.encode(fingerprints, order="deterministic")
+        )
 
     def _name(self, site: str, rule_name: str) -> str:
         # Hashed, since a rule's name can come from a seed event.

@@ -56,7 +56,11 @@ class Healer(Finder):
     def links(self, rule: Rule, index: int, source: Source) -> Found:
         own, path = super().links(rule, index, source), f"follow.{index}"
         fingerprint = fingerprint_of(self._fingerprints, path, rule.follow[index])
-        if fingerprint is None or source.document is None or (own.elements and links.fit(fingerprint, own.elements)):
+        if (
+            fingerprint is None
+            or source.document is None
+            or (own.elements and links.fit(fingerprint, own.elements))
+        ):
             return own
         items = only_elements(self.items(rule, source).elements)
         if not (items if rule.item else self._usual_address) or (own.elements and not self._redesigned):
@@ -178,8 +182,15 @@ class Healer(Finder):
         return present >= max(2, 0.75 * usual)
 
     def _settle_nested(self, field: Field, path: str, scopes: Sequence[Node]) -> None:
-        fingerprint, prefix = fingerprint_of(self._fingerprints, path, field.selector, field.attr), f"{path.lstrip('.')}."
-        if fingerprint and not any(self._columns[path].elements) and (self._redesigned or fingerprint.fill >= CONSTANT):
+        fingerprint, prefix = (
+            fingerprint_of(self._fingerprints, path, field.selector, field.attr),
+            f"{path.lstrip('.')}.",
+        )
+        if (
+            fingerprint
+            and not any(self._columns[path].elements)
+            and (self._redesigned or fingerprint.fill >= CONSTANT)
+        ):
             group = find_items(
                 scopes,
                 self._wanted(field.fields, prefix),
@@ -216,7 +227,10 @@ class Healer(Finder):
 
     def _renamed(self, field: Wanted, scopes: Sequence[Node]) -> bool:
         """Whether an optional field is missing from several of the very rows that had it."""
-        return len(scopes) > 2 and sum(key in field.fingerprint.known for key in self._rows(scopes[:24]).keys) > 2
+        return (
+            len(scopes) > 2
+            and sum(key in field.fingerprint.known for key in self._rows(scopes[:24]).keys) > 2
+        )
 
     def _was_something_else(self, element: Element) -> bool:
         """In a design that has not changed, an element of a known class is what it always was."""
@@ -231,7 +245,11 @@ class Healer(Finder):
             wanted_for(field, field_key(prefix + field.name), fingerprint, self._source)
             for field in fields
             if not field.fields
-            and (fingerprint := fingerprint_of(self._fingerprints, field_key(prefix + field.name), field.selector, field.attr))
+            and (
+                fingerprint := fingerprint_of(
+                    self._fingerprints, field_key(prefix + field.name), field.selector, field.attr
+                )
+            )
         ]
 
     def _rows(self, scopes: Sequence[Node]) -> Rows:

@@ -44,7 +44,9 @@ class _Page:
     keys: list[str]
 
 
-def learn(rule: Rule, samples: Sequence[Source], tally: Tally, earlier: Fingerprints | None) -> Fingerprints | None:
+def learn(
+    rule: Rule, samples: Sequence[Source], tally: Tally, earlier: Fingerprints | None
+) -> Fingerprints | None:
     """None if there is nothing to remember. What needed healing keeps its earlier fingerprint."""
     fields = {path: fingerprint for path, fingerprint in _still_valid(rule, earlier) if fingerprint}
     pages, doubted = [], set()
@@ -58,12 +60,19 @@ def learn(rule: Rule, samples: Sequence[Source], tally: Tally, earlier: Fingerpr
             pages.append(_Page(source, source.document, scopes, keys))
     doubted |= {field_key(path) for path, counts in tally.fields.items() if counts.healed}
     fresh = {} if "item" in doubted else dict(_fingerprints(rule, pages, tally))
-    fresh = {path: fingerprint for path, fingerprint in fresh.items() if path not in doubted or path not in fields}
+    fresh = {
+        path: fingerprint for path, fingerprint in fresh.items() if path not in doubted or path not in fields
+    }
     if earlier and doubted:
         # Rows are numbered anew in each run, and the fingerprints that are kept go by the old numbers.
-        fresh = {p: fields.get(p) or msgspec.structs.replace(fingerprint, known={}) for p, fingerprint in fresh.items()}
+        fresh = {
+            p: fields.get(p) or msgspec.structs.replace(fingerprint, known={})
+            for p, fingerprint in fresh.items()
+        }
     elif fresh and rule.item:
-        fields = {path: msgspec.structs.replace(fingerprint, known={}) for path, fingerprint in fields.items()}
+        fields = {
+            path: msgspec.structs.replace(fingerprint, known={}) for path, fingerprint in fields.items()
+        }
     if earlier and (doubted or not fresh):
         return msgspec.structs.replace(earlier, fields=fields | fresh)
     if not fresh:
@@ -166,7 +175,9 @@ def _neighbours(fingerprint: Column, seen: Sequence[tuple[list[Cell], Rows]]) ->
                 ):
                     names -= cells.hints(element)
     fingerprint.hints = sorted(name[:30] for name in names)[:8]
-    fingerprint.rivals = [cells.sample(values, 20) for values in sorted(rivals.values(), key=len, reverse=True)[:4]]
+    fingerprint.rivals = [
+        cells.sample(values, 20) for values in sorted(rivals.values(), key=len, reverse=True)[:4]
+    ]
 
 
 def _boilerplate(pages: Sequence[_Page]) -> list[str]:

@@ -96,7 +96,9 @@ def _weakness(css: str) -> tuple[bool, bool, bool]:
     return ":nth-of" in css, _FORWARD.isdisjoint(cells.words(css)), ":nth" not in css
 
 
-def find_several(root: Node, fingerprint: Column, items: Sequence[Element]) -> tuple[str, list[Element]] | None:
+def find_several(
+    root: Node, fingerprint: Column, items: Sequence[Element]
+) -> tuple[str, list[Element]] | None:
     """Links such as those to products, by the folder that they lead to: the items' own, if any."""
     folders = {cells.address_shape(value) for value in fingerprint.values}
     scopes: Sequence[Node] = items or [root]

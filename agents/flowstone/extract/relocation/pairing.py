@@ -9,19 +9,20 @@ from flowstone.extract.relocation.weights import WEIGHTS
 _CANDIDATES = 12
 _RIVALS = 8
 _MANY = 4
+_AGREEING = ("masked", "shape", "id", "class", "before", "after", "place", "holder")
+_AGREEING_CHANNELS = [KEYS.index(key) for key in _AGREEING]
 _TELLING = ("masked", "shape", "id", "link", "name")
 _TELLING_CHANNELS = [KEYS.index(key) for key in _TELLING]
 _MASKED = KEYS.index("masked")
 
 FEATURES = (
-    *(f"same {key}" for key in KEYS),
+    *(f"same {key}" for key in _AGREEING),
     *(f"other {key}" for key in _TELLING),
     *(f"similar {bag}" for bag in BAGS),
     *(
         "same tag",
         "other role",
         "other depth of text",
-        "other length",
         "moved",
         "other text and link",
         "reworded among steady kin",
@@ -68,7 +69,7 @@ class Pairing:
     def features(self, old: int, new: int) -> list[float]:
         """One value for each of FEATURES."""
         was, now = self.old.keys[old], self.new.keys[new]
-        values = [self._rarity(c, key) if key and key == now[c] else 0.0 for c, key in enumerate(was)]
+        values = [self._rarity(c, was[c]) if was[c] and was[c] == now[c] else 0.0 for c in _AGREEING_CHANNELS]
         values += [float(bool(was[c]) and was[c] != now[c]) for c in _TELLING_CHANNELS]
         for channel, (ours, theirs) in enumerate(
             zip(self.old.bags[old], self.new.bags[new], strict=True), len(KEYS)
@@ -85,7 +86,6 @@ class Pairing:
             a.tag == b.tag,
             a.tag != b.tag and (a.tag in _ROLES or b.tag in _ROLES),
             a.own_text != b.own_text,
-            min(3.0, abs(math.log((a.length + 2) / (b.length + 2)))) / 3,
             abs(old / len(self.old.rows) - new / len(self.new.rows)),
             bool(a.link) and a.link != b.link and a.text != b.text,
             self._steadiness(old) if was[_MASKED] != now[_MASKED] else 0.0,

@@ -1,19 +1,14 @@
 """Log odds for each feature of a pair. Written by tests/benchmarks/healing_fit.py."""
 
 WEIGHTS = {
-    "same text": 0.0,
     "same masked": 2.54,
     "same shape": 1.6,
     "same id": 2.97,
-    "same link": 0.0,
-    "same name": 0.0,
     "same class": 1.62,
     "same before": 2.74,
     "same after": 2.43,
-    "same slot": 0.0,
     "same place": 0.88,
     "same holder": 1.62,
-    "same frame": 0.0,
     "other masked": -0.46,
     "other shape": -1.84,
     "other id": -0.98,
@@ -29,7 +24,6 @@ WEIGHTS = {
     "same tag": 1.68,
     "other role": -3.59,
     "other depth of text": -3.6,
-    "other length": 0.0,
     "moved": -1.15,
     "other text and link": -2.89,
     "reworded among steady kin": -2.99,

@@ -35,7 +35,9 @@ def pinned(
             notes.append(f"{site}: extracting with the remembered rule {name} (lesson {hint.lesson})")
         fingerprints = hint.value.get("marks")
         if name in rules:
-            recalled[site][name] = Recalled(hint.lesson, fingerprints if fingerprints and bodies.has(fingerprints) else None)
+            recalled[site][name] = Recalled(
+                hint.lesson, fingerprints if fingerprints and bodies.has(fingerprints) else None
+            )
     stored = Stored([rule.data for rule in rules.values()], recalled, is_remembered=not given)
     sha256 = bodies.put(msgspec.json.encode(stored)) if rules else None
     start = replace(start, options=replace(start.options, rulebook=sha256), hints=hints, notes=tuple(notes))

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from flowstone.events.errors import InputError
-from flowstone.extract.healing import Healer, Fingerprints
+from flowstone.extract.healing import Fingerprints, Healer
 from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.rules.rule import Rule
 from flowstone.storage.bodies import BodyStore
@@ -41,7 +41,9 @@ class Rulebook:
 
     def fingerprints(self, rule: Rule, site: str) -> Fingerprints | None:
         recalled = self._recalled.get(site, {}).get(rule.name)
-        return _fingerprints(recalled.fingerprints, self._bodies) if recalled and recalled.fingerprints else None
+        return (
+            _fingerprints(recalled.fingerprints, self._bodies) if recalled and recalled.fingerprints else None
+        )
 
     def healer(self, rule: Rule, url: str) -> Healer | None:
         fingerprints = self.fingerprints(rule, site_name(url))

@@ -1,19 +1,18 @@
-"""Lessons in plain words."""
+"""Lessons as plain values, each with its meaning in words."""
 
 import json
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from flowstone.cli.text import counted, inert
 from flowstone.events.memory import Lesson
 from flowstone.memory import stored
 from flowstone.memory.lessons import applies, is_expired, weight
+from flowstone.settings.quantities import counted
 from flowstone.storage.files import Storage
 
 Fields = dict[str, Any]
 
-_TIERS = {"http": "plain HTTP", "browser": "the browser", "stealth": "the stealth browser"}
+TIER_WORDS = {"http": "plain HTTP", "browser": "the browser", "stealth": "the stealth browser"}
 
 
 def meaning(subject: str, value: Fields) -> str:
@@ -23,7 +22,7 @@ def meaning(subject: str, value: Fields) -> str:
         case "pace", {"delay": float() | int() as delay}:
             return f"wait {delay:.3g} s between requests"
         case "tier", {"tier": str(tier)}:
-            return f"start with {_TIERS.get(tier, tier)}"
+            return f"start with {TIER_WORDS.get(tier, tier)}"
         case "template", {"render": render}:
             return f"render {pages}" if render else f"use no browser for {pages}"
         case "profile", {"static": static}:
@@ -31,7 +30,7 @@ def meaning(subject: str, value: Fields) -> str:
         case "rule", _:
             return f"extract with the rule {name} when no rules are given"
         case "failure", {"cure": {"tier": str(tier)}}:
-            return f'on "{name}", use {_TIERS.get(tier, tier)}'
+            return f'on "{name}", use {TIER_WORDS.get(tier, tier)}'
         case "failure", {"cure": {"tries": int(tries)}}:
             return f'on "{name}", try {counted(tries, "time")}'
         case "failure", _:
@@ -47,19 +46,11 @@ def fields(lesson: Lesson, now: float) -> Fields:
         "id": lesson.lesson_id,
         "meaning": meaning(lesson.subject, lesson.value),
         "state": _state(lesson, now),
+        "applies": applies(lesson, now),
         **{name: getattr(lesson, name) for name in (*plain, "tags", "url")},
         "weight": round(weight(lesson, now), 3),
         **{f"{name}_at": _time(getattr(lesson, name)) for name in ("created", "updated", "retry", "expires")},
     }
-
-
-def listing(lessons: Sequence[Lesson], now: float) -> str:
-    rows = [["id", "room", "site", "subject", "state", "score", "uses", "meaning"]]
-    for lesson in lessons:
-        shown = fields(lesson, now) | {"score": f"{lesson.score:.2f}"}
-        rows.append([_line(shown[name]) for name in rows[0]])
-    widths = [min(40, max(map(len, column))) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def history(storage: Storage, lesson_id: str) -> list[Fields]:
@@ -80,19 +71,6 @@ def history(storage: Storage, lesson_id: str) -> list[Fields]:
         step["value"], step["changed_at"] = json.loads(step["value"]), _time(step["changed_at"])
         step["meaning"] = meaning(step["subject"], step["value"])
     return steps
-
-
-def details(shown: Fields, steps: Sequence[Fields]) -> str:
-    lines = [
-        f"{name:<11} {json.dumps(value, ensure_ascii=False) if isinstance(value, dict | tuple) else value}"
-        for name, value in shown.items()
-        if value not in (None, "", ())
-    ]
-    lines += ["", "History"]
-    for step in steps:
-        by = f"crawl {step['crawl_id']}" if step["crawl_id"] else "a command"
-        lines.append(f"  {step['changed_at']}  {step['id']}  {step['state']:<9}  {step['meaning']} ({by})")
-    return "\n".join(map(_line, lines))
 
 
 def last_visit(storage: Storage, url: str) -> Fields | None:
@@ -120,44 +98,6 @@ def last_visit(storage: Storage, url: str) -> Fields | None:
     return {"crawl_id": crawl_id, "at": _time(at), "tier": tier, "rendered": rendered, "lessons": lessons}
 
 
-def explanation(site: str, lessons: Sequence[Lesson], last: Fields | None, now: float) -> str:
-    ranked = sorted(lessons, key=lambda lesson: -weight(lesson, now))
-    live = [lesson for lesson in ranked if applies(lesson, now)]
-    lines = [f"Next time, on {site}:" if live else f"No lesson applies to {site}, so the defaults do."]
-    lines += [_reason(lesson, now) for lesson in live]
-    if live:
-        lines.append("  robots.txt and your flags outrank all of these.")
-    if unused := [lesson for lesson in ranked if not applies(lesson, now)]:
-        lines += ["", "Not in use:", *(_reason(lesson, now) for lesson in unused)]
-    if last is None:
-        lines += ["", "No crawl has captured this page."]
-    else:
-        how = f"{_TIERS.get(last['tier'], last['tier'])} and {'' if last['rendered'] else 'not '}rendered"
-        lines += ["", f"Last time ({last['at']}, crawl {last['crawl_id']}), it was fetched with {how}."]
-        for used in last["lessons"]:
-            source = "" if used["site"] == site else f", learned on {used['site']}"
-            lines.append(f"  Lesson {used['id']}{source}: {used['meaning']}.")
-        if not last["lessons"]:
-            lines.append("  No lesson played a part.")
-    return "\n".join(map(_line, lines))
-
-
-def _reason(lesson: Lesson, now: float) -> str:
-    parts = [f"{'you set it' if lesson.origin == 'set' else 'learned'} on {str(_time(lesson.created))[:10]}"]
-    if lesson.room == "exceptions":
-        parts.append(f"met {counted(lesson.count, 'time')}")
-    elif lesson.uses:
-        parts.append(f"confirmed {counted(lesson.uses, 'time')}")
-    if lesson.failures:
-        parts.append(f"failed {counted(lesson.failures, 'time')} in a row")
-    if (state := _state(lesson, now)) != "active":
-        parts.append(f"off until {_time(lesson.retry)}" if state == "off" else state)
-    if lesson.replaces:
-        parts.append(f"replaces {lesson.replaces}")
-    action = meaning(lesson.subject, lesson.value)
-    return f"  {action[0].upper()}{action[1:]}. Lesson {lesson.lesson_id}: {', '.join(parts)}."
-
-
 def _state(lesson: Lesson, now: float) -> str:
     if is_expired(lesson, now):
         return "expired"
@@ -166,7 +106,3 @@ def _state(lesson: Lesson, now: float) -> str:
 
 def _time(at: float | None) -> str | None:
     return None if at is None else datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def _line(text: object) -> str:
-    return inert(text).replace("\n", r"\n")

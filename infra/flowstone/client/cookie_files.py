@@ -2,14 +2,16 @@
 
 import re
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ada_url
 import msgspec
 
-from flowstone.cli.text import counted, read_text, say
 from flowstone.events.errors import InputError
+from flowstone.settings.quantities import counted
+from flowstone.storage.text import read_text
 from flowstone.urls.identity import is_address
 
 LATEST_EXPIRY = 253402300799  # the end of the year 9999; Playwright refuses a later one
@@ -56,7 +58,7 @@ class _State(msgspec.Struct):
     origins: list[_Origin] = []
 
 
-def read(path: Path) -> State:
+def read(path: Path, say: Callable[[str], object]) -> State:
     text = read_text(path).strip("\x1a")
     state = _from_json(path, text) if text.lstrip().startswith(("{", "[")) else _from_lines(path, text)
     cookies = [_checked(f"{path}: cookie {n}", cookie) for n, cookie in enumerate(state.cookies, 1)]
