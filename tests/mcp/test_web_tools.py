@@ -49,7 +49,7 @@ def test_bad_input_is_a_tool_error_that_names_the_cause(tools, site):
         ("get", {"url": __file__}, "is not a URL"),
         ("bulk_get", {"urls": [site.url("/gone")]}, "404"),
         ("extract", {"url": site.url(), "rule": "fields: {a: {selecter: b}}"}, 'Did you mean "selector"'),
-        ("extract", {"url": site.url("/long.txt"), "rule": RULE}, "only HTML and JSON"),
+        ("extract", {"url": site.url("/a.png"), "rule": RULE}, "Rules read HTML and JSON"),
         ("crawl", {"url": f"file://{__file__}"}, "only http and https"),
         ("crawl", {"url": site.url(), "rules": [{"item": "p"}]}, 'needs "fields"'),
         ("status", {"crawl_id": "none"}, "no crawl 'none'"),

@@ -65,6 +65,7 @@ def test_lessons_are_set_switched_off_explained_and_pruned_across_a_restart(atta
     second = memory("set", "a.org", "tier", "stealth")
     assert second["replaces"] == first["id"]
     asyncio.run(fail_three_times())
+    eventually((flowstone.home / "flowstone.duckdb").exists)  # which the sink builds in the background
     assert eventually(lambda: flowstone.rows("SELECT lesson, failures FROM alerts")) == [(second["id"], 3)]
     eventually(lambda: flowstone.rows("FROM memories WHERE state = 'off'"))
     states = [step["state"] for step in memory("show", first["id"])["history"]]

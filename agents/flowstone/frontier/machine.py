@@ -12,6 +12,7 @@ from flowstone.frontier.crawl import Crawl, Earlier, Journal
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.schedule import Lease, Schedule
 from flowstone.urls.identity import split, url_key
+from flowstone.web import retries
 
 Message = Start | Stop | Tick | Visit | Renewal
 
@@ -180,7 +181,7 @@ class Frontier:
         name = split(entry.url).host
         pace = self._schedule.hosts[name].pace
         self._schedule.hosts[name].lanes.note(visit, was_held=bool(entry.served))
-        if isinstance(visit.outcome, Failed) and visits.is_refusal(visit.outcome):
+        if isinstance(visit.outcome, Failed) and retries.is_refusal(visit.outcome):
             rounds = pace.last_refusal
             pace.refused(visit.outcome.retry_after, lease.released_at if lease else 0, now)
             if pace.last_refusal != rounds and crawl.options.delay is None:

@@ -15,8 +15,6 @@ from flowstone.frontier.records import Entry
 from flowstone.urls.identity import MAX_URL, split
 from flowstone.urls.scope import Scope
 from flowstone.web import retries, robots, tiers
-from flowstone.web.retries import MAX_REDIRECTS
-from flowstone.web.retries import is_refusal as is_refusal
 
 MAX_REASON = 1000
 MAX_TRIES = 12  # that a lesson can ask for
@@ -111,7 +109,7 @@ def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
         _answer(entry, visit)
         entry.errors += 1
         entry.trouble = entry.trouble or learned.failure_subject(failed.reason)
-        if entry.errors <= (0 if entry.guessed and not is_refusal(failed) else tries):
+        if entry.errors <= (0 if entry.guessed and not retries.is_refusal(failed) else tries):
             delay = retries.delay(failed, entry.errors, entry.key)
             entry.not_before = delay and visit.at + delay
         elif entry.spares:
@@ -186,15 +184,15 @@ def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) 
 
 def _loop(crawl: Crawl, entry: Entry, key: str, target: str) -> str | None:
     """A site may send us round once to set a cookie. The second time it is a loop."""
-    if entry.hops >= MAX_REDIRECTS:
-        return f"more than {MAX_REDIRECTS} redirects"
+    if entry.hops >= retries.MAX_REDIRECTS:
+        return f"more than {retries.MAX_REDIRECTS} redirects"
     if key == entry.key:
         return "redirect loop" if [url for url, _ in entry.tried].count(target) >= 2 else None
     return "redirect loop" if _leads_to(crawl, key, entry) and crawl.entries[key].reopened else None
 
 
 def _leads_to(crawl: Crawl, key: str, entry: Entry) -> bool:
-    for _ in range(MAX_REDIRECTS):
+    for _ in range(retries.MAX_REDIRECTS):
         step = crawl.entries.get(key)
         if step is None or step.state != "redirect":
             return step is entry
