@@ -60,14 +60,16 @@ class Sources(contextlib.ExitStack):
         self.warnings: list[str] = []
         self.missing = 0
         self._given, self._follow, self._base_url = given, follow, base_url and seed_url(base_url)
-        self._options = options | {"tier": _TIERS[render], "settings": settings}
+        self._tier, self._settings, self._options = _TIERS[render], settings, options
         self._read: set[str] = set()
 
     @cached_property
     def _visitor(self) -> "BlockingVisitor":
         from flowstone.fetch.visitor import BlockingVisitor, Visitor
 
-        return self.enter_context(BlockingVisitor(Visitor(**self._options)))
+        return self.enter_context(
+            BlockingVisitor(Visitor(self._tier, settings=self._settings, **self._options))
+        )
 
     def open(self, source: str | Path | Page, linked_from: Page | None = None) -> Page:
         if isinstance(source, Page):

@@ -9,9 +9,8 @@ from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import typer
 
-from flowstone.cli.options import Command, with_flags
+from flowstone.cli.options import Command, open_client, with_flags
 from flowstone.cli.text import counted, inert, say
-from flowstone.settings import Settings
 
 T = TypeVar("T")
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A URL, or a saved HTML or JSON file.")]
@@ -34,9 +33,9 @@ class OnePage(NamedTuple):
     no_robots: NoRobots = False
 
     def call(self, function: Callable[..., T], **more: object) -> T:
-        """For a function of `client.rules`."""
+        """For a method of the client."""
         options = {"base_url": self.base_url, "render": self.render, "session": self.session}
-        return function(Settings.load(), self.source, robots=not self.no_robots, **options, **more)
+        return function(self.source, robots=not self.no_robots, **options, **more)
 
 
 def takes_page(command: Command) -> Command:
@@ -57,9 +56,9 @@ def validate(
     rules: Annotated[list[Path], typer.Argument(metavar="RULES...", help="Rule files, or folders of them.")],
 ) -> None:
     """Check rule files, and name the line of the first fault."""
-    from flowstone.client.rules import check_rules
-
-    for rule in check_rules(Settings.load(), *rules):
+    with open_client() as client:
+        checked = client.check_rules(*rules)
+    for rule in checked:
         print(inert(f"{rule.name}: valid, {counted(len(rule.fields), 'field')}"))
 
 
@@ -96,26 +95,25 @@ def run(
 ) -> None:
     """Extract rows from pages, and report how well each field was filled."""
     from flowstone.cli.repairs import offer
-    from flowstone.client.rules import run_rules
 
     try:
-        done = run_rules(
-            Settings.load(),
-            rules,
-            *sources,
-            follow=follow,
-            max_pages=max_pages,
-            strict=strict,
-            heal=not no_heal,
-            output=output,
-            format=format or (None if output else "jsonl"),
-            base_url=base_url,
-            render=render,
-            session=session,
-            robots=not no_robots,
-            timeout=timeout,
-            delay=delay,
-        )
+        with open_client() as client:
+            done = client.run_rules(
+                rules,
+                *sources,
+                follow=follow,
+                max_pages=max_pages,
+                strict=strict,
+                heal=not no_heal,
+                output=output,
+                format=format or (None if output else "jsonl"),
+                base_url=base_url,
+                render=render,
+                session=session,
+                robots=not no_robots,
+                timeout=timeout,
+                delay=delay,
+            )
     except BrokenPipeError:
         return  # the reader, such as `head`, has all that it wants
     for line in (*done.report, *(f"warning: {warning}" for warning in done.warnings)):
@@ -129,9 +127,8 @@ def run(
 @takes_page
 def dump(wanted: OnePage) -> None:
     """Print the HTML that rules see: rendered where that matters, and as the parser mended it."""
-    from flowstone.client.rules import dump_page
-
-    _print(wanted.call(dump_page))
+    with open_client() as client:
+        _print(wanted.call(client.dump_page))
 
 
 @takes_page
@@ -144,9 +141,8 @@ def suggest(
     name: Annotated[str, typer.Option(help="Of the rule. Default: items.")] = "items",
 ) -> None:
     """Draft a rule from example values, and print it as YAML."""
-    from flowstone.client.rules import suggest_rule
-
-    _print(wanted.call(suggest_rule, examples=[_named(text) for text in example], name=name))
+    with open_client() as client:
+        _print(wanted.call(client.suggest_rule, examples=[_named(text) for text in example], name=name))
 
 
 def _named(example: str) -> tuple[str | None, str]:

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 
+from flowstone.cli.options import open_client
 from flowstone.cli.rules import OnePage, takes_page
 from flowstone.cli.text import inert
 
@@ -17,10 +18,10 @@ def shell(wanted: OnePage) -> None:
     import code
     import functools
 
-    from flowstone.client.rules import open_page
     from flowstone.fetch import fetch
 
-    page = wanted.call(open_page)
+    with open_client() as client:
+        page = wanted.call(client.open_page)
     names = {
         "page": page,
         "fetch": functools.partial(fetch, session=wanted.session, robots=not wanted.no_robots),
