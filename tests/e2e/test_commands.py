@@ -12,7 +12,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 from tests.support.command import eventually
-from tests.support.site import Site
+from tests.support.site import Reply, Site
 
 from flowstone.client import AsyncClient, Client, CrawlError
 from flowstone.events.errors import InputError
@@ -33,7 +33,7 @@ def endless(request):
 
 
 def endless_site():
-    return Site({"*": endless, "/robots.txt": "", "/favicon.ico": b"icon"})
+    return Site({"*": endless, "/robots.txt": "", "/sitemap.xml": Reply(status=404), "/favicon.ico": b"icon"})
 
 
 def kcat(up, topic, *messages):
@@ -171,7 +171,7 @@ def test_killed_import_is_cancelled_or_deleted_and_can_be_made_again(attached, s
 def test_crawl_resumes_by_the_log_alone_and_resume_runs_it_to_its_end(attached, tmp_path):
     def interrupted(site, path):
         with attached.start("crawl", site.url("/"), *FLAGS, "--delay", 0.2, "--max-pages", 40) as command:
-            eventually(lambda: path in site.paths, 120)
+            eventually(lambda: path in site.paths and (attached.home / "flowstone.duckdb").exists(), 120)
             command.send_signal(signal.SIGINT)
             assert command.wait(60) == 130
             return command.stderr.read()
@@ -197,7 +197,7 @@ def test_few_lines_of_python_start_the_broker_crawl_and_give_a_table(cold, monke
             site.url("/"), max_pages=2, rules=[rule], output=cold.folder / "a.zim", render="never"
         )
         assert (result.verdict, result.output) == ("good", str(cold.folder / "a.zim"))
-        heads = client.query("select head from records_heads where starts_with(url, ?) order by 1", ["http"])
+        heads = client.query("select head from records_heads where starts_with(_url, ?) order by 1", ["http"])
         assert heads.to_pydict() == {"head": ["Day 0", "Day 1"]}
         with pytest.raises(CrawlError, match="Nothing was captured"):
             client.crawl(site.url("/favicon.ico"), max_file_bytes=1, **PLAIN)
