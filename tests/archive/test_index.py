@@ -16,8 +16,8 @@ from tests.support.archives import Captures, kiwix_serve, request, zimcheck
 
 from flowstone.archive import index
 from flowstone.archive.contents import Contents
+from flowstone.archive.index import page_words
 from flowstone.archive.pack import pack
-from flowstone.archive.words import page_words
 from flowstone.events.seed import Options
 from flowstone.zim.reader import Reader
 

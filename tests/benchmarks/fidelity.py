@@ -23,9 +23,8 @@ from flowstone.render.chromium import find_chromium
 from flowstone.settings import Settings
 from flowstone.verify.audit import audit
 from flowstone.verify.camera import OnePort, open_camera, shoot
-from flowstone.verify.compare import compare, viewing
+from flowstone.verify.compare import compare, similarity, viewing
 from flowstone.verify.report import report
-from flowstone.verify.similarity import similarity
 from flowstone.zim.reader import Reader
 
 # An archive records its site's address, so the ports are fixed.

@@ -2,7 +2,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from flowstone.cli.seed_flags import takes_seed
+from flowstone.cli.crawls import takes_seed
 from flowstone.events.errors import InputError
 
 A, B = "https://a.test/a", "https://b.test/b"

@@ -6,14 +6,13 @@ from pathlib import Path
 import pytest
 import turbohtml
 
-from flowstone.extract import limits
+from flowstone.extract import finder
 from flowstone.extract.engine import extract, follow_links
-from flowstone.extract.finder import Column, Finder
-from flowstone.extract.limits import RuleError
+from flowstone.extract.finder import Column, Finder, RuleError
 from flowstone.extract.rules import sandbox
 from flowstone.extract.rules.load import parse_rule
+from flowstone.extract.selectors import compiled_xpath
 from flowstone.extract.source import source_of
-from flowstone.extract.xpath import compiled_xpath
 
 NOW = datetime(2024, 3, 10, 12, tzinfo=UTC)
 SHOP = """<div class=book><h3><a href="a.html">Dune</a></h3><span class=price>¥1,299</span>
@@ -138,7 +137,7 @@ def test_a_backtracking_regex_simply_fails_to_match():
 
 
 def test_nested_fields_cannot_multiply_without_bound(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_HITS", 10_000)
+    monkeypatch.setattr(finder, "MAX_HITS", 10_000)
     field = "div"
     for _ in range(6):
         field = {"selector": "div", "many": True, "fields": {"v": field}}

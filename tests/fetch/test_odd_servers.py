@@ -113,7 +113,7 @@ def test_an_endless_stream_fails_and_is_not_retried(get, media_type, headers, pi
     ],
 )
 def test_a_download_is_told_from_a_stream_at_the_default_timeout(headers, rate, seconds, is_endless):
-    from flowstone.web.endless import endless
+    from flowstone.web.transport import endless
 
     assert bool(endless(headers, rate * seconds, seconds, 30)) is is_endless
 

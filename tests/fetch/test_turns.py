@@ -9,7 +9,6 @@ from tests.support.fetching import lease
 from tests.support.site import Reply
 
 from flowstone.events.work import Renewal, Visit
-from flowstone.fetch import turns
 from flowstone.fetch.agent import FetchAgent
 from flowstone.streams.stage import Context, Input
 
@@ -17,7 +16,7 @@ from flowstone.streams.stage import Context, Input
 @pytest.fixture
 def handle(site, fetcher, bodies, monkeypatch):
     """Takes paths by lane. Gives each path's answer: a status, or "back"."""
-    monkeypatch.setattr(turns, "MAX_WAIT", 60)
+    monkeypatch.setattr("flowstone.fetch.agent.MAX_WAIT", 60)
     monkeypatch.setattr("flowstone.web.lease.RENEW_EVERY", 60)
     agent = FetchAgent(Context(None, None, bodies, allow_private=True), fetcher)
 
@@ -64,7 +63,7 @@ def test_after_trouble_what_waits_is_not_asked_for(site, handle, status, rest):
 
 
 def test_a_lease_behind_a_slow_request_is_handed_back(site, handle, monkeypatch):
-    monkeypatch.setattr(turns, "MAX_WAIT", 0.05)
+    monkeypatch.setattr("flowstone.fetch.agent.MAX_WAIT", 0.05)
     handed_back = threading.Event()
     site.routes["/slow"] = lambda _: handed_back.wait(30) and "<p>At last"
     assert handle(["/slow", "/next"], after=lambda path: handed_back.set()) == {"/slow": 200, "/next": "back"}

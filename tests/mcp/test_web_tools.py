@@ -4,7 +4,7 @@ import pytest
 from tests.support.site import Reply, Site
 
 from flowstone.fetch import visitor
-from flowstone.mcp.bounds import MAX_ANSWER
+from flowstone.mcp.text_tools import MAX_ANSWER
 from flowstone.web import guard
 
 STORY = "The tide came in over the flats, and the herons left for the marsh. " * 8

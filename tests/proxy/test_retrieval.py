@@ -8,7 +8,7 @@ from aiohttp import web
 from tests.support.provider import PATHS, exchange, history, results
 
 from flowstone.proxy.relay import MAX_RETRIEVALS
-from flowstone.proxy.retrieval import NAME, answer
+from flowstone.proxy.rewrite import NAME, answer
 
 streamed_or_not = pytest.mark.parametrize("stream", [False, True])
 every_api = pytest.mark.parametrize("api", PATHS)

@@ -148,10 +148,10 @@ def test_pictures_that_cannot_be_frozen_are_owned_up_to(render, site):
 
 
 def test_second_tries_in_vain_stop(render, site, monkeypatch):
-    from flowstone.render import retries
+    from flowstone.render import renderer
 
-    monkeypatch.setattr(retries, "ALLOWANCE", retries.MIN_COST / 100)
-    monkeypatch.setattr(retries, "SHARE", 0)
+    monkeypatch.setattr(renderer, "ALLOWANCE", renderer.MIN_COST / 100)
+    monkeypatch.setattr(renderer, "SHARE", 0)
     site.routes |= {"/": f"{APP}<script src=a.js></script>", "/a.js": Reply(status=503)}
     assert [render(site.url()).curable for _ in range(3)] == [True] * 3
     assert site.paths.count("/a.js") == 4

@@ -2,7 +2,7 @@ import pytest
 
 from flowstone.content.parse import parse_page
 from flowstone.render.settle import Settling
-from flowstone.web.shell import needs_browser
+from flowstone.web.capture import needs_browser
 
 PROSE = "<p>" + "Plenty of words to read. " * 5 + "</p>"
 SCRIPT = "<script src=a.js></script>"

@@ -16,7 +16,7 @@ from tests.support.old_zim import old_zim
 from flowstone.sanitize.page import POLICY
 from flowstone.viewer import fulltext, titles
 from flowstone.viewer.server import Viewer
-from flowstone.viewer.words import fold, page_text
+from flowstone.viewer.titles import fold, page_text
 from flowstone.zim.reader import Reader
 from flowstone.zim.writer import Writer
 

@@ -3,17 +3,19 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Iterator
+import stat
+import unicodedata
+from collections import deque
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
+from urllib.parse import quote, unquote_to_bytes
 
-from flowstone.archive.addresses import Addresses
 from flowstone.archive.contents import FOLDER_HOST, Contents, Label
 from flowstone.archive.metadata import MAX_TITLE, fit
 from flowstone.archive.record import LEFT_OUT
 from flowstone.archive.scratch import FileBodies
-from flowstone.archive.walk import unreadable, walk
 from flowstone.content.media import SNIFFED_BYTES, media_type_of, media_types
 from flowstone.derive.handler import answer
 from flowstone.events.base import Event
@@ -26,11 +28,129 @@ from flowstone.sanitize.links import is_page
 from flowstone.storage.child import Child, ChildDied
 from flowstone.urls.identity import seed_url, split
 
+_UNESCAPED = "/!$&'()*+,=:@[]"
+_ENDINGS = ("", ".html", ".css")  # as wget's --adjust-extension adds them
+
+HIDDEN = f"{LEFT_OUT} as hidden"
+OUTSIDE = f"{LEFT_OUT} as a link out of the folder, which --follow-symlinks would follow"
+LOOP = f"{LEFT_OUT} as a link that loops"
+REPEATED = f"{LEFT_OUT} as a link to a folder that is packed under another name"
+DANGLING = f"{LEFT_OUT} as a link to nothing"
+SPECIAL = f"{LEFT_OUT} as no regular file"
+
 MAX_CLEANED = 32 << 20
 BYTES_PER_PROCESS = 16 << 20  # of markup: less is cleaned sooner than a process starts
 
 SCRIPT = f"{LEFT_OUT} as a script"
 EMPTY = f"{LEFT_OUT} as empty"
+
+
+class Addresses:
+    """`base` ends in "/". A name is a path below the folder."""
+
+    def __init__(self, base: str, names: Collection[str]) -> None:
+        self._base = base
+        self._host, self._prefix = split(base).host, _decoded(split(base).path)
+        self._names = names
+        self._alike: dict[str, str | None] = {}  # None where several names are spelled alike
+        for name in names:
+            key = _loosely(name)
+            self._alike[key] = None if key in self._alike else name
+
+    def url(self, name: str) -> str:
+        # A crawl takes these two for one page, but two files may differ.
+        is_duplicate = name.rpartition("/")[2] == "index.htm" and f"{name}l" in self._names
+        return self._base + quote(os.fsencode(name), _UNESCAPED) + ("?htm" if is_duplicate else "")
+
+    def serve(self, url: str) -> str:
+        """The URL of the file that answers, or else `url` itself."""
+        if "#" in url or not url.startswith(("http://", "https://")):
+            return url
+        _, host, path, query = split(url)
+        path = _decoded(path)
+        if host != self._host or not f"{path}/".startswith(self._prefix):
+            return url
+        name = path[len(self._prefix) :].rstrip("/")
+        stems = (name, f"{name}/index.html".lstrip("/"), f"{name}/index.htm".lstrip("/"))
+        # wget keeps a query in the file's name. Otherwise it only defeats caches, as in "site.css?v=2".
+        tails = (f"?{_decoded(query)}", "") if query else ("",)
+        wanted = [stem + tail + ending for tail in tails for ending in _ENDINGS for stem in stems]
+        exact = (each for each in wanted if each in self._names)
+        alike = filter(None, map(self._alike.get, map(_loosely, wanted)))
+        found = next(exact, None) or next(alike, None)
+        return self.url(found) if found else url
+
+
+def _loosely(name: str) -> str:
+    """As Windows and macOS compare names, so a site made there may link to "Logo.PNG" as "logo.png"."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
+def _decoded(text: str) -> str:
+    return os.fsdecode(unquote_to_bytes(text))
+
+
+class Listing(NamedTuple):
+    """Both are keyed by the path below the folder, with "/" between its parts."""
+
+    files: dict[str, os.stat_result]
+    passed_over: dict[str, str]
+
+
+def walk(root: Path, follow_symlinks: bool) -> Listing:
+    """Each link to a folder is followed once, so links between folders cannot multiply without end."""
+    root = root.resolve()
+    listing = Listing({}, {})
+    followed: set[Path] = set()
+    pending = deque([("", root)])
+    while pending:
+        prefix, folder = pending.popleft()
+        for path in _children(folder):
+            name, real = prefix + path.name, path
+            reason = HIDDEN if path.name.startswith(".") else None
+            try:
+                if not reason and path.is_symlink():
+                    real = Path(os.path.realpath(path))
+                    reason = REPEATED if path in followed else _refusal(path, real, root, follow_symlinks)
+                if reason:
+                    listing.passed_over[name] = reason
+                elif stat.S_ISREG((status := real.stat()).st_mode):
+                    listing.files[name] = status
+                elif not stat.S_ISDIR(status.st_mode):
+                    listing.passed_over[name] = SPECIAL
+                elif real == path:
+                    pending.appendleft((f"{name}/", real))
+                else:  # After all real folders, so that a link is followed from its own place.
+                    followed.add(path)
+                    pending.append((f"{name}/", real))
+            except OSError as error:
+                raise unreadable(path, error) from None
+    return listing
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(
+        f"Cannot read {path}: {error.strerror}. Make it readable, or move it out of the folder."
+    )
+
+
+def _children(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except OSError as error:
+        raise unreadable(folder, error) from None
+
+
+def _refusal(link: Path, real: Path, root: Path, follow_symlinks: bool) -> str | None:
+    if not os.path.exists(link):
+        return DANGLING
+    if link.is_relative_to(real) or root.is_relative_to(real):
+        return LOOP
+    if follow_symlinks:
+        return None
+    if not real.is_relative_to(root):
+        return OUTSIDE
+    return HIDDEN if any(part.startswith(".") for part in real.relative_to(root).parts) else None
 
 
 class _File(NamedTuple):

@@ -12,8 +12,7 @@ from pathlib import Path
 from flowstone.archive import index, record
 from flowstone.archive.contents import EMPTY_SHA256, Catalog, Contents, Item
 from flowstone.archive.front import front_page
-from flowstone.archive.icon import SIDE, illustration
-from flowstone.archive.metadata import metadata, page_title
+from flowstone.archive.metadata import SIDE, illustration, metadata, page_title
 from flowstone.events.errors import FlowstoneError
 from flowstone.sanitize.slots import localize
 from flowstone.storage.bodies import BodyStore

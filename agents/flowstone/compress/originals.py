@@ -13,7 +13,6 @@ from flowstone.events.errors import InputError
 from flowstone.materialize.usage import KEPT, bodies_outside
 from flowstone.settings import Settings
 from flowstone.storage.bodies import LEVEL, BodyStore, body_name
-from flowstone.storage.files import Storage
 
 
 class Originals:
@@ -25,7 +24,7 @@ class Originals:
 
     @classmethod
     def default(cls, storage: str | None = None) -> "Originals":
-        return cls(BodyStore(Storage(Settings.load(storage=storage).storage)))
+        return cls(BodyStore(Settings.load(storage=storage).files()))
 
     def put(self, original: bytes) -> str:
         """Gives the ref, once the bytes are on the disk."""

@@ -1,15 +1,18 @@
-"""Turns the bytes of a page into the tree that a browser with scripts off would build."""
+"""Parses a page within limits, and walks its elements."""
 
 import html
 import html.entities
 import re
+from collections.abc import Iterator
+from itertools import islice
 from xml.parsers import expat
 
 import turbohtml
-from turbohtml import Document, Text
+from turbohtml import Document, Element, Node, Text
 
 from flowstone.content.encoding import decode, encoding_of
 from flowstone.content.media import syntax_of
+from flowstone.content.text import INVISIBLE
 from flowstone.events.errors import FlowstoneError
 
 MAX_ELEMENT_DEPTH = 512  # as in Chromium, deeper elements become siblings at this depth
@@ -27,6 +30,8 @@ ALLOWANCE = 2 << 20  # characters, on top of the ratio
 
 _COPIED = ("a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong", "tt", "u")
 _ELEMENT = 32  # what an element counts for, beside its attributes
+
+UNSEEN = INVISIBLE | {"noscript", "svg"}  # A value is never sought in a fallback or a drawing.
 
 
 def parse_page(body: bytes, charset: str | None, media_type: str = "text/html") -> Document:
@@ -123,3 +128,28 @@ def _require_proportion(document: Document, markup: str | bytes) -> None:
             raise FlowstoneError(
                 f"Unclosed tags such as <a> or <font> make the page over {MAX_RATIO} times its size."
             )
+
+
+def parent_of(node: Node) -> Element | None:
+    parent = node.parent
+    return parent if isinstance(parent, Element) else None
+
+
+def children_of(node: Node) -> list[Element]:
+    return [child for child in node.children if isinstance(child, Element)]
+
+
+def lineage(element: Element, size: int | None = None) -> list[Element]:
+    """The element and its ancestors, innermost first: `size` of them at most."""
+    ancestors = islice(element.ancestors, None if size is None else size - 1)
+    return [element, *(node for node in ancestors if isinstance(node, Element))]
+
+
+def within(scope: Node) -> Iterator[Element]:
+    """The elements below `scope` that a reader may see, in document order."""
+    pending = children_of(scope)[::-1]
+    while pending:
+        element = pending.pop()
+        if element.tag not in UNSEEN:
+            yield element
+            pending += children_of(element)[::-1]

@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flowstone.events.errors import InputError
-from flowstone.exchange.folder import write_folder
-from flowstone.exchange.llms import write_llms
-from flowstone.exchange.markdown import write_markdown
+from flowstone.exchange.folders import write_folder, write_llms, write_markdown
 from flowstone.exchange.stored import StoredCrawl
 from flowstone.exchange.wacz import write_wacz
 from flowstone.exchange.warc import write_warc

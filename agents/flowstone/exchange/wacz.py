@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import IO, cast
 
 from flowstone.events.facts import Page
-from flowstone.exchange.playback import Playback, address
+from flowstone.exchange.playback import Playback, address, search_key
 from flowstone.exchange.stored import StoredCrawl
-from flowstone.exchange.surt import search_key
 from flowstone.exchange.warc import Written, iso_time, write_playback, write_records
 from flowstone.storage.whole import whole_file
 

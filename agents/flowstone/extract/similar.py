@@ -6,7 +6,7 @@ from itertools import islice
 
 from turbohtml import Element
 
-from flowstone.content.elements import children_of, lineage, parent_of
+from flowstone.content.parse import children_of, lineage, parent_of
 
 # Classes that tell one member of a list from the next, and so say nothing about its part.
 _STATE = re.compile(

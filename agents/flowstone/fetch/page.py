@@ -12,9 +12,8 @@ from typing import Any
 import turbohtml
 from turbohtml import Document, Element
 
-from flowstone.content.elements import parent_of
 from flowstone.content.encoding import decode
-from flowstone.content.parse import parse_page
+from flowstone.content.parse import parent_of, parse_page
 from flowstone.content.text import folded, for_layout, matching, text_of, with_text
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.facts import Tier

@@ -80,7 +80,7 @@ class Visitor:
         self._allow_private = allow_private
         self._guard = guard or Guard()
         self.settings = settings = settings or Settings.load()
-        sessions = SessionStore(Storage(settings.storage))
+        sessions = SessionStore(settings.files())
         if session:
             sessions.get(session)
         self._folder = tempfile.TemporaryDirectory(prefix="flowstone-")

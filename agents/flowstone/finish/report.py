@@ -1,22 +1,96 @@
-"""The end of a crawl with rules: its report, and the fingerprints that it leaves for the next."""
+"""The end of a crawl with rules: its report, and what memory is to learn from it."""
 
 from collections import defaultdict
+from functools import partial
+from itertools import product
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from flowstone.events.derived import Extraction
-from flowstone.events.facts import CrawlFetched, CrawlFinished
+from flowstone.content.capture import ParsedCapture
+from flowstone.events.base import event_id
+from flowstone.events.derived import Extraction, Record
+from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Page
 from flowstone.events.memory import Observation
+from flowstone.extract.handler import source_for
+from flowstone.extract.healing import learn
 from flowstone.extract.report import Report, strict_message
 from flowstone.extract.rules.rulebook import Rulebook, rulebook
 from flowstone.extract.tally import Problem, Tally
-from flowstone.finish.lessons import Groups, observations
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
 from flowstone.urls.identity import site_name
+from flowstone.urls.scope import pattern_of
+
+SAMPLES = 4
+MAX_ENTITIES = 1000  # from one crawl; the `relations` table has them all
+MAX_URLS = 10
+
+Groups = dict[tuple[str, str], list[Extraction]]  # by site and rule
 
 MAX_LINES = 1000  # they travel in one event
+
+
+def observations(
+    book: Rulebook,
+    groups: Groups,
+    report: Report,
+    fetched: CrawlFetched,
+    reader: CrawlReader,
+    bodies: BodyStore,
+) -> list[Observation]:
+    def observation(site: str, subject: str, **fields: Any) -> Observation:
+        unique = event_id(fetched.job, site, subject)
+        return Observation(
+            id=unique, crawl_id=fetched.crawl_id, at=fetched.at, site=site, subject=subject, **fields
+        )
+
+    captures: dict[str, Page | Asset] = {each.id: each for each in reader.events(Page)}
+    captures |= {each.id: each for each in reader.events(Asset)}
+    found = []
+    for rule, ((site, name), group) in product(book.rules, groups.items()):
+        if name != rule.name:
+            continue
+        best = sorted((each for each in group if each.tally.get("rows")), key=_merit)
+        lesson = book.lesson(rule, site)
+        of_rule = partial(observation, site, f"rule:{name}", room="structures")
+        if lesson and (book.is_remembered or not best):
+            found.append(of_rule(outcome="success" if best else "failure", lesson=lesson))
+        elif best:
+            parsed = [ParsedCapture(captures[e.capture_id], e.derivation, bodies) for e in best[:SAMPLES]]
+            samples = list(filter(None, map(source_for, parsed)))
+            fingerprints = learn(rule, samples, report.tallies[site, name], book.fingerprints(rule, site))
+            value = {
+                "definition": bodies.put(msgspec.json.encode(rule.data)),
+                "marks": bodies.put(msgspec.json.encode(fingerprints)) if fingerprints else None,
+                "pattern": pattern_of(each.url for each in best),
+            }
+            found.append(of_rule(outcome="learned", value=value, url=best[0].url))
+    if any(field.entity for rule in book.rules for _, field in rule.walk()):
+        found += [
+            observation(
+                "", f"entity:{kind}:{name}", room="relations", outcome="learned", value={"urls": urls}
+            )
+            for (kind, name), urls in _entities(reader.events(Record, fetched.crawl_id))
+        ]
+    return found
+
+
+def _merit(extraction: Extraction) -> tuple[int, int]:
+    """Pages on which the most fields matched by their own selectors go first, then the fullest."""
+    fields = msgspec.convert(extraction.tally, Tally).fields.values()
+    return -sum(field.filled > field.healed for field in fields), -extraction.rows
+
+
+def _entities(records: list[Record]) -> list[tuple[tuple[str, str], list[str]]]:
+    """Those on the most pages."""
+    pages: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for record in records:
+        for entity in record.entities:
+            pages[entity].add(record.url)
+    ranked = sorted(pages, key=lambda entity: (-len(pages[entity]), entity))
+    return [(entity, sorted(pages[entity])[:MAX_URLS]) for entity in ranked[:MAX_ENTITIES]]
 
 
 def closed(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.facts import Asset, Page
 from flowstone.events.work import Captured, Hint, Visit
-from flowstone.frontier import admission, duplicates, learned, sampling, traps
+from flowstone.frontier import admission, duplicates, lessons, sampling, traps
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.sanitize.page import MAX_TITLE
@@ -49,7 +49,7 @@ def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Non
                 crawl, entry, "void" if is_void else "same" if captured.static else "changed", visit.at
             )
         if choice.hint:
-            learned.apply(entry, choice.hint)
+            lessons.apply(entry, choice.hint)
         _hold(entry, captured, visit.at)
         if choice.action == "accept":
             _publish(crawl, entry)

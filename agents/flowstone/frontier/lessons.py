@@ -1,5 +1,6 @@
-"""The observations of a finished crawl, for memory."""
+"""The lessons that a crawl was given, what becomes of one that fails, and what the crawl teaches memory."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -7,8 +8,8 @@ from typing import Any, NamedTuple
 
 from flowstone.events.base import event_id
 from flowstone.events.facts import TIERS
-from flowstone.events.memory import Observation
-from flowstone.frontier import learned
+from flowstone.events.memory import Observation, Room
+from flowstone.events.work import Hint
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import site_name, split
@@ -16,8 +17,63 @@ from flowstone.urls.scope import pattern_of
 from flowstone.web import tiers
 from flowstone.web.pace import Pace
 
+MAX_FAILURES = 3
+
+_ROOMS: dict[str, Room] = {"pace": "requests", "tier": "requests", "failure": "exceptions"}
+_PARTICULARS = re.compile(r"https?://\S+|(?<!HTTP )\b\d[\d,.]*")
+
 MAX_TEMPLATES = 200  # for one site: those with the most pages
 MAX_OBSERVATIONS = 5000
+
+
+def failure_subject(reason: str) -> str:
+    """The same for like failures."""
+    return f"failure:{_PARTICULARS.sub('N', reason)[:120]}"
+
+
+def room_of(subject: str) -> Room:
+    return _ROOMS.get(subject.partition(":")[0], "structures")
+
+
+def hint(crawl: Crawl, entry: Entry, subject: str) -> Hint | None:
+    hints = crawl.record.hints
+    return hints.get(f"{site_name(entry.url)} {subject}") if hints else None
+
+
+def apply(entry: Entry, given: Hint) -> None:
+    """Call it inside `crawl.changing`."""
+    if given.lesson not in entry.lessons:
+        entry.lessons += (given.lesson,)
+
+
+def judge(crawl: Crawl, entry: Entry, subject: str, worked: bool, at: float) -> None:
+    """Reports each failure, and the success that ends a run of them. The rest is reported at the end."""
+    key, record = f"{site_name(entry.url)} {subject}", crawl.record
+    given = record.hints.get(key)
+    if given is None or (worked and key not in record.streaks):
+        return
+    crawl.journal.events.append(
+        Observation(
+            id=event_id(crawl.id, subject, entry.key, entry.attempt),
+            crawl_id=crawl.id,
+            at=at,
+            room=room_of(subject),
+            site=site_name(entry.url),
+            subject=subject,
+            outcome="success" if worked else "failure",
+            lesson=given.lesson,
+            url=entry.url,
+        )
+    )
+    streak = record.streaks.pop(key, 0) + 1
+    if not worked:
+        record.streaks[key] = streak
+        if streak >= MAX_FAILURES:
+            del record.hints[key]
+            crawl.note(
+                f"Lesson {given.lesson} ({subject}) failed {streak} times in a row, and is switched off"
+            )
+    crawl.save()
 
 
 class _Finding(NamedTuple):
@@ -42,7 +98,7 @@ def _of_site(
     crawl: Crawl, site: str, entries: list[Entry], paces: Mapping[str, Pace], now: float
 ) -> Iterator[Observation]:
     def observation(subject: str, **fields: Any) -> Observation:
-        names: dict[str, Any] = {"room": learned.room_of(subject), "site": site, "subject": subject}
+        names: dict[str, Any] = {"room": room_of(subject), "site": site, "subject": subject}
         return Observation(
             id=event_id(crawl.id, crawl.record.round, site, subject),
             crawl_id=crawl.id,

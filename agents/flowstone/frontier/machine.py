@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.facts import CrawlPaused, CrawlStarted
 from flowstone.events.work import LEASE, RENEW_EVERY, Failed, Renewal, Start, Stop, Tick, Visit
-from flowstone.frontier import admission, captures, duplicates, learned, lessons, records, visits
+from flowstone.frontier import admission, captures, duplicates, lessons, records, visits
 from flowstone.frontier.crawl import Crawl, Earlier, Journal
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.schedule import Lease, Schedule
@@ -185,12 +185,12 @@ class Frontier:
             rounds = pace.last_refusal
             pace.refused(visit.outcome.retry_after, lease.released_at if lease else 0, now)
             if pace.last_refusal != rounds and crawl.options.delay is None:
-                learned.judge(crawl, entry, "pace", False, visit.at)
+                lessons.judge(crawl, entry, "pace", False, visit.at)
             crawl.note(f"{name} asked us to slow down (HTTP {visit.outcome.status})")
         else:
             pace.served(lease.released_at if lease else now, now)
             if crawl.record.streaks and now > pace.last_refusal + CALM:
-                learned.judge(crawl, entry, "pace", True, visit.at)
+                lessons.judge(crawl, entry, "pace", True, visit.at)
         if isinstance(visit.outcome, Failed) and visit.outcome.block == "session":
             self._pause(crawl, visit, visit.outcome.reason)
         visits.accept(crawl, entry, visit)

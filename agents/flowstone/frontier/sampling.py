@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from flowstone.events.work import Hint
-from flowstone.frontier import learned
+from flowstone.frontier import lessons
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import split
@@ -24,10 +24,10 @@ class Choice(NamedTuple):
 def choose(crawl: Crawl, entry: Entry, template: str, size: int) -> Choice:
     """One change settles it. An error gives no verdict, and in doubt a page is rendered."""
     tally, host = crawl.templates[template], crawl.samples[split(entry.url).host]
-    own = learned.hint(crawl, entry, f"template:{template}")
+    own = lessons.hint(crawl, entry, f"template:{template}")
     if tally["changed"] or (own and own.value.get("render")):
         return Choice("render", None if tally["changed"] else own)
-    hint = None if host["surprise"] else own or learned.hint(crawl, entry, "kin")
+    hint = None if host["surprise"] else own or lessons.hint(crawl, entry, "kin")
     needed, checks, watched = (1, EARLY_CHECKS[1:], tally) if hint else (FIRST_SAMPLES, EARLY_CHECKS, tally)
     if hint and hint is own and hint.proven:
         # Samples vouched for it before, so one page shows that the site has not changed.
@@ -44,15 +44,15 @@ def record(crawl: Crawl, entry: Entry, result: Literal["same", "changed", "void"
     """Call it inside `crawl.changing`."""
     entry.sample = result
     subject = f"template:{entry.template}"
-    own = learned.hint(crawl, entry, subject)
+    own = lessons.hint(crawl, entry, subject)
     if result == "void":
         return
     if own and own.value.get("render"):
         # A template that was seen to need a browser may need it for only a few of its pages.
         if not own.proven:
-            learned.judge(crawl, entry, subject, result == "changed", at)
+            lessons.judge(crawl, entry, subject, result == "changed", at)
     elif own:
         entry.surprise = result == "changed"
-        learned.judge(crawl, entry, subject, result == "same", at)
+        lessons.judge(crawl, entry, subject, result == "same", at)
     else:
-        entry.surprise = result == "changed" and learned.hint(crawl, entry, "kin") is not None
+        entry.surprise = result == "changed" and lessons.hint(crawl, entry, "kin") is not None

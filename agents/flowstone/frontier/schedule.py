@@ -12,7 +12,7 @@ from typing import NamedTuple
 from flowstone.events.base import event_id
 from flowstone.events.facts import Tier
 from flowstone.events.work import LEASE, Fetch, Render
-from flowstone.frontier import captures, duplicates, learned, sampling, sitemaps
+from flowstone.frontier import admission, captures, duplicates, lessons, sampling
 from flowstone.frontier.admission import robots_key, switch
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.lanes import Lanes
@@ -162,7 +162,7 @@ class Schedule:
             and (host.pace.gap, host.pace.last_refusal) == (0, NEVER)
             and crawl.options.max_bytes is None
             and not (entry.served or entry.block or crawl.blocks.get(split(entry.url).host))
-            and not learned.hint(crawl, entry, "tier")
+            and not lessons.hint(crawl, entry, "tier")
         )
 
     def _needs_browser(self, ticket: Ticket) -> bool:
@@ -201,7 +201,7 @@ class Schedule:
         return None
 
     def _has_room(self, crawl: Crawl, entry: Entry) -> bool:
-        if entry.purpose == "sitemap" and not sitemaps.is_needed(crawl, entry):
+        if entry.purpose == "sitemap" and not admission.is_needed(crawl, entry):
             return False
         return crawl.budgets[entry.seed].has_room(entry, crawl.options)
 
@@ -276,9 +276,9 @@ class Schedule:
     def _apply_lessons(self, crawl: Crawl, entry: Entry, tier: Tier) -> Tier:
         """Applies what memory knows of the host. An explicit flag outranks it."""
         host = self.hosts[split(entry.url).host]
-        paced = learned.hint(crawl, entry, "pace") if crawl.options.delay is None else None
+        paced = lessons.hint(crawl, entry, "pace") if crawl.options.delay is None else None
         if paced and isinstance(gap := paced.value.get("delay"), int | float) and gap > 0:
-            learned.apply(entry, paced)
+            lessons.apply(entry, paced)
             if host.paced_by != paced.lesson:
                 host.paced_by = paced.lesson
                 host.pace.start_at(gap)
@@ -292,9 +292,9 @@ class Schedule:
             or crawl.options.render == "never"
         ):
             return tier
-        hint = learned.hint(crawl, entry, "tier")
+        hint = lessons.hint(crawl, entry, "tier")
         if hint and (remembered := tiers.named(hint.value.get("tier"))):
-            learned.apply(entry, hint)
+            lessons.apply(entry, hint)
             entry.tier_lesson = hint.lesson
             crawl.note(f"{split(entry.url).host}: starting on the {remembered} tier (lesson {hint.lesson})")
             return remembered

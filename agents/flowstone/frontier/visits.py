@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from flowstone.events.facts import TIERS
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Listed, Redirected, Visit
-from flowstone.frontier import admission, captures, duplicates, learned, sitemaps
+from flowstone.frontier import admission, captures, duplicates, lessons
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import MAX_URL, split
@@ -53,7 +53,7 @@ def accept(crawl: Crawl, entry: Entry, visit: Visit) -> None:
             with crawl.changing(entry):
                 _answer(entry, visit)
                 entry.text, entry.unread = listed.text, unread
-                entry.state = "open" if sitemaps.is_worth_rereading(crawl, entry) else "done"
+                entry.state = "open" if admission.is_worth_rereading(crawl, entry) else "done"
         case Redirected() as redirected:
             _redirect(crawl, entry, visit, redirected)
         case Failed(block="session"):  # The crawl pauses, and the URL waits for it.
@@ -78,7 +78,7 @@ def _judge_tier(crawl: Crawl, entry: Entry, visit: Visit) -> bool:
         and (outcome.block or not outcome.status)
     )
     if entry.purpose == "page":
-        learned.judge(crawl, entry, "tier", not failed, visit.at)
+        lessons.judge(crawl, entry, "tier", not failed, visit.at)
     if failed and entry.tier != "http":
         with crawl.changing(entry):
             _answer(entry, visit)
@@ -91,10 +91,10 @@ def _judge_tier(crawl: Crawl, entry: Entry, visit: Visit) -> bool:
 
 def _cure(crawl: Crawl, entry: Entry, failed: Failed, kind: str) -> object:
     """What cured a like failure before, if it is of that kind."""
-    hint = learned.hint(crawl, entry, learned.failure_subject(failed.reason))
+    hint = lessons.hint(crawl, entry, lessons.failure_subject(failed.reason))
     cure = hint.value.get("cure") if hint else None
     if hint and isinstance(cure, dict) and kind in cure:
-        learned.apply(entry, hint)
+        lessons.apply(entry, hint)
         return cure[kind]
     return None
 
@@ -108,7 +108,7 @@ def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
     with crawl.changing(entry):
         _answer(entry, visit)
         entry.errors += 1
-        entry.trouble = entry.trouble or learned.failure_subject(failed.reason)
+        entry.trouble = entry.trouble or lessons.failure_subject(failed.reason)
         if entry.errors <= (0 if entry.guessed and not retries.is_refusal(failed) else tries):
             delay = retries.delay(failed, entry.errors, entry.key)
             entry.not_before = delay and visit.at + delay
@@ -125,14 +125,14 @@ def _meet_block(crawl: Crawl, entry: Entry, visit: Visit, block: Failed) -> None
     is_minor = entry.guessed or entry.purpose in ("asset", "style")
     tier = None
     if crawl.options.render != "never":
-        tier = tiers.above(tally, entry.tier, block, is_minor, bool(learned.hint(crawl, entry, "tier")))
+        tier = tiers.above(tally, entry.tier, block, is_minor, bool(lessons.hint(crawl, entry, "tier")))
     if tier and not entry.tier_lesson_failed:
         tier = max(tier, tiers.named(_cure(crawl, entry, block, "tier")) or tier, key=TIERS.index)
     if tier or (entry.purpose == "robots" and robots.is_absent(block)):
         with crawl.changing(entry):
             _answer(entry, visit)
             entry.block = block if tier else None
-            entry.trouble = (entry.trouble or learned.failure_subject(block.reason)) if tier else ""
+            entry.trouble = (entry.trouble or lessons.failure_subject(block.reason)) if tier else ""
             entry.tier, entry.state = tier or entry.tier, "open" if tier else "done"
         return
     if (

@@ -3,27 +3,73 @@
 import asyncio
 import itertools
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 
 from flowstone.events import codec
-from flowstone.events.base import event_id
-from flowstone.events.derived import Archive
+from flowstone.events.base import Event, event_id
+from flowstone.events.derived import Archive, Digest, Record, Removal
 from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted
 from flowstone.events.memory import Alert, Lesson, Observation
 from flowstone.history.ledger import Ledger
-from flowstone.history.retraction import retractions
 from flowstone.history.sweep import ORPHANS, Swept, sweep
 from flowstone.history.trim import remaining, trim
 from flowstone.materialize import catalog, snapshots
+from flowstone.materialize.database import reading
 from flowstone.materialize.parts import crawl_folder, list_files
 from flowstone.materialize.reader import CrawlReader
+from flowstone.materialize.snapshots import REMOVAL_TOPICS, published
 from flowstone.materialize.tables import STORED
 from flowstone.materialize.usage import bodies_of
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client
 
+# The newest word on each URL, of this crawl and of any other. A removal has no crawl to go back to.
+_LAST_WORDS = """
+    SELECT url, max(said) FILTER (crawl_id = $1), max(said) FILTER (crawl_id != $1),
+           arg_max_null(holder, said) FILTER (crawl_id != $1)
+    FROM (
+        SELECT url, crawl_id, fetched_at AS said, crawl_id AS holder FROM pages
+        UNION ALL SELECT url, crawl_id, fetched_at, crawl_id FROM assets
+        UNION ALL SELECT removals.url, crawl_id, finished_at, NULL FROM removals JOIN crawls USING (crawl_id)
+    )
+    WHERE url IN (SELECT unnest($2::VARCHAR[]))
+    GROUP BY url
+"""
+
 # What a crawl taught belongs to its site, and `memory forget` is the way to remove it.
 OUTLIVE_A_CRAWL = frozenset({CrawlDeleted, Observation, Lesson, Alert})
+
+
+def retractions(storage: Storage, crawl_id: str, now: float) -> Iterator[Event]:
+    """To be sent in order."""
+    urls = sorted(published(CrawlReader(storage, crawl_id)))
+    with reading(storage, _LAST_WORDS) as connection:
+        words = sorted(connection.execute(_LAST_WORDS, [crawl_id, urls]).fetchall())
+    older: dict[str, set[str]] = defaultdict(set)
+    for url, ours, theirs, holder in words:
+        if ours is None or (theirs is not None and theirs > ours):
+            continue
+        if holder:
+            older[holder].add(url)
+        for topic in REMOVAL_TOPICS:
+            if topic != "pages" or not holder:
+                unique = event_id(crawl_id, "deleted", topic, url)
+                yield Removal(
+                    id=unique,
+                    crawl_id=crawl_id,
+                    at=now,
+                    url=url,
+                    previous=crawl_id,
+                    topic=topic,
+                    deleted=True,
+                )
+    for holder, held in older.items():
+        reader = CrawlReader(storage, holder)
+        restored: list[Record | Digest] = [*reader.events(Record, reader.shown())]
+        restored += reader.events(Digest, reader.shown())
+        yield from (event for event in restored if event.url in held)
 
 
 async def delete(client: Client, storage: Storage, crawl_id: str) -> Swept:

@@ -37,7 +37,7 @@ class IntakeAgent(Stage[Seed]):
             if not seed.no_memory:
                 start = seeds.with_learned(start, await self.memory.current())
             if seed.rules or any(" rule:" in key for key in start.hints):
-                from flowstone.extract.rules.pinning import pinned
+                from flowstone.extract.rules.rulebook import pinned
 
                 start, rules = await asyncio.to_thread(pinned, start, seed.rules, self.context.bodies)
                 effects.outputs += rules

@@ -11,8 +11,7 @@ from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Asset, CrawlReplayed, Page
 from flowstone.events.work import Derive
-from flowstone.extract.rules.pinning import used
-from flowstone.extract.rules.rulebook import rulebook, with_rules
+from flowstone.extract.rules.rulebook import rulebook, used, with_rules
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
 

@@ -12,9 +12,8 @@ from pathlib import Path
 
 from flowstone.events.errors import OutageError
 from flowstone.materialize.parts import ROOT
-from flowstone.materialize.rule_views import rule_views
 from flowstone.materialize.tables import TABLES
-from flowstone.materialize.views import can_scan, create_view, scan_folder
+from flowstone.materialize.views import can_scan, create_view, rule_views, scan_folder
 from flowstone.storage.files import Storage
 
 NAME = "flowstone.duckdb"

@@ -15,9 +15,8 @@ from flowstone.events.base import Event
 from flowstone.events.errors import FlowstoneError
 from flowstone.materialize.columns import schema_of
 from flowstone.materialize.parts import CURE, crawl_id_of, list_parts, type_folder
-from flowstone.materialize.rule_views import PREFIX, rule_views
 from flowstone.materialize.tables import TABLES, Table
-from flowstone.materialize.views import can_scan, create_view, scan_folder
+from flowstone.materialize.views import PREFIX, can_scan, create_view, rule_views, scan_folder
 from flowstone.storage.files import Storage
 
 _ABOUT_THE_CATALOG = re.compile(r"\b(show|tables|information_schema|(duckdb|sqlite|pg)_\w+)\b", re.IGNORECASE)

@@ -5,14 +5,18 @@ An id that no seed could give, such as an empty one or "../x", gets the folder `
 A part's name gives its generation, and fresh parts are generation 0. Readers drop duplicates, so a
 merged part may stand beside the parts that it replaces. Its receipt, `NAME.replaces`, names them, so
 that new readers pass them by for some time before they are removed.
+
+A thread of Arrow's that frees a Python buffer while Python exits aborts the process (apache/arrow#34314).
 """
 
 import contextlib
 import hashlib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import Any, BinaryIO
 
-from pyarrow import fs
+import pyarrow as pa
+from pyarrow import fs, parquet
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.storage.files import Storage
@@ -110,3 +114,11 @@ def not_replaced_sql(storage: Storage, tag: str) -> str:
 
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
+
+
+def batches(file: BinaryIO, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
+    yield from parquet.ParquetFile(file, pre_buffer=False).iter_batches(columns=columns, use_threads=False)
+
+
+def read_rows(file: BinaryIO, columns: list[str] | None) -> list[dict[str, Any]]:
+    return [row for batch in batches(file, columns) for row in batch.to_pylist()]

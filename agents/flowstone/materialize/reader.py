@@ -13,8 +13,7 @@ from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Failure, Page, Redirect
 from flowstone.materialize.columns import TIEBREAK, from_row
-from flowstone.materialize.parts import corrupt, crawl_folder, list_parts
-from flowstone.materialize.rows import read_rows
+from flowstone.materialize.parts import corrupt, crawl_folder, list_parts, read_rows
 from flowstone.materialize.tables import STORED, VISIT_STAGES
 from flowstone.storage.files import Storage
 

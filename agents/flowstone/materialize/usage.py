@@ -11,8 +11,7 @@ from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.derived import Document
 from flowstone.events.facts import Asset, Page
-from flowstone.materialize.parts import ROOT, corrupt, crawl_folder, list_parts, type_folder
-from flowstone.materialize.rows import batches
+from flowstone.materialize.parts import ROOT, batches, corrupt, crawl_folder, list_parts, type_folder
 from flowstone.storage.files import Storage
 
 SHA256 = re.compile(r"[0-9a-f]{64}")

@@ -8,14 +8,37 @@ import contextlib
 import re
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit
 
 from playwright import async_api as playwright
 
-from flowstone.render import blocking
-from flowstone.render.navigation import Navigation
+from flowstone.events.work import Redirected
 from flowstone.render.results import Received, Unreadable
 from flowstone.sanitize.links import is_page
-from flowstone.web.fetcher import MAX_PAGE
+from flowstone.urls.identity import MAX_URL, is_logout, resolve, without_fragment
+from flowstone.web.challenges import block_of
+from flowstone.web.fetcher import MAX_PAGE, REDIRECTS
+
+_HOSTS = """
+    2mdn.net adform.net adnxs.com adroll.com ads-twitter.com ads.linkedin.com adsafeprotected.com adsrvr.org
+    amazon-adsystem.com analytics.tiktok.com api.amplitude.com api.mixpanel.com bat.bing.com carbonads.com
+    casalemedia.com chartbeat.com clarity.ms cloudflareinsights.com connect.facebook.net crazyegg.com
+    criteo.com criteo.net demdex.net doubleclick.net doubleverify.com fullstory.com google-analytics.com
+    googleadservices.com googlesyndication.com googletagmanager.com googletagservices.com heapanalytics.com
+    hm.baidu.com hotjar.com hs-analytics.net mc.yandex.ru moatads.com mouseflow.com nr-data.net omtrdc.net
+    openx.net outbrain.com pubmatic.com quantserve.com rubiconproject.com scorecardresearch.com
+    snap.licdn.com statcounter.com stats.wp.com taboola.com
+"""
+_SUFFIXES = tuple(f".{host}" for host in _HOSTS.split())
+_LOGOUT_HINTS = ("out", "off", "session", "ausloggen", "abmeld", "connexion", "sesion")
+
+# Only a request that matches one of these is paused, which takes time; `is_blocked` then decides.
+GLOBS = [f"*{host}*" for host in _HOSTS.split()] + [
+    f"*{spelling}*" for word in _LOGOUT_HINTS for spelling in (word, word.title(), word.upper())
+]
+
+MAX_LOADS = 5  # of the page itself: a challenge may take a few rounds
+MAX_HOPS = 16
 
 HeadersFor = Callable[[str], dict[str, str]]
 
@@ -23,6 +46,65 @@ _SNIFFED = re.compile(rb"\s*<(?:!doctype html|html|head|body|script)\b", re.IGNO
 # The body is handed over decoded, its cookies are already set, and no download may start.
 _SPENT = ("content-encoding", "content-length", "transfer-encoding", "set-cookie", "content-disposition")
 _CLOSED_ROOT = re.compile(rb"""(<template\s[^<>]{0,200}?shadowrootmode=["']?)closed""", re.IGNORECASE)
+
+
+def is_blocked(url: str, page_url: str) -> bool:
+    """A tracker's own site may load its own files."""
+    host, page_host = (f".{urlsplit(each).hostname}" for each in (url, page_url))
+    if host.endswith(_SUFFIXES):
+        return not any(host.endswith(suffix) and page_host.endswith(suffix) for suffix in _SUFFIXES)
+    return url != page_url and is_logout(url)
+
+
+class Navigation:
+    def __init__(self, url: str, stored: tuple[bytes, str] | None) -> None:
+        self.url = without_fragment(url)
+        self.stored = stored
+        self.document: Received | None = None
+        self.outcome: Received | Redirected | Unreadable | None = None  # ends the visit with no DOM
+        self.loads = 0
+        self.hops = 0
+        self.in_flight = False
+        self._detour: str | None = None
+
+    def may_request(self, url: str, method: str) -> bool:
+        self.hops += 1
+        if self.hops == 1:
+            return True
+        target = self._target(url, self.url)
+        is_own = target in (None, self.url)
+        if self.stored is None and self.outcome is None and self.hops <= MAX_HOPS:
+            if is_own:
+                self._detour = None
+                return self.loads < MAX_LOADS
+            # A challenge may hand its answer to another URL, which redirects back. Where any other page
+            # leads is the frontier's to fetch, once robots.txt and the scope have allowed it.
+            page = self.document
+            if page and (page.status >= 400 or block_of(page.status, page.headers, page.body)):
+                self._detour = self._detour or target
+                return True
+        if target and not is_own and method == "GET":
+            self.end(Redirected(status=302, target=self._detour or target))
+        return False
+
+    def on_response(self, url: str, status: int, location: str | None) -> str:
+        """One of "follow", "read" and "stop"."""
+        target = self._target(location, url) if location and status in REDIRECTS else None
+        if target and (self._detour or (self.loads and target == self.url)):
+            return "follow"
+        if self._detour:
+            self.end(Redirected(status=302, target=self._detour))
+        elif target:
+            self.end(Redirected(status=status, target=target))
+        return "stop" if self.outcome else "read"
+
+    def end(self, outcome: Received | Redirected | Unreadable) -> None:
+        self.outcome = self.outcome or outcome
+
+    @staticmethod
+    def _target(href: str, base: str) -> str | None:
+        url = without_fragment(resolve(href, base) or "")
+        return url if 0 < len(url) <= MAX_URL else None
 
 
 class Gate:
@@ -34,7 +116,7 @@ class Gate:
         session.on("Fetch.requestPaused", self._on_paused)
 
     async def open(self) -> None:
-        globs = ["*"] if self._headers_for else blocking.GLOBS
+        globs = ["*"] if self._headers_for else GLOBS
         patterns = [{"resourceType": "Document", "requestStage": "Request"}]
         await self._session.send("Fetch.enable", {"patterns": patterns + [{"urlPattern": g} for g in globs]})
 
@@ -45,15 +127,15 @@ class Gate:
                 await self._on_response(event, navigation)
             elif event["resourceType"] == "Document" and event["frameId"] == self._frame:
                 await self._on_navigation(event, navigation)
-            elif blocking.is_blocked(event["request"]["url"], navigation.url):
+            elif is_blocked(event["request"]["url"], navigation.url):
                 await self._send("failRequest", event, errorReason="BlockedByClient")
             else:
                 await self._continue(event)
 
     async def _on_navigation(self, event: dict[str, Any], navigation: Navigation) -> None:
         url, method = event["request"]["url"], event["request"]["method"]
-        is_blocked = navigation.hops and blocking.is_blocked(url, navigation.url)
-        if is_blocked or not navigation.may_request(url, method):
+        is_refused = navigation.hops and is_blocked(url, navigation.url)
+        if is_refused or not navigation.may_request(url, method):
             await self._stay(event, navigation)
         elif navigation.stored:
             body, content_type = navigation.stored

@@ -14,12 +14,11 @@ from flowstone.render.compare import scripts_matter
 from flowstone.render.results import Received, Rendered
 from flowstone.sanitize.links import FoundLinks, as_rendered, page_links
 from flowstone.storage.bodies import BodyStore
-from flowstone.web.capture import capture
+from flowstone.web.capture import capture, is_shell
 from flowstone.web.challenges import block_of
 from flowstone.web.fetcher import MAX_ROBOTS
 from flowstone.web.headers import retry_after
 from flowstone.web.robots import robots_text
-from flowstone.web.shell import is_shell
 from flowstone.web.sitemap import read_sitemap
 
 BLANK = "blank page: "  # opens the reason for such a failure

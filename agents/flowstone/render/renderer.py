@@ -1,5 +1,7 @@
 """Turns a URL that needs a browser into an outcome.
 
+A second try has the browser to itself, so a site of hopeless pages would otherwise crawl for days.
+
 A page that does not come out whole gets a second try, alone and with more time. After that a blank
 page fails. Under "auto" any other is kept with the reason, as rendered or as served.
 """
@@ -8,6 +10,7 @@ import asyncio
 import functools
 import logging
 import time
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -17,7 +20,6 @@ from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected, 
 from flowstone.render import outcomes
 from flowstone.render.pool import Crashed, Pool, Unavailable
 from flowstone.render.results import Received, Rendered, Result, TooSlow, Unreadable, masked
-from flowstone.render.retries import Retries
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.storage.sessions import Session
@@ -26,10 +28,36 @@ from flowstone.web.fetcher import Fetcher
 from flowstone.web.guard import Guard
 from flowstone.web.login import Answer, Logins
 
+ALLOWANCE = 120.0  # seconds
+SHARE = 0.1  # of the time since the crawl's first such try, on top of that
+MIN_COST = 10.0  # seconds: the other tabs stood idle before the try began
+MAX_CRAWLS = 256
+
 MAX_WAIT = 15.0  # for a page to settle; a shorter `timeout` option lowers it
 RETRY_FACTOR = 4  # the second try has this many times as long, or `timeout` if that is longer
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Account:
+    since: float
+    wasted: float = 0
+
+
+class Retries:
+    def __init__(self) -> None:
+        self._accounts: dict[str, _Account] = {}
+
+    def allows(self, crawl_id: str, now: float) -> bool:
+        account = self._accounts[crawl_id] = self._accounts.pop(crawl_id, _Account(now))
+        if len(self._accounts) > MAX_CRAWLS:
+            del self._accounts[next(iter(self._accounts))]
+        return account.wasted < ALLOWANCE + SHARE * (now - account.since)
+
+    def wasted(self, crawl_id: str, seconds: float) -> None:
+        if account := self._accounts.get(crawl_id):
+            account.wasted += max(seconds, MIN_COST)
 
 
 class Renderer:

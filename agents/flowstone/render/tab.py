@@ -14,12 +14,10 @@ from flowstone.content.blank import blankness
 from flowstone.content.parse import parse_markup
 from flowstone.events.work import Redirected
 from flowstone.render import scripts
-from flowstone.render.gate import Gate, HeadersFor
+from flowstone.render.gate import Gate, HeadersFor, Navigation
 from flowstone.render.loaded import Loaded
-from flowstone.render.navigation import Navigation
 from flowstone.render.results import Received, Rendered, TooSlow, Trouble, Unreadable
-from flowstone.render.settle import Settling
-from flowstone.render.troubles import Troubles
+from flowstone.render.settle import Settling, Troubles
 from flowstone.web.fetcher import MAX_PAGE
 
 LOOK_EVERY = 0.03

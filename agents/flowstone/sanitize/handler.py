@@ -9,7 +9,7 @@ from flowstone.events.base import Event
 from flowstone.events.derived import Document, Links
 from flowstone.events.facts import Page
 from flowstone.sanitize.clean import clean, clean_page, needs_cleaning
-from flowstone.sanitize.directives import directives_of
+from flowstone.sanitize.links import directives_of
 
 LINK_BYTES = 400_000  # in one event
 MAX_TEXT = 2000

@@ -1,19 +1,34 @@
 """A ZIM file's bytes and its clusters, with every offset checked. Safe to share between threads."""
 
+import bisect
+import contextlib
 import io
+import itertools
 import lzma
+import re
 import struct
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from string import ascii_lowercase
+from typing import Any, BinaryIO, NamedTuple
 
 import zstandard
 
 from flowstone.events.errors import InputError
-from flowstone.zim import embedded, split
 from flowstone.zim.layout import EXTENDED, STORED, XZ, ZSTD
+
+_MARK = b"Flowstone ZIM 1\n"
+_TRAILER = struct.Struct(f"<QQ{len(_MARK)}s")
+_SYSTEMS = {
+    b"\x7fELF": "linux",
+    b"MZ\x90\0": "windows",
+    b"\xcf\xfa\xed\xfe": "macos",
+    b"\xca\xfe\xba\xbe": "macos",  # a universal binary
+}
+
+_ENDING = re.compile(r"\.zim[a-z]{2}")
 
 CHUNK = 1 << 18
 CACHE_BYTES = 64 << 20
@@ -22,6 +37,82 @@ MAX_CACHED = 24 << 20
 _MAX_XZ_MEMORY = 256 << 20
 
 Span = Callable[[int, int], Iterator[bytes]]
+
+
+def trailer(offset: int, size: int) -> bytes:
+    return _TRAILER.pack(offset, size, _MARK)
+
+
+def system_of(file: BinaryIO) -> str | None:
+    """The system that the file is a program for, if it is one."""
+    file.seek(0)
+    return _SYSTEMS.get(file.read(4))
+
+
+def locate(file: BinaryIO) -> tuple[int, int] | None:
+    """The offset and size of the archive, if the file ends by naming one that fits in it."""
+    end = file.seek(0, 2) - _TRAILER.size
+    if end < 0:
+        return None
+    file.seek(end)
+    offset, size, mark = _TRAILER.unpack(file.read(_TRAILER.size))
+    return (offset, size) if mark == _MARK and offset + size <= end else None
+
+
+def is_part(path: Path) -> bool:
+    return bool(_ENDING.fullmatch(path.suffix))
+
+
+def part_names(path: Path) -> Iterator[Path]:
+    for letters in itertools.product(ascii_lowercase, repeat=2):
+        yield path.with_suffix(".zim" + "".join(letters))
+
+
+def files_of(path: Path) -> list[Path]:
+    """Any part stands for all. So does NAME.zim where there is no such file, as in Kiwix."""
+    if is_part(path) or (path.suffix == ".zim" and not path.exists()):
+        parts = list(itertools.takewhile(Path.is_file, part_names(path)))
+        return parts or [next(part_names(path)) if is_part(path) else path]
+    return [path]
+
+
+class Joined(io.RawIOBase):
+    """Reads files as one. A read stops at the end of a file."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self._files: list[io.FileIO] = []
+        with contextlib.ExitStack() as opened:
+            self._files = [opened.enter_context(io.FileIO(path)) for path in paths]
+            self._starts = list(itertools.accumulate((f.seek(0, 2) for f in self._files), initial=0))
+            opened.pop_all()
+        self.size, self._position = self._starts.pop(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        number = bisect.bisect(self._starts, self._position) - 1
+        self._files[number].seek(self._position - self._starts[number])
+        count = self._files[number].readinto(buffer) or 0
+        self._position += count
+        return count
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
+        super().close()
+
+
+def open_joined(paths: list[Path]) -> io.BufferedReader:
+    # The buffer makes whole reads of those that cross parts. It is small, since most reads follow a seek.
+    return io.BufferedReader(Joined(paths), 512)
 
 
 class ZimError(InputError):
@@ -46,16 +137,16 @@ class Source:
 
     def __init__(self, path: Path, offset: int = 0) -> None:
         try:
-            self.files = split.files_of(path)
+            self.files = files_of(path)
             self.path = path = self.files[0]
             if path.exists() and not path.is_file():
                 raise ZimError(f"{path} is not a file.")
-            self._file = split.open_joined(self.files)
+            self._file = open_joined(self.files)
         except OSError as error:
             raise ZimError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
         self.offset, self.size = offset, max(self._file.seek(0, 2) - offset, 0)
-        if not offset and embedded.system_of(self._file):
-            if not (place := embedded.locate(self._file)):
+        if not offset and system_of(self._file):
+            if not (place := locate(self._file)):
                 self._file.close()
                 raise ZimError(
                     f"{path} is truncated, or is a program that never held an archive. "
@@ -75,10 +166,8 @@ class Source:
         return ZimError(f"{self.path} is corrupt: {cause}. Copy, download or pack it again.")
 
     def truncated(self, shortfall: str) -> ZimError:
-        if split.is_part(self.path):
-            lacking = next(
-                (each for each in split.part_names(self.path) if each not in self.files), self.path
-            )
+        if is_part(self.path):
+            lacking = next((each for each in part_names(self.path) if each not in self.files), self.path)
             return ZimError(
                 f"{self.path} starts a split archive, and {lacking.name} is missing or a part is cut short: "
                 f"{shortfall}. Put all its parts in one folder."

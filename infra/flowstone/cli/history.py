@@ -2,12 +2,17 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from flowstone.cli import options
-from flowstone.cli.text import byte_size, counted, say
+from flowstone.cli.options import (
+    Broker,
+    Crawl,
+    Storage,
+    flag,
+    open_client,
+    switch,
+)
+from flowstone.cli.text import byte_size, say
 from flowstone.events.errors import InputError
-from flowstone.settings.quantities import duration
+from flowstone.settings.quantities import counted, duration
 
 if TYPE_CHECKING:
     from flowstone.history.sweep import Swept
@@ -16,12 +21,12 @@ MAX_CRAWLS_SHOWN = 5
 
 
 def delete(
-    crawl: options.Crawl,
-    broker: options.Broker = None,
-    storage: options.Storage = None,
+    crawl: Crawl,
+    broker: Broker = None,
+    storage: Storage = None,
 ) -> None:
     """Remove a crawl's rows, archives and bodies, tell consumers, and cut it out of the log."""
-    with options.open_client(broker, storage) as client:
+    with open_client(broker, storage) as client:
         swept = client.delete(crawl)
     say(f"Deleted crawl {swept.crawl_id}.")
     _report(swept, "Freed")
@@ -35,25 +40,23 @@ def delete(
 
 
 def prune(
-    older_than: Annotated[
-        str, typer.Option(metavar="AGE", help="Since the crawl finished, such as 90m, 12h, 30d or 8w.")
-    ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be freed.")] = False,
-    broker: options.Broker = None,
-    storage: options.Storage = None,
+    older_than: Annotated[str, flag("AGE", "Since the crawl finished, such as 90m, 12h, 30d or 8w.")],
+    dry_run: Annotated[bool, switch("--dry-run", "Only say what would be freed.")] = False,
+    broker: Broker = None,
+    storage: Storage = None,
 ) -> None:
     """Free the bodies that only old crawls use. Their tables and archives stay."""
     if not older_than.strip()[-1:].isalpha():  # Whoever meant 30 days must not lose all that is 30 s old.
         raise InputError(f"--older-than {older_than}: give a number and s, m, h, d or w, such as 30d.")
-    with options.open_client(broker, storage) as client:
+    with open_client(broker, storage) as client:
         swept = client.prune(duration(older_than), dry_run)
     say(f"{counted(swept.outdated, 'crawl')} finished more than {older_than} ago.")
     _report(swept, "Would free" if dry_run else "Freed")
 
 
-def rebuild(broker: options.Broker = None, storage: options.Storage = None) -> None:
+def rebuild(broker: Broker = None, storage: Storage = None) -> None:
     """Recreate every table from the log, after its files were deleted or damaged."""
-    with options.open_client(broker, storage) as client:
+    with open_client(broker, storage) as client:
         done = client.rebuild()
     say(f"Rebuilt the tables of {counted(done.crawls, 'crawl')} from {counted(done.events, 'event')}.")
     if done.passed_over:

@@ -6,24 +6,16 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from flowstone.cli import control, history, memory, rules, services, session
-from flowstone.cli.compress import compress, retrieve
-from flowstone.cli.crawl import crawl, publish
-from flowstone.cli.dashboard import dashboard
-from flowstone.cli.diff import diff
-from flowstone.cli.export import export
-from flowstone.cli.mcp import mcp
-from flowstone.cli.open import open_archive
+from flowstone.cli import crawls, history, memory, rules, services, session
+from flowstone.cli.archives import export, open_archive, pack
+from flowstone.cli.crawls import crawl, publish, status
+from flowstone.cli.models import compress, mcp, proxy, retrieve
 from flowstone.cli.options import Command
-from flowstone.cli.pack import pack
-from flowstone.cli.proxy import proxy
-from flowstone.cli.query import query
-from flowstone.cli.shell import shell
-from flowstone.cli.status import status
-from flowstone.cli.tail import tail
+from flowstone.cli.results import dashboard, diff, query, tail
+from flowstone.cli.rules import shell
+from flowstone.cli.services import worker
 from flowstone.cli.text import say
 from flowstone.cli.verify import verify
-from flowstone.cli.worker import worker
 from flowstone.events.errors import FlowstoneError, InputError
 
 GROUPS: dict[str, dict[str, Command | typer.Typer]] = {
@@ -31,20 +23,20 @@ GROUPS: dict[str, dict[str, Command | typer.Typer]] = {
         "crawl": crawl,
         "publish": publish,
         "status": status,
-        "pause": control.pause,
-        "resume": control.resume,
-        "cancel": control.cancel,
+        "pause": crawls.pause,
+        "resume": crawls.resume,
+        "cancel": crawls.cancel,
         "session": session.commands(),
         "memory": memory.commands(),
     },
     "Results": {"query": query, "tail": tail, "diff": diff, "dashboard": dashboard},
-    "Extracting": {"rules": rules.commands(), "shell": shell, "replay": control.replay},
+    "Extracting": {"rules": rules.commands(), "shell": shell, "replay": crawls.replay},
     "Archives": {
         "open": open_archive,
         "pack": pack,
         "verify": verify,
         "export": export,
-        "import": control.import_file,
+        "import": crawls.import_file,
     },
     "Language models": {"compress": compress, "retrieve": retrieve, "proxy": proxy, "mcp": mcp},
     "Running it": {"up": services.up, "down": services.down, "env": services.env, "worker": worker},

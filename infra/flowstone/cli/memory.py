@@ -5,12 +5,20 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from flowstone.cli import options
-from flowstone.cli.text import counted, inert, say
+from flowstone.cli.options import (
+    Broker,
+    Storage,
+    argument,
+    flag,
+    open_client,
+    switch,
+)
+from flowstone.cli.text import inert, say
+from flowstone.settings.quantities import counted
 
 Fields = dict[str, Any]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Site = Annotated[str, typer.Argument(metavar="SITE", help="A host, with its port if any, or a URL.")]
+Json = Annotated[bool, switch("--json", "Print JSON.")]
+Site = Annotated[str, argument("SITE", "A host, with its port if any, or a URL.")]
 
 
 def commands() -> typer.Typer:
@@ -25,16 +33,16 @@ def commands() -> typer.Typer:
 
 
 def list_lessons(
-    site: Annotated[str | None, typer.Argument(metavar="[SITE]", help="Default: every site.")] = None,
+    site: Annotated[str | None, argument("[SITE]", "Default: every site.")] = None,
     room: Annotated[
         Literal["requests", "structures", "exceptions", "relations"] | None,
         typer.Option(help="Only requests, structures, exceptions or relations."),
     ] = None,
     as_json: Json = False,
-    storage: options.Storage = None,
+    storage: Storage = None,
 ) -> None:
     """List the current lessons."""
-    with options.open_client(storage=storage) as client:
+    with open_client(storage=storage) as client:
         lessons = client.list_lessons(site, room)
     if as_json:
         print(json.dumps(lessons))
@@ -45,64 +53,58 @@ def list_lessons(
 
 
 def show(
-    lesson: Annotated[str, typer.Argument(metavar="ID", help="A lesson, current or past.")],
+    lesson: Annotated[str, argument("ID", "A lesson, current or past.")],
     as_json: Json = False,
-    storage: options.Storage = None,
+    storage: Storage = None,
 ) -> None:
     """Show one lesson, and the history of its subject."""
-    with options.open_client(storage=storage) as client:
+    with open_client(storage=storage) as client:
         shown = client.show_lesson(lesson)
     print(json.dumps(shown) if as_json else _details(**shown))
 
 
-def why(
-    url: Annotated[str, typer.Argument(metavar="URL")], as_json: Json = False, storage: options.Storage = None
-) -> None:
+def why(url: Annotated[str, argument("URL")], as_json: Json = False, storage: Storage = None) -> None:
     """Explain what memory will do for a URL's site, and what it did for that page last time."""
-    with options.open_client(storage=storage) as client:
+    with open_client(storage=storage) as client:
         found = client.why(url)
     print(json.dumps(found) if as_json else _explanation(found["site"], found["lessons"], found["last_time"]))
 
 
 def set_lesson(
     site: Site,
-    subject: Annotated[str, typer.Argument(metavar="SUBJECT", help="tier, pace or template:HASH.")],
-    value: Annotated[
-        str,
-        typer.Argument(metavar="VALUE", help="http, browser or stealth; seconds; static or render."),
-    ],
+    subject: Annotated[str, argument("SUBJECT", "tier, pace or template:HASH.")],
+    value: Annotated[str, argument("VALUE", "http, browser or stealth; seconds; static or render.")],
     as_json: Json = False,
-    broker: options.Broker = None,
-    storage: options.Storage = None,
+    broker: Broker = None,
+    storage: Storage = None,
 ) -> None:
     """Teach a lesson. Crawls do not overrule it, unless it fails three times in a row."""
-    with options.open_client(broker, storage) as client:
+    with open_client(broker, storage) as client:
         lesson = client.set_lesson(site, subject, value)
     print(json.dumps(lesson) if as_json else inert("{id}  {site}: {meaning}".format_map(lesson)))
 
 
 def forget(
-    what: Annotated[str, typer.Argument(metavar="ID|SITE", help="One lesson, or all of a site's.")],
+    what: Annotated[str, argument("ID|SITE", "One lesson, or all of a site's.")],
     as_json: Json = False,
-    broker: options.Broker = None,
-    storage: options.Storage = None,
+    broker: Broker = None,
+    storage: Storage = None,
 ) -> None:
     """Forget a lesson, or a site. A later crawl may learn it again."""
-    with options.open_client(broker, storage) as client:
+    with open_client(broker, storage) as client:
         _forgot(client.forget_lessons(what), as_json)
 
 
 def prune(
     idle: Annotated[
-        int | None,
-        typer.Option(min=0, max=36500, metavar="DAYS", help="Also learned lessons unused for this long."),
+        int | None, flag("DAYS", "Also learned lessons unused for this long.", min=0, max=36500)
     ] = None,
     as_json: Json = False,
-    broker: options.Broker = None,
-    storage: options.Storage = None,
+    broker: Broker = None,
+    storage: Storage = None,
 ) -> None:
     """Forget the lessons that have expired or are switched off."""
-    with options.open_client(broker, storage) as client:
+    with open_client(broker, storage) as client:
         _forgot(client.prune_lessons(idle), as_json)
 
 
@@ -133,7 +135,7 @@ def _details(history: list[Fields], **shown: Any) -> str:
 
 
 def _explanation(site: str, lessons: list[Fields], last: Fields | None) -> str:
-    from flowstone.memory.explain import TIER_WORDS
+    from flowstone.memory.stored import TIER_WORDS
 
     ranked = sorted(lessons, key=lambda lesson: -lesson["weight"])
     live = [_reason(lesson) for lesson in ranked if lesson["applies"]]

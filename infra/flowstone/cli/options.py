@@ -10,22 +10,32 @@ import typer
 
 if TYPE_CHECKING:
     from flowstone.client import Client
-    from flowstone.storage import files
+
+
+def flag(metavar: str, text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, **more)
+
+
+def switch(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
+
+def argument(metavar: str, text: str | None = None) -> Any:
+    return typer.Argument(metavar=metavar, help=text)
+
 
 Command = Callable[..., None]
-Crawl = Annotated[str, typer.Argument(metavar="CRAWL", help='A crawl id, "last" or "previous".')]
-JsonSummary = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
-Rules = Annotated[
-    list[Path] | None,
-    typer.Option(metavar="FILE_OR_FOLDER", help="Extract rows by these rule files. Repeats."),
-]
+Crawl = Annotated[str, argument("CRAWL", 'A crawl id, "last" or "previous".')]
+JsonSummary = Annotated[bool, switch("--json", "Print the summary as JSON.")]
+Rules = Annotated[list[Path] | None, flag("FILE_OR_FOLDER", "Extract rows by these rule files. Repeats.")]
+Port = Annotated[int, flag("N", "Default: any free port.", min=0, max=65535, show_default=False)]
+NoBrowser = Annotated[bool, switch("--no-browser", "Only print the address.")]
+NoRobotsTags = Annotated[bool, switch("--no-robots-tags", "Also index pages that are marked noindex.")]
 Broker = Annotated[
-    str | None,
-    typer.Option(metavar="HOST:PORT", help="An existing Kafka. Default: FLOWSTONE_BROKER, or a local one."),
+    str | None, flag("HOST:PORT", "An existing Kafka. Default: FLOWSTONE_BROKER, or a local one.")
 ]
 Storage = Annotated[
-    str | None,
-    typer.Option(metavar="FOLDER", help="A folder or s3:// URL. Default: FLOWSTONE_STORAGE, or the home."),
+    str | None, flag("FOLDER", "A folder or s3:// URL. Default: FLOWSTONE_STORAGE, or the home.")
 ]
 
 
@@ -33,14 +43,6 @@ def open_client(broker: str | None = None, storage: str | None = None) -> "Clien
     from flowstone.client import Client
 
     return Client(broker, storage)
-
-
-def open_storage(location: str | None) -> "files.Storage":
-    """The one that --storage names, or else the default."""
-    from flowstone.settings import Settings
-    from flowstone.storage import files
-
-    return files.Storage(Settings.load(storage=location).storage)
 
 
 def with_flags(

@@ -1,28 +1,43 @@
-"""`flowstone rules`: write, check and run extraction rules, with no broker."""
+"""`rules` and `shell`: write, check and run extraction rules, with no broker."""
 
+import ast
+import code
 import contextlib
+import functools
 import inspect
 import re
+import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import typer
 
-from flowstone.cli.options import Command, open_client, with_flags
-from flowstone.cli.text import counted, inert, say
+from flowstone.cli.options import (
+    Command,
+    argument,
+    flag,
+    open_client,
+    switch,
+    with_flags,
+)
+from flowstone.cli.text import inert, say
+from flowstone.settings.quantities import counted
 
 T = TypeVar("T")
-Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A URL, or a saved HTML or JSON file.")]
-BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="The address that a saved file came from.")]
+Source = Annotated[str, argument("SOURCE", "A URL, or a saved HTML or JSON file.")]
+BaseUrl = Annotated[str | None, flag("URL", "The address that a saved file came from.")]
 Render = Annotated[
     Literal["auto", "always", "never"],
-    typer.Option(
-        metavar="auto|always|never", help="When a URL goes to the browser. A saved file never does."
-    ),
+    flag("auto|always|never", "When a URL goes to the browser. A saved file never does."),
 ]
-Session = Annotated[str | None, typer.Option(metavar="NAME", help="Fetch with this login.")]
-NoRobots = Annotated[bool, typer.Option("--no-robots", help="Ignore robots.txt.")]
+Session = Annotated[str | None, flag("NAME", "Fetch with this login.")]
+NoRobots = Annotated[bool, switch("--no-robots", "Ignore robots.txt.")]
+
+HELP = """  page.css("h1")   page.xpath("//a/@href")   page.find_by_text("Price")   page.text   page.json()
+  An element has the same searches, and .text, .attrs, .selector and .find_similar().
+  fetch(url) gets another page. Ctrl-D leaves."""
 
 
 class OnePage(NamedTuple):
@@ -53,7 +68,7 @@ def commands() -> typer.Typer:
 
 
 def validate(
-    rules: Annotated[list[Path], typer.Argument(metavar="RULES...", help="Rule files, or folders of them.")],
+    rules: Annotated[list[Path], argument("RULES...", "Rule files, or folders of them.")],
 ) -> None:
     """Check rule files, and name the line of the first fault."""
     with open_client() as client:
@@ -63,14 +78,10 @@ def validate(
 
 
 def run(
-    rules: Annotated[Path, typer.Argument(metavar="RULES", help="A rule file, or a folder of them.")],
-    sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="URLs, or saved HTML or JSON files.")
-    ],
+    rules: Annotated[Path, argument("RULES", "A rule file, or a folder of them.")],
+    sources: Annotated[list[str], argument("SOURCE...", "URLs, or saved HTML or JSON files.")],
     base_url: BaseUrl = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
-    ] = None,
+    output: Annotated[Path | None, flag("FILE", "Default: standard output.", "--output", "-o")] = None,
     format: Annotated[
         str | None,
         typer.Option(
@@ -78,20 +89,18 @@ def run(
         ),
     ] = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Fail at a value that does not convert, or if no row is found.")
+        bool, switch("--strict", "Fail at a value that does not convert, or if no row is found.")
     ] = False,
     follow: Annotated[
-        bool, typer.Option("--follow", help="Also fetch the links that the rules' `follow` selects.")
+        bool, switch("--follow", "Also fetch the links that the rules' `follow` selects.")
     ] = False,
-    max_pages: Annotated[
-        int, typer.Option(min=1, metavar="N", help="With --follow: pages for each source. Default: 100.")
-    ] = 100,
-    no_heal: Annotated[bool, typer.Option("--no-heal", help="Neither use nor keep fingerprints.")] = False,
+    max_pages: Annotated[int, flag("N", "With --follow: pages for each source. Default: 100.", min=1)] = 100,
+    no_heal: Annotated[bool, switch("--no-heal", "Neither use nor keep fingerprints.")] = False,
     render: Render = "auto",
     session: Session = None,
     no_robots: NoRobots = False,
-    timeout: Annotated[float, typer.Option(metavar="S", help="For each request. Default: 30.")] = 30,
-    delay: Annotated[float, typer.Option(metavar="S", help="Between requests to a host. Default: 0.")] = 0,
+    timeout: Annotated[float, flag("S", "For each request. Default: 30.")] = 30,
+    delay: Annotated[float, flag("S", "Between requests to a host. Default: 0.")] = 0,
 ) -> None:
     """Extract rows from pages, and report how well each field was filled."""
     from flowstone.cli.repairs import offer
@@ -135,8 +144,7 @@ def dump(wanted: OnePage) -> None:
 def suggest(
     wanted: OnePage,
     example: Annotated[
-        list[str],
-        typer.Option("--example", "-e", metavar="[NAME=]VALUE", help="A value on the page. Repeat for more."),
+        list[str], flag("[NAME=]VALUE", "A value on the page. Repeat for more.", "--example", "-e")
     ],
     name: Annotated[str, typer.Option(help="Of the rule. Default: items.")] = "items",
 ) -> None:
@@ -156,3 +164,36 @@ def _print(text: str) -> None:
     with contextlib.suppress(BrokenPipeError), Target().open() as out:
         shown = "\t".join(map(inert, text.split("\t"))) if out.isatty() else text
         out.write(shown.removesuffix("\n").encode(errors="replace") + b"\n")
+
+
+@takes_page
+def shell(wanted: OnePage) -> None:
+    """Try selectors on a page at a Python prompt. Code on standard input runs as a script."""
+
+    from flowstone.fetch import fetch
+
+    with open_client() as client:
+        page = wanted.call(client.open_page)
+    names = {
+        "page": page,
+        "fetch": functools.partial(fetch, session=wanted.session, robots=not wanted.no_robots),
+    }
+    if not sys.stdin.isatty():
+        _script(sys.stdin.read(), names)
+        return
+    with contextlib.suppress(ImportError):  # Windows has no readline
+        import readline
+        import rlcompleter
+
+        readline.set_completer(rlcompleter.Completer(names).complete)
+        readline.parse_and_bind("tab: complete")
+    code.interact(f"page = {inert(repr(page))}\n{HELP}", local=names, exitmsg="")
+
+
+def _script(text: str, names: dict[str, object]) -> None:
+    """Shows the value of each expression, as the prompt would, and stops at the first error."""
+
+    try:
+        exec(compile(ast.Interactive(ast.parse(text, "<stdin>").body), "<stdin>", "single"), names)
+    except Exception as error:
+        sys.exit(inert("".join(traceback.format_exception_only(error)).rstrip()))

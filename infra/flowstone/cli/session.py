@@ -6,11 +6,16 @@ from typing import Annotated
 
 import typer
 
-from flowstone.cli.options import Storage, open_client
+from flowstone.cli.options import (
+    Storage,
+    argument,
+    flag,
+    open_client,
+)
 from flowstone.cli.text import inert, say
 from flowstone.events.errors import InputError
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
+Name = Annotated[str, argument("NAME")]
 
 
 def commands() -> typer.Typer:
@@ -25,37 +30,32 @@ def add(
     name: Name,
     cookies: Annotated[
         list[Path] | None,
-        typer.Option(
+        flag(
+            "FILE",
+            "A cookies.txt, a Playwright storage state or a JSON list of cookies. Repeats.",
             "--cookies",
             "--storage-state",
-            metavar="FILE",
-            help="A cookies.txt, a Playwright storage state or a JSON list of cookies. Repeats.",
         ),
     ] = None,
     header: Annotated[
-        list[str] | None,
-        typer.Option(metavar="'NAME: VALUE'", help="A request header, or @FILE with one a line. Repeats."),
+        list[str] | None, flag("'NAME: VALUE'", "A request header, or @FILE with one a line. Repeats.")
     ] = None,
     basic: Annotated[
         str | None,
-        typer.Option(
+        flag(
+            "USER[:PASSWORD]",
+            "Without a password, it is asked for or read from standard input.",
             "--basic-auth",
-            metavar="USER[:PASSWORD]",
-            help="Without a password, it is asked for or read from standard input.",
         ),
     ] = None,
     host: Annotated[
-        list[str] | None,
-        typer.Option(metavar="HOST[:PORT]", help="Where headers and basic auth may go. Repeats."),
+        list[str] | None, flag("HOST[:PORT]", "Where headers and basic auth may go. Repeats.")
     ] = None,
     proxy: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URL", help="An http, https, socks5 or socks5h proxy. Repeats, to rotate."),
+        list[str] | None, flag("URL", "An http, https, socks5 or socks5h proxy. Repeats, to rotate.")
     ] = None,
-    proxies: Annotated[Path | None, typer.Option(metavar="FILE", help="More proxies, one a line.")] = None,
-    cdp: Annotated[
-        str | None, typer.Option(metavar="URL", help="A remote browser's DevTools endpoint.")
-    ] = None,
+    proxies: Annotated[Path | None, flag("FILE", "More proxies, one a line.")] = None,
+    cdp: Annotated[str | None, flag("URL", "A remote browser's DevTools endpoint.")] = None,
     storage: Storage = None,
 ) -> None:
     """Store a login or proxies under a name. It replaces any session of that name."""

@@ -12,12 +12,13 @@ from typing import Any, Self
 import msgspec
 import typer
 
-from flowstone.cli.text import byte_size, counted, say
+from flowstone.cli.text import byte_size, say
 from flowstone.client import Client, CrawlError, Result
 from flowstone.client.results import failures_of
 from flowstone.events.base import Event
 from flowstone.events.facts import CrawlFetched, CrawlPaused
 from flowstone.events.work import Progress
+from flowstone.settings.quantities import counted
 
 MAX_REASONS = 5
 QUIET_FOR = 10  # seconds between lines of progress, where they cannot be redrawn

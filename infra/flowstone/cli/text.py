@@ -12,10 +12,6 @@ def say(text: object) -> None:
     print(inert(text), file=sys.stderr)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def byte_size(number: float) -> str:
     for unit in ("bytes", "kB", "MB", "GB"):
         if number < 1000:

@@ -6,32 +6,41 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowstone.cli.text import counted, say
+from flowstone.cli.options import (
+    argument,
+    flag,
+    switch,
+)
+from flowstone.cli.text import inert, say
 from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.settings import Settings
+from flowstone.settings.quantities import counted
+from flowstone.verify.audit import Audit
+from flowstone.verify.compare import THRESHOLD, Pair
+from flowstone.verify.findings import FAULTS, HEADINGS
 
 if TYPE_CHECKING:
     from flowstone.verify.audit import Audit
-    from flowstone.verify.similarity import Pair
+    from flowstone.verify.compare import Pair
     from flowstone.zim.reader import Reader
 
 SAMPLE = 12
 
+MAX_SHOWN = 10
+
 
 def verify(
-    file: Annotated[Path, typer.Argument(metavar="FILE.zim", help="Any ZIM archive.")],
+    file: Annotated[Path, argument("FILE.zim", "Any ZIM archive.")],
     screenshots: Annotated[
-        bool, typer.Option("--screenshots", help="Compare pages with the live site, and write a report.")
+        bool, switch("--screenshots", "Compare pages with the live site, and write a report.")
     ] = False,
-    sample: Annotated[
-        int | None, typer.Option(min=1, max=500, metavar="N", help=f"Pages to compare. Default: {SAMPLE}.")
-    ] = None,
+    sample: Annotated[int | None, flag("N", f"Pages to compare. Default: {SAMPLE}.", min=1, max=500)] = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Default: FILE.report.html, beside the archive.")
+        Path | None, flag("FILE.html", "Default: FILE.report.html, beside the archive.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    as_json: Annotated[bool, switch("--json", "Print the result as JSON.")] = False,
 ) -> None:
     """Audit an archive for dangling links, outside requests, scripts and what the crawl missed."""
-    from flowstone.cli.verify_report import as_document, print_findings
     from flowstone.verify.audit import audit
     from flowstone.zim.reader import Reader
 
@@ -60,7 +69,6 @@ def _photograph(reader: "Reader", found: "Audit", sample: int, target: Path) -> 
     import asyncio
 
     from flowstone.render.chromium import find_chromium, hint
-    from flowstone.settings import Settings
     from flowstone.verify.compare import compare
     from flowstone.verify.report import report
     from flowstone.web.guard import Guard
@@ -80,3 +88,43 @@ def _photograph(reader: "Reader", found: "Audit", sample: int, target: Path) -> 
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror}. Name another with --report.") from None
     return pairs
+
+
+def as_document(found: Audit, pairs: list[Pair], report: Path | None, clean: bool) -> dict[str, object]:
+    listed = found.findings.listed
+    shots = [{name: getattr(pair, name) for name in ("url", "path", "score", "problem")} for pair in pairs]
+    return {
+        "clean": clean,
+        "entries": found.entries,
+        "pages": found.pages,
+        "seeds": found.record.seeds if found.record else None,
+        "counts": {kind: found.findings.counts[kind] for kind in listed},
+        "findings": {kind: [finding._asdict() for finding in listed[kind]] for kind in listed},
+        "screenshots": {"threshold": THRESHOLD, "report": str(report), "pages": shots} if report else None,
+    }
+
+
+def print_findings(file: Path, found: Audit, pairs: list[Pair], report: Path | None) -> None:
+    lines = [f"{file}: {counted(found.pages, 'page')}, checksum correct"]
+    for kind, heading in HEADINGS.items():
+        if not found.record and kind in ("missed", "unrendered", "blank", "broken", "left_out"):
+            continue
+        count = found.findings.counts[kind]
+        lines.append(f"{heading:<21}{count:>7,}")
+        shown = found.findings.listed[kind][:MAX_SHOWN] if kind in (*FAULTS, "broken") else []
+        for target, source, reason in shown:
+            lines.append(f"    {target[:200]}{reason and f': {reason}'}{source and f' (in {source})'}")
+        if shown and count > len(shown):
+            lines.append(f"    and {count - len(shown):,} more: see --json")
+    if not found.record:
+        lines.append("It has no record of its crawl, so what that missed cannot be told.")
+    if report:
+        scores = [pair.score for pair in pairs if pair.score is not None]
+        lowest = f" of {len(scores)} (lowest {min(scores):.2f}, threshold {THRESHOLD})" if scores else ""
+        lines.append(f"{'Pages that differ':<21}{sum(pair.differs for pair in pairs):>7,}{lowest}")
+        for pair in pairs:
+            if pair.differs or pair.problem:
+                lines.append(f"    {pair.url}: {pair.problem or format(pair.score, '.2f')}")
+        lines.append(f"Report: {report}")
+    for line in lines:
+        print(inert(line.replace("\n", r"\n")))

@@ -62,13 +62,16 @@ def pack(
     from flowstone.archive.contents import Label
     from flowstone.archive.crawled import read_crawl
     from flowstone.archive.folder import read_folder
-    from flowstone.archive.icon import checked_icon
-    from flowstone.archive.metadata import MAX_DESCRIPTION, MAX_TITLE, checked_languages, checked_text
-    from flowstone.archive.omit import Omissions, type_globs
-    from flowstone.archive.repack import Recipe, repack
+    from flowstone.archive.metadata import (
+        MAX_DESCRIPTION,
+        MAX_TITLE,
+        checked_icon,
+        checked_languages,
+        checked_text,
+    )
+    from flowstone.archive.repack import Omissions, Recipe, repack, type_globs
     from flowstone.archive.scratch import FileBodies, Overlay
     from flowstone.storage.bodies import BodyStore
-    from flowstone.storage.files import Storage
     from flowstone.viewer import executable
     from flowstone.zim.reader import Reader
 
@@ -110,7 +113,7 @@ def pack(
                 f"{name} goes in as it is. To change it, `flowstone import` it, then pack that crawl."
             )
     else:
-        crawl = _reader(storage := Storage(settings.storage), name, "packed")
+        crawl = _reader(storage := settings.files(), name, "packed")
         stem = next((default_output(each.url).stem for each in crawl.events(CrawlStarted)), crawl.crawl_id)
         inputs = [Path(storage.path(folder)) for folder in ("archives", "bodies") if storage.is_local]
     target = Path(output or (executable.default_name(stem, viewer) if is_executable else f"{stem}.zim"))
@@ -142,10 +145,9 @@ def export(settings: Settings, crawl: str, output: File, format: str | None = No
     from flowstone.exchange.formats import format_for
     from flowstone.exchange.stored import StoredCrawl
     from flowstone.storage.bodies import BodyStore
-    from flowstone.storage.files import Storage
 
     chosen = format_for(target := Path(output), format)
-    reader = _reader(storage := Storage(settings.storage), crawl, "exported")
+    reader = _reader(storage := settings.files(), crawl, "exported")
     fetched, derivation = reader.fetched(), reader.shown()
     if fetched is None or not reader.is_complete(fetched, derivation):
         raise InputError(f"Crawl {reader.crawl_id} has not finished. Let it end, or resume it, then export.")

@@ -72,9 +72,8 @@ class Connection:
 
     @functools.cached_property
     def storage(self) -> "Storage":
-        from flowstone.storage.files import Storage
 
-        return Storage(self.settings.storage)
+        return self.settings.files()
 
     async def services(self) -> LocalServices:
         self._services = self._services or await self._in_turn(services_for, self.settings)

@@ -22,18 +22,16 @@ def query(
 ) -> "pa.Table":
     """DuckDB SQL over the tables, as an Arrow table: `.to_pandas()` gives a DataFrame. Needs no broker."""
     from flowstone.materialize.results import arrow_result
-    from flowstone.storage.files import Storage
 
-    return arrow_result(Storage(settings.storage), sql, parameters)
+    return arrow_result(settings.files(), sql, parameters)
 
 
 def diff(settings: Settings, old: str = "previous", new: str = "last") -> "Iterator[Change]":
     """The pages and records that were added, removed or changed. Needs no broker."""
     from flowstone.history.diff import changes
     from flowstone.materialize.lookup import find_crawl
-    from flowstone.storage.files import Storage
 
-    storage = Storage(settings.storage)
+    storage = settings.files()
     return changes(storage, find_crawl(storage, old), find_crawl(storage, new))
 
 

@@ -20,7 +20,7 @@ from flowstone.settings import Settings
 
 if TYPE_CHECKING:
     from flowstone.extract.rules.rule import Rule
-    from flowstone.memory.explain import Fields
+    from flowstone.memory.stored import Fields
 
 MAX_PACE = 3600
 MAX_HINTS = 20
@@ -36,10 +36,9 @@ def list_lessons(settings: Settings, site: str | None = None, room: str | None =
 
 def show_lesson(settings: Settings, lesson_id: str) -> Fields:
     """One lesson, current or past, with the "history" of its subject. Needs no broker."""
-    from flowstone.memory.explain import history
-    from flowstone.storage.files import Storage
+    from flowstone.memory.stored import history
 
-    if not (steps := history(Storage(settings.storage), _text(lesson_id))):
+    if not (steps := history(settings.files(), _text(lesson_id))):
         raise InputError(f"There is no lesson {lesson_id[:80]!r}. `flowstone memory list` shows their ids.")
     found = _current(settings, "id = ?", lesson_id) or [step for step in steps if step["id"] == lesson_id]
     return found[-1] | {"history": steps}
@@ -47,12 +46,11 @@ def show_lesson(settings: Settings, lesson_id: str) -> Fields:
 
 def why(settings: Settings, url: str) -> Fields:
     """The "lessons" of a URL's site, and what memory did for that page "last_time". Needs no broker."""
-    from flowstone.memory.explain import last_visit
-    from flowstone.storage.files import Storage
+    from flowstone.memory.stored import last_visit
     from flowstone.urls.identity import seed_url
 
     site, url = _site(url), seed_url(url)
-    last = last_visit(Storage(settings.storage), url)
+    last = last_visit(settings.files(), url)
     return {"url": url, "site": site, "lessons": _current(settings, "site = ?", site), "last_time": last}
 
 
@@ -108,9 +106,8 @@ def remembered_rules(settings: Settings, site: str, tags: Iterable[str]) -> list
     from flowstone.memory import stored
     from flowstone.memory.palace import Palace, Slot
     from flowstone.storage.bodies import BodyStore
-    from flowstone.storage.files import Storage
 
-    storage = Storage(settings.storage)
+    storage = settings.files()
     palace = Palace(map(Slot, stored.current(storage, "subject = 'profile' OR subject LIKE 'rule:%'")))
     now, bodies, rules = time.time(), BodyStore(storage), []
     definitions = {
@@ -127,14 +124,10 @@ def remembered_rules(settings: Settings, site: str, tags: Iterable[str]) -> list
 
 
 def _current(settings: Settings, condition: str, *parameters: object) -> list[Fields]:
-    from flowstone.memory import explain, stored
-    from flowstone.storage.files import Storage
+    from flowstone.memory import stored
 
     now = time.time()
-    return [
-        explain.fields(each, now)
-        for each in stored.current(Storage(settings.storage), condition, *parameters)
-    ]
+    return [stored.fields(each, now) for each in stored.current(settings.files(), condition, *parameters)]
 
 
 async def _forget(client: Connection, lessons: Sequence[Fields]) -> list[str]:

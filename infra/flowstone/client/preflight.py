@@ -29,10 +29,9 @@ def check(
         require_folder(settings.storage, "--storage")
     has_proxies = False
     if seed.session:
-        from flowstone.storage.files import Storage
         from flowstone.storage.sessions import SessionStore
 
-        has_proxies = bool(SessionStore(Storage(settings.storage)).get(seed.session).proxies)
+        has_proxies = bool(SessionStore(settings.files()).get(seed.session).proxies)
     if not workers:
         return None
     from flowstone.render.chromium import find_chromium, hint
@@ -49,9 +48,8 @@ def check(
 
 def _was_crawled(url: str, settings: Settings) -> bool:
     from flowstone.materialize.database import reading
-    from flowstone.storage.files import Storage
 
-    with reading(Storage(settings.storage), sql := "SELECT 1 FROM crawls WHERE url = ?") as database:
+    with reading(settings.files(), sql := "SELECT 1 FROM crawls WHERE url = ?") as database:
         return database.execute(sql, [url]).fetchone() is not None
 
 

@@ -66,9 +66,8 @@ async def hand_over(
 def failures_of(settings: Settings, finished: CrawlFinished) -> list[Failure]:
     """Those that it counts, by URL."""
     from flowstone.materialize.reader import CrawlReader, standing
-    from flowstone.storage.files import Storage
 
-    reader = CrawlReader(Storage(settings.storage), finished.crawl_id)
+    reader = CrawlReader(settings.files(), finished.crawl_id)
     derivation = finished.replay or finished.crawl_id
     failures = standing(reader.events(Failure, derivation), reader.events(Document, derivation))
     return sorted(failures, key=lambda failure: failure.url or "")

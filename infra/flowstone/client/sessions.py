@@ -107,10 +107,9 @@ def remove_session(settings: Settings, name: str) -> None:
 
 
 def _store(settings: Settings) -> "SessionStore":
-    from flowstone.storage.files import Storage
     from flowstone.storage.sessions import SessionStore
 
-    return SessionStore(Storage(settings.storage))
+    return SessionStore(settings.files())
 
 
 def _each(given: str | Path | Sequence[str | Path]) -> list[str]:

@@ -17,12 +17,14 @@ from flowstone.client import AsyncClient
 from flowstone.client.status import lag_of, progress_of
 from flowstone.dashboard import guard
 from flowstone.dashboard.archives import Archives
-from flowstone.dashboard.form import seed_from
 from flowstone.dashboard.panels import read_panels
 from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.events.seed import Seed
 from flowstone.settings import Settings
 from flowstone.storage.files import Storage
 from flowstone.viewer.loopback import ADDRESS, binding
+
+_LABELS = {"url": "URL", "max_pages": "Max pages", "max_depth": "Max depth", "render": "Browser"}
 
 MAX_FORM = 64 * 1024
 BROKER_TIMEOUT = 8.0
@@ -31,9 +33,27 @@ FRESH = 1.0  # seconds
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
+def seed_from(body: bytes) -> Seed:
+    try:
+        typed = msgspec.json.decode(body, type=dict[str, str])
+    except (msgspec.DecodeError, UnicodeError):
+        raise InputError("Send a JSON object whose values are strings.") from None
+    if unknown := sorted(typed.keys() - _LABELS.keys()):
+        raise InputError(f"The form has no field {unknown[0]!r}.")
+    values = {name: text.strip() for name, text in typed.items() if text.strip()}
+    if "url" not in values:
+        raise InputError("Give a URL to start from, such as https://example.org/.")
+    try:
+        return msgspec.convert(values, Seed, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, field = str(error).rpartition(" - at `$.")
+        problem = problem.replace("`int | null`, got `str`", "`int`").replace("`int`", "a whole number")
+        raise InputError(f"{_LABELS[field.strip('`')]}: {problem}.") from None
+
+
 async def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
     """Runs until it is cancelled. Port 0 takes any free one."""
-    storage = Storage(settings.storage)
+    storage = settings.files()
     archives, secret = Archives(storage), secrets.token_hex(16)
     runner = web.AppRunner(
         _application(settings, storage, archives, secret), access_log=None, shutdown_timeout=1

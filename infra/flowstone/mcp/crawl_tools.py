@@ -8,9 +8,9 @@ from pydantic import Field
 from flowstone.compress.originals import Originals
 from flowstone.events.seed import RenderMode
 from flowstone.mcp import sql as queries
-from flowstone.mcp.bounds import fit, json_lines
 from flowstone.mcp.crawls import Crawls
 from flowstone.mcp.library import Library
+from flowstone.mcp.text_tools import fit, json_lines
 from flowstone.storage.files import Storage
 
 Crawl = Annotated[str | None, Field(description='A crawl\'s id, "last" or "previous".')]

@@ -12,14 +12,12 @@ from importlib.metadata import version
 from flowstone.compress.originals import Originals
 from flowstone.events.errors import FlowstoneError
 from flowstone.fetch.visitor import Visitor
-from flowstone.mcp.bounds import MAX_ANSWER
 from flowstone.mcp.crawl_tools import CrawlTools
 from flowstone.mcp.crawls import Crawls
-from flowstone.mcp.text_tools import TextTools
+from flowstone.mcp.text_tools import MAX_ANSWER, TextTools
 from flowstone.mcp.web_tools import WebTools
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
-from flowstone.storage.files import Storage
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
@@ -36,7 +34,7 @@ Tool = Callable[..., Awaitable[str | list[str]]]
 @contextlib.asynccontextmanager
 async def opened(settings: Settings, allow_private: bool = False) -> AsyncIterator[MCPServer]:
     """On the way out, closes the browser and pauses the crawls that it started."""
-    storage = Storage(settings.storage)
+    storage = settings.files()
     originals, crawls = Originals(BodyStore(storage)), Crawls(settings, storage, allow_private)
     async with (
         Visitor(allow_private=allow_private, settings=settings) as visitor,

@@ -1,16 +1,38 @@
 """The tools that shorten text and give it back. Their docstrings are what the model is told."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Annotated
 
+import msgspec
 from pydantic import Field
 
 from flowstone.compress import api
 from flowstone.compress.originals import Originals
-from flowstone.mcp.bounds import fit, window
 from flowstone.settings.quantities import span
 
+MAX_ANSWER = 24_000  # characters
+
 Span = Annotated[str | int | None, Field(description='Such as "10-40" or "10-". From 1, with the end.')]
+
+
+def fit(text: str, originals: Originals, limit: int = MAX_ANSWER) -> str:
+    if len(text) <= limit:
+        return text
+    return window(text, originals.put(text.encode(errors="surrogatepass")), limit)
+
+
+def window(text: str, ref: str, limit: int = MAX_ANSWER, start: int = 0) -> str:
+    """`text` stands at character `start` of the original. Cuts after a line, where one ends late enough."""
+    if len(text) <= limit:
+        return text
+    end = text.rfind("\n", limit * 3 // 4, limit) + 1 or limit
+    rest = f"{start + end + 1}-{start + len(text)}"
+    return f'{text[:end]}\n[{len(text) - end:,} more characters: retrieve(ref="{ref}", chars="{rest}")]'
+
+
+def json_lines(rows: Iterable[object]) -> str:
+    return "\n".join(msgspec.json.encode(row).decode() for row in rows)
 
 
 class TextTools:

@@ -1,22 +1,28 @@
 """The tools that read live pages. Their docstrings are what the model reads."""
 
 import asyncio
+import copy
 import dataclasses
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
+from turbohtml import Element
 
 from flowstone.client.rules import run_rules
 from flowstone.compress.api import compress
+from flowstone.compress.html.content import content_of
+from flowstone.compress.html.markdown import tidy, to_markdown, to_text
+from flowstone.compress.html.region import main_region
 from flowstone.compress.originals import Originals
 from flowstone.events.base import event_id
-from flowstone.events.errors import FlowstoneError
+from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.extract.rules.load import parse_rule
 from flowstone.fetch import TierChoice
 from flowstone.fetch.page import Page
 from flowstone.fetch.visitor import Visitor
-from flowstone.mcp import pages
-from flowstone.mcp.bounds import MAX_ANSWER, fit, json_lines
+from flowstone.mcp.text_tools import MAX_ANSWER, fit, json_lines
+
+Format = Literal["markdown", "html", "text"]
 
 MAX_URLS = 50
 AT_ONCE = 8
@@ -35,6 +41,39 @@ MainOnly = Annotated[bool, Field(description="Leave out navigation, footers and 
 Query = Annotated[str | None, Field(description="Keep only what bears on this question.")]
 
 
+def content(page: Page, format: Format, css_selector: str | None, main_content_only: bool) -> str:
+    """A selector looks at the whole page. A text file that is no page comes as it is."""
+    if not page.is_html:
+        if "\0" in page.html:
+            raise InputError(f"{page.url} is not text: it is {page.media_type}, {len(page.body):,} bytes.")
+        if css_selector:
+            raise InputError(f"{page.url} is {page.media_type}, not HTML. Leave out css_selector.")
+        return page.html
+    if css_selector:
+        regions = _outermost([found.element for found in page.css(css_selector)])
+        if not regions:
+            raise InputError(f"Nothing on {page.url} matches {css_selector!r}.")
+    elif format == "html":
+        return main_region(page.document)[0].html if main_content_only else page.html
+    elif main_content_only:
+        main = content_of(page.document, page.url)
+        return main.text if format == "text" else main.markdown
+    else:
+        regions = page.document.select("html > body")
+    if format == "html":
+        return "\n".join(region.html for region in regions)
+    write, base = to_text if format == "text" else to_markdown, page.urljoin("")
+    pieces = [write(tidy(Element("div", children=[copy.deepcopy(each)]), base)) for each in regions]
+    if css_selector:  # A title or a script shows nothing, but was asked for by name.
+        pieces = [piece.strip() or each.text for piece, each in zip(pieces, regions, strict=True)]
+    return "\n\n".join(filter(None, map(str.strip, pieces)))
+
+
+def _outermost(elements: list[Element]) -> list[Element]:
+    chosen = set(elements)
+    return [element for element in elements if chosen.isdisjoint(element.ancestors)]
+
+
 class WebTools:
     def __init__(self, visitor: Visitor, originals: Originals) -> None:
         self._visitor, self._originals = visitor, originals
@@ -43,7 +82,7 @@ class WebTools:
     async def get(
         self,
         url: Url,
-        format: pages.Format = "markdown",
+        format: Format = "markdown",
         css_selector: Selector = None,
         main_content_only: MainOnly = True,
         tier: Tier = "auto",
@@ -55,7 +94,7 @@ class WebTools:
     async def bulk_get(
         self,
         urls: Annotated[list[str], Field(min_length=1, max_length=MAX_URLS)],
-        format: pages.Format = "markdown",
+        format: Format = "markdown",
         css_selector: Selector = None,
         main_content_only: MainOnly = True,
         tier: Tier = "auto",
@@ -104,7 +143,7 @@ class WebTools:
     async def _get(
         self,
         url: str,
-        format: pages.Format,
+        format: Format,
         css_selector: str | None,
         main_content_only: bool,
         tier: TierChoice,
@@ -114,7 +153,7 @@ class WebTools:
         page = await self._visit(url, tier)
 
         def answer() -> str:
-            text = pages.content(page, format, css_selector, main_content_only)
+            text = content(page, format, css_selector, main_content_only)
             if not text.strip():
                 return '[No text. Try main_content_only=false, format="html" or tier="browser".]'
             if query:

@@ -6,18 +6,42 @@ same on every turn, and the provider's prompt cache keeps hitting.
 
 import json
 import logging
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from flowstone.compress import options as compressing
 from flowstone.compress import tokens
-from flowstone.compress.api import Compressed, compress
+from flowstone.compress.api import Compressed, Range, compress, retrieve
 from flowstone.compress.originals import Originals
 from flowstone.compress.router import route
-from flowstone.proxy import responses, retrieval
+from flowstone.events.errors import FlowstoneError, InputError
+from flowstone.proxy import responses
 from flowstone.proxy.dialect import Call, Dialect, Text, Turn
 from flowstone.proxy.recall import Cache, Note, Notes, key_of
 from flowstone.proxy.splice import Json, Path, dumped, spliced
+
+# These are part of every cached prompt: a change of wording costs each conversation one cache miss.
+NAME = "flowstone_retrieve"
+DESCRIPTION = (
+    "Long texts in this conversation may be shortened, and then end in a marker with "
+    "`flowstone retrieve REF`. This tool gives the exact original: all of it, or the part that one of lines, "
+    "chars and search picks. Use it in place of that command, before you quote or edit an omitted part, "
+    "and with no other tool in the same message."
+)
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "ref": {"type": "string", "description": "The REF in the marker."},
+        "lines": {"type": "string", "description": "A range of lines, from 1, such as 120-180."},
+        "chars": {"type": "string", "description": "A range of characters, such as 1-4000."},
+        "search": {"type": "string", "description": "Gives the numbered lines that have this text."},
+    },
+    "required": ["ref"],
+}
+
+_RANGE = re.compile(r"\[?(\d{1,12})\s*(?:([-:,])\s*(\d{1,12})?)?\]?")
 
 CACHED_CHARACTERS = 64_000_000
 MAX_QUERY = 1000
@@ -26,6 +50,34 @@ _QUERY_KEYS = ("query", "q", "question", "prompt", "pattern", "search")
 _NAME_KEYS = ("file_path", "path", "filename", "file", "url")
 
 log = logging.getLogger(__name__)
+
+
+def free_name(tools: list[Json]) -> str:
+    taken = {(tool.get("function") or tool.get("custom") or tool).get("name") for tool in tools}
+    names = (NAME, *(f"{NAME}_{number}" for number in range(2, len(taken) + 2)))
+    return next(name for name in names if name not in taken)
+
+
+def answer(arguments: Json, refs: Collection[str], originals: Originals) -> str:
+    """A mistake is explained to the model, which can try again."""
+    ref = str(arguments.get("ref", "")).strip().lower()
+    if ref not in refs:
+        return f"Error: no text in this conversation was shortened under the ref {ref[:80]!r}."
+    try:
+        lines, chars = _range(arguments.get("lines")), _range(arguments.get("chars"))
+        search = str(arguments.get("search") or "") or None
+        return retrieve(ref, lines=lines, chars=chars, search=search, originals=originals) or "Nothing found."
+    except FlowstoneError as error:
+        return f"Error: {error}"
+
+
+def _range(written: object) -> Range | None:
+    if not written:
+        return None
+    if not (match := _RANGE.fullmatch(str(written).strip())):
+        raise InputError(f"{str(written)[:80]!r} is not a range. Write one such as 120-180.")
+    first, dash, last = match.groups()
+    return int(first), int(last) if last else None if dash else int(first)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +117,7 @@ class Rewriter:
         if not dialect.suits(request):
             return None
         tools = request.get("tools") or []
-        plan = Plan(dialect, request, retrieval.free_name(tools))
+        plan = Plan(dialect, request, free_name(tools))
         previous = request.get("previous_response_id")
         note = self._notes.get(key_of("response", previous)) if previous else Note()
         plan.refs += note.refs
@@ -75,7 +127,7 @@ class Rewriter:
             return None
         edits = self._shortened(plan, entries, note)
         # From the first turn on: tools open the cached prompt, so one added later would void all of it.
-        tool = dialect.tool(plan.tool, retrieval.DESCRIPTION, retrieval.SCHEMA)
+        tool = dialect.tool(plan.tool, DESCRIPTION, SCHEMA)
         edits |= {("tools", len(tools)): tool} if tools else {("tools",): [tool]}
         if note.response_id:
             edits["previous_response_id",] = note.response_id
@@ -162,7 +214,7 @@ class Rewriter:
         return None if short.text == text else short
 
     def _answer(self, plan: Plan, call: Call) -> str:
-        return retrieval.answer(call.arguments, plan.refs, self._originals)
+        return answer(call.arguments, plan.refs, self._originals)
 
 
 def warm_up() -> None:

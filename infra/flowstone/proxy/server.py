@@ -2,22 +2,26 @@
 
 import asyncio
 import logging
+import threading
+from collections import Counter, deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import aiohttp
 from aiohttp import web
 
+from flowstone.compress.api import Compressed
 from flowstone.proxy import wire
 from flowstone.proxy.chat import Chat
 from flowstone.proxy.dialect import Dialect
 from flowstone.proxy.messages import Messages
-from flowstone.proxy.providers import Unroutable, provider_for
 from flowstone.proxy.relay import Relay, refusal
 from flowstone.proxy.responses import Responses
 from flowstone.proxy.rewrite import Plan, Rewriter
-from flowstone.proxy.savings import Savings
+from flowstone.proxy.wire import Unroutable, provider_for
 from flowstone.viewer.loopback import ADDRESS, LOCAL_HOST, binding
+
+log = logging.getLogger(__name__)
 
 STATS = "/flowstone/stats"
 CONNECT_TIMEOUT = 30  # A reply may take as long as the client waits.
@@ -32,7 +36,31 @@ _ROUTES: dict[str, type[Dialect]] = {
     "/responses/input_tokens": Responses,
 }
 
-log = logging.getLogger(__name__)
+
+class Savings:
+    """Safe to share between threads."""
+
+    def __init__(self) -> None:
+        self._totals = Counter(requests=0, tokens_before=0, tokens_after=0, tokens_saved=0)
+        self._uncounted: deque[tuple[str, list[Compressed]]] = deque()
+        self._counting = threading.Lock()
+
+    def add(self, route: str, shortened: list[Compressed]) -> None:
+        self._uncounted.append((route, shortened))
+
+    def totals(self) -> dict[str, int]:
+        with self._counting:
+            while self._uncounted:
+                self._count(*self._uncounted.popleft())
+            return dict(self._totals)
+
+    def _count(self, route: str, shortened: list[Compressed]) -> None:
+        before = sum(each.tokens_before for each in shortened)
+        after = sum(each.tokens_after for each in shortened)
+        self._totals.update(requests=1, tokens_before=before, tokens_after=after, tokens_saved=before - after)
+        if before:
+            saved = self._totals["tokens_saved"]
+            log.info(f"{route}: {before:,} tokens became {after:,}; {saved:,} saved so far.")
 
 
 class Proxy:

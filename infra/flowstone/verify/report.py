@@ -4,8 +4,8 @@ import base64
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from flowstone.verify.compare import THRESHOLD, Pair
 from flowstone.verify.findings import FAULTS, HEADINGS, Findings
-from flowstone.verify.similarity import THRESHOLD, Pair
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">

@@ -14,8 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from flowstone.viewer.index import Index
-from flowstone.viewer.titles import Titles
-from flowstone.viewer.words import page_text, plain
+from flowstone.viewer.titles import Titles, page_text, plain
 from flowstone.zim.layout import INDEXES
 from flowstone.zim.reader import Entry, Reader
 from flowstone.zim.source import ZimError

@@ -6,13 +6,16 @@ import re
 import stat
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
 from flowstone.events.errors import InputError
 from flowstone.settings.login import Login, read_login
 from flowstone.storage.version import check_folder
+
+if TYPE_CHECKING:
+    from flowstone.storage.files import Storage
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -48,6 +51,11 @@ class Settings:
         """None unless `broker` is the very address that the home's own broker was given."""
         login = read_login(self.home)
         return login if login and login.address == self.broker else None
+
+    def files(self) -> "Storage":
+        from flowstone.storage.files import Storage  # It loads pyarrow.
+
+        return Storage(self.storage)
 
     @classmethod
     def load(cls, broker: str | None = None, storage: str | None = None) -> "Settings":

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from turbohtml import Element, Node, Text
 
-from flowstone.content.elements import children_of, lineage, parent_of
+from flowstone.content.parse import children_of, lineage, parent_of
 
 MAX_LENGTH = 120
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})

@@ -6,7 +6,7 @@ from itertools import islice
 
 from turbohtml import Element, Node
 
-from flowstone.content.elements import lineage, within
+from flowstone.content.parse import lineage, within
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.evidence import ENOUGH, Cell, Rows, Wanted, weigh
 from flowstone.extract.healing.selectors import ITSELF, proposals

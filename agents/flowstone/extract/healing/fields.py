@@ -8,6 +8,7 @@ from functools import cache
 
 from turbohtml import Element, Node
 
+from flowstone.extract.engine import raw_value, value_of
 from flowstone.extract.finder import select_all
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.evidence import Wanted
@@ -15,7 +16,6 @@ from flowstone.extract.healing.fingerprints import Column, Fingerprints
 from flowstone.extract.rules.rule import Field
 from flowstone.extract.selectors import Hit, Selector
 from flowstone.extract.source import Source
-from flowstone.extract.values import raw_value, value_of
 
 # An XPath that ends so gives text. Healing needs the element that holds it.
 TEXT_STEP = re.compile(r"(?<=[^/])/(?:@([\w-]+)|text\(\))$")

@@ -7,7 +7,7 @@ from itertools import islice
 
 from turbohtml import Element, Node
 
-from flowstone.content.elements import within
+from flowstone.content.parse import within
 from flowstone.extract.finder import Column, Finder, Found, select_all
 from flowstone.extract.healing import cells, links
 from flowstone.extract.healing.columns import Candidate, assign, cells_of, select

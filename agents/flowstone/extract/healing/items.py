@@ -8,7 +8,7 @@ from itertools import islice
 
 from turbohtml import Element, Node
 
-from flowstone.content.elements import children_of, lineage, parent_of, within
+from flowstone.content.parse import children_of, lineage, parent_of, within
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.columns import Candidate, assign, promise
 from flowstone.extract.healing.evidence import Rows, Wanted

@@ -9,7 +9,7 @@ from statistics import median_high
 import msgspec
 from turbohtml import Node
 
-from flowstone.content.elements import children_of, lineage, within
+from flowstone.content.parse import children_of, lineage, within
 from flowstone.extract.finder import Finder
 from flowstone.extract.healing import cells, links
 from flowstone.extract.healing.columns import cells_of

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from turbohtml import Element, Node
 
-from flowstone.content.elements import lineage
+from flowstone.content.parse import lineage
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.fingerprints import Column
 from flowstone.extract.healing.selectors import proposals

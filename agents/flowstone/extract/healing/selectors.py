@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from turbohtml import Element, Node
 
-from flowstone.content.elements import children_of, lineage, parent_of
+from flowstone.content.parse import children_of, lineage, parent_of
 from flowstone.extract.healing.cells import classes
 
 ITSELF = ":scope"

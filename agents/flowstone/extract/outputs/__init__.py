@@ -15,9 +15,9 @@ Output = Callable[[Iterable[Row], Target], None]
 GROUP = "flowstone.outputs"
 
 _BUILT_IN = {
-    "jsonl": "text:write_jsonl",
-    "json": "text:write_json",
-    "csv": "text:write_csv",
+    "jsonl": "target:write_jsonl",
+    "json": "target:write_json",
+    "csv": "target:write_csv",
     "sqlite": "sqlite:write_sqlite",
     "parquet": "parquet:write_parquet",
 }

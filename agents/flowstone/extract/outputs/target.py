@@ -1,6 +1,7 @@
-"""The place that an output writes to, and what is known of the rows before the first one comes."""
+"""Where rows go, and the text formats, spelled as `flowstone query` spells them."""
 
 import contextlib
+import io
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from flowstone.materialize import formats
 from flowstone.storage.whole import whole_file
 
 Row = Mapping[str, Any]
@@ -57,3 +59,31 @@ def as_text(value: object) -> str:
 
     plain = msgspec.to_builtins(value)
     return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
+
+
+def write_jsonl(rows: Iterable[Row], target: Target) -> None:
+    with target.open() as out:
+        for row in rows:
+            out.write(_line(row))
+            if target.path is None:  # the next row may be a slow page away
+                out.flush()
+
+
+def write_json(rows: Iterable[Row], target: Target) -> None:
+    with target.open() as out:
+        separator = b"[\n"
+        for row in rows:
+            out.write(separator + _line(row).rstrip())
+            separator = b",\n"
+        out.write(b"[]\n" if separator == b"[\n" else b"\n]\n")
+
+
+def write_csv(rows: Iterable[Row], target: Target) -> None:
+    with target.open() as out, Spool(rows, target.columns) as spool:
+        formats.write_csv(spool.columns, ([row.get(name) for name in spool.columns] for row in spool), out)
+
+
+def _line(row: Row) -> bytes:
+    line = io.BytesIO()
+    formats.write_jsonl(list(row), [list(row.values())], line)
+    return line.getvalue()

@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 from rapidfuzz import fuzz, process
 from turbohtml import Element
 
-from flowstone.content.elements import UNSEEN, children_of, within
+from flowstone.content.parse import UNSEEN, children_of, within
 from flowstone.events.errors import InputError
 
 ADDRESSES = ("href", "src", "data-src")

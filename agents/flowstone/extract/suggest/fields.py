@@ -7,7 +7,7 @@ from typing import Any
 
 from turbohtml import Element, Text
 
-from flowstone.content.elements import children_of, lineage, parent_of, within
+from flowstone.content.parse import children_of, lineage, parent_of, within
 from flowstone.extract.similar import Likeness
 from flowstone.extract.suggest.examples import ADDRESSES, Spot, pattern_for, tidy
 from flowstone.extract.suggest.items import Listing, after

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from turbohtml import Element
 
-from flowstone.content.elements import children_of, lineage
+from flowstone.content.parse import children_of, lineage
 from flowstone.extract.similar import Likeness
 from flowstone.extract.suggest.examples import Spot
 

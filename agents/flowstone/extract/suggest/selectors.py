@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from turbohtml import Element
 
-from flowstone.content.elements import children_of, lineage, parent_of
+from flowstone.content.parse import children_of, lineage, parent_of
 from flowstone.extract.similar import classes_of
 
 _NAME = re.compile(r"[^\W\d][\w-]*")
