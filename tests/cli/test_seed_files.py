@@ -4,6 +4,7 @@ from typer.testing import CliRunner
 
 from flowstone.cli.crawls import takes_seed
 from flowstone.events.errors import InputError
+from flowstone.urls.identity import seed_url
 
 A, B = "https://a.test/a", "https://b.test/b"
 ODD = [
@@ -22,7 +23,7 @@ def read(tmp_path, monkeypatch):
         app.command()(takes_seed(lambda seed: seeds.append(seed)))
         (tmp_path / "seeds.csv").write_bytes(data := text.encode(encoding))
         CliRunner().invoke(app, ["--seeds", str(name)], input=data, catch_exceptions=False)
-        return list(seeds[0].all_urls)
+        return [seed_url(url) for url in seeds[0].all_urls]
 
     return read
 

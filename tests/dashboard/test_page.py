@@ -126,7 +126,7 @@ def test_another_origin_can_neither_read_nor_drive_nor_frame_it(live, page):
 def test_with_no_broker_it_says_so_and_shows_the_tables_as_text(stored, page):
     page.goto(stored)
     expect(page.locator("#healed-rows")).to_have_text("1 of 2 rows")
-    expect(page.locator("#notices")).to_have_text(re.compile("^The broker is not running.*tables hold.$"))
+    expect(page.locator("#notices")).to_have_text(re.compile("^No broker is running.*tables hold.$"))
     expect(page.locator("#crawls b")).to_have_text("javascript:alert(3)")
     assert page.locator("#crawls :is(small, .pill)").all_text_contents() == [HOSTILE, "incomplete"]
     expect(page.locator(".room.structures summary")).to_contain_text(f"{HOSTILE}off")

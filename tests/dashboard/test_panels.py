@@ -1,7 +1,7 @@
 import pytest
 from tests.materialize.samples import make
 
-from flowstone.client.status import summarize
+from flowstone.client.status import MAX_LISTED, summarize
 from flowstone.dashboard import panels
 from flowstone.events.derived import Digest
 from flowstone.events.facts import CrawlStarted
@@ -44,7 +44,7 @@ def test_endless_query_is_stopped_and_the_other_panels_are_shown(storage, monkey
     monkeypatch.setattr(panels, "MAX_SECONDS", 0.5)
     found = panels.read_panels(storage)
     assert "Cannot read digests: the query took over 0.5 s." in found["problems"]
-    assert len(found["crawls"]) == panels.MAX_CRAWLS
+    assert len(found["crawls"]) == MAX_LISTED
 
 
 @pytest.mark.parametrize(("now", "rate"), [(104, 10), (110, 4), (90, 10)])

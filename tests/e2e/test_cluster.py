@@ -102,7 +102,8 @@ def test_topics_are_created_as_intended_though_the_broker_would_create_them(user
     user.run("publish", "http://127.0.0.1/")
     for topic in PUBLIC:
         found = described(user, topic)
-        assert (found["partitions"], found["retention.ms"], found["cleanup.policy"]) == (2, "-1", "delete")
+        assert found["partitions"] == (1 if topic == "commands" else 2)
+        assert (found["retention.ms"], found["cleanup.policy"]) == ("-1", "delete")
         assert (found["segment.bytes"], found["segment.ms"]) == (str(64 << 20), "86400000")
     assert "compact" in described(user, "frontier-table")["cleanup.policy"]
     assert [described(user, topic)["flush.messages"] for topic in ("crawls", "archive-table")] == ["1", "1"]

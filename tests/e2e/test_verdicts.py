@@ -120,7 +120,7 @@ def test_same_command_finishes_a_crawl_after_a_power_cut(cold):
         with cold.start(*command) as first:
             eventually(lambda: (cold.home / "flowstone.duckdb").exists(), 120)
             eventually(lambda: cold.rows("select count(*) from documents") == [(12,)], 120)
-            broker = LocalBroker(Settings(home=cold.home)).daemon.find()
+            broker = LocalBroker(Settings(cold.home, cold.home, str(cold.home))).daemon.find()
             for process in (first, broker, *cold.processes()):
                 process.kill()
         # What was not synced: some bodies, one partition of the pages, and so the rows that came from it.

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 import turbohtml
 
-from flowstone.extract import finder
+from flowstone.extract import limits
 from flowstone.extract.engine import extract, follow_links
-from flowstone.extract.finder import Column, Finder, RuleError
+from flowstone.extract.finder import Column, Finder
+from flowstone.extract.limits import RuleError
 from flowstone.extract.rules import sandbox
 from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.selectors import compiled_xpath
@@ -137,7 +138,7 @@ def test_a_backtracking_regex_simply_fails_to_match():
 
 
 def test_nested_fields_cannot_multiply_without_bound(monkeypatch):
-    monkeypatch.setattr(finder, "MAX_HITS", 10_000)
+    monkeypatch.setattr(limits, "MAX_HITS", 10_000)
     field = "div"
     for _ in range(6):
         field = {"selector": "div", "many": True, "fields": {"v": field}}

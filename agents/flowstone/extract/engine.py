@@ -9,7 +9,8 @@ import msgspec
 from turbohtml import Element, Node
 
 from flowstone.content.text import text_of
-from flowstone.extract.finder import Budget, Finder
+from flowstone.extract.finder import Finder
+from flowstone.extract.limits import Budget
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.selectors import Hit
 from flowstone.extract.source import Source

@@ -1,42 +1,14 @@
 """Finds the elements that a rule names. Healing subclasses `Finder` to answer where selectors fail."""
 
-import math
 import re
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flowstone.events.errors import InputError
+from flowstone.extract.limits import Budget, RuleError
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.rules.sandbox import needs_sandbox, try_in_sandbox
 from flowstone.extract.selectors import Hit, Selector
 from flowstone.extract.source import Source
-
-MAX_HITS = 2_000_000
-MAX_CHARACTERS = 256_000_000
-SECONDS = 10.0  # of processor time, for a rule that is not trusted
-
-
-class RuleError(InputError):
-    """A rule could not be run on a page."""
-
-
-class Budget:
-    def __init__(self, subject: str, trusted: bool) -> None:
-        self._subject = subject
-        self._deadline = math.inf if trusted else time.thread_time() + SECONDS
-        self._hits = self._characters = 0
-
-    def spend(self, hits: int = 0, characters: int = 0) -> None:
-        self._hits += hits
-        self._characters += characters
-        if self._hits > MAX_HITS or self._characters > MAX_CHARACTERS:
-            raise RuleError(
-                f"{self._subject} finds more than {MAX_HITS:,} values or {MAX_CHARACTERS:,} characters "
-                "on one page. Narrow its selectors."
-            )
-        if self._deadline != math.inf and time.thread_time() > self._deadline:
-            raise RuleError(f"{self._subject} takes more than {SECONDS:g} s on one page. Simplify it.")
 
 
 class Found(NamedTuple):

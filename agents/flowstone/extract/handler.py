@@ -10,8 +10,8 @@ from flowstone.content.capture import ParsedCapture
 from flowstone.events.base import Event
 from flowstone.events.derived import Extraction, Record
 from flowstone.events.facts import Page
-from flowstone.extract.finder import RuleError
 from flowstone.extract.guide import is_readable_json
+from flowstone.extract.limits import RuleError
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.rules.rulebook import Rulebook, rulebook
 from flowstone.extract.runner import run_rule

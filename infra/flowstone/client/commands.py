@@ -143,9 +143,16 @@ async def _steer(client: Connection, kind: type[Pause | Resume | Cancel], crawl:
         command = msgspec.convert({"crawl_id": await resolve(client, crawl)}, kind)
     except msgspec.ValidationError:
         raise InputError(f"{crawl!r} is no crawl's id. `flowstone status` lists them.") from None
-    log = await client.log("broker")
-    # On a cluster that has workers, one more with another storage would take work that it cannot do.
-    if (await client.services()).is_local or not (await workers_of(log))["frontier"]:
+    from flowstone.streams.client import first
+
+    log, services = await client.log("broker"), await client.services()
+
+    async def provide_workers() -> None:
+        # On a cluster that has workers, one more with another storage would take work that it cannot do.
+        while not services.is_local and (await workers_of(log, services.dead_members()))["frontier"]:
+            await asyncio.sleep(1)  # Kafka lists a dead worker for a while.
         await client.log("workers")
-    await send(client, command)
+        await asyncio.Event().wait()
+
+    await first(send(client, command), provide_workers())
     return command.crawl_id

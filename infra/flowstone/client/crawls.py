@@ -164,6 +164,7 @@ async def crawl(
     copy of the archive, or True for HOST.zim. Raises CrawlError for a crawl that failed or was cancelled.
     """
     seed = await asyncio.to_thread(seed_of, client, url, options)
+    await client.services()  # A broker that is out of reach is named before a site that is.
     unreachable = await asyncio.to_thread(preflight.check, seed, client.settings, output, workers, watcher)
     log = await client.log("workers" if workers else "broker")
     from flowstone.history.unfinished import Claim, set_claim

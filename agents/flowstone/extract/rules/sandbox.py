@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from turbohtml import Document, Element, Node
 
-from flowstone.extract.finder import RuleError
+from flowstone.extract.limits import RuleError
 from flowstone.extract.selectors import Hit, Selector
 from flowstone.storage.child import Child, ChildDied, time_limit
 
