@@ -1,5 +1,7 @@
 """`flowstone verify`: audit an archive."""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,9 +17,6 @@ from flowstone.cli.text import inert, say
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.settings import Settings
 from flowstone.settings.quantities import counted
-from flowstone.verify.audit import Audit
-from flowstone.verify.compare import THRESHOLD, Pair
-from flowstone.verify.findings import FAULTS, HEADINGS
 
 if TYPE_CHECKING:
     from flowstone.verify.audit import Audit
@@ -65,7 +64,7 @@ def verify(
     raise typer.Exit(1 if faults else 0)
 
 
-def _photograph(reader: "Reader", found: "Audit", sample: int, target: Path) -> "list[Pair]":
+def _photograph(reader: Reader, found: Audit, sample: int, target: Path) -> list[Pair]:
     import asyncio
 
     from flowstone.render.chromium import find_chromium, hint
@@ -91,6 +90,8 @@ def _photograph(reader: "Reader", found: "Audit", sample: int, target: Path) -> 
 
 
 def as_document(found: Audit, pairs: list[Pair], report: Path | None, clean: bool) -> dict[str, object]:
+    from flowstone.verify.compare import THRESHOLD
+
     listed = found.findings.listed
     shots = [{name: getattr(pair, name) for name in ("url", "path", "score", "problem")} for pair in pairs]
     return {
@@ -105,6 +106,9 @@ def as_document(found: Audit, pairs: list[Pair], report: Path | None, clean: boo
 
 
 def print_findings(file: Path, found: Audit, pairs: list[Pair], report: Path | None) -> None:
+    from flowstone.verify.compare import THRESHOLD
+    from flowstone.verify.findings import FAULTS, HEADINGS
+
     lines = [f"{file}: {counted(found.pages, 'page')}, checksum correct"]
     for kind, heading in HEADINGS.items():
         if not found.record and kind in ("missed", "unrendered", "blank", "broken", "left_out"):
