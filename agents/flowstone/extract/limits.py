@@ -1,0 +1,32 @@
+"""What one rule may spend on one page."""
+
+import math
+import time
+
+from flowstone.events.errors import InputError
+
+MAX_HITS = 2_000_000
+MAX_CHARACTERS = 256_000_000
+SECONDS = 10.0  # of processor time, for a rule that is not trusted
+
+
+class RuleError(InputError):
+    """A rule could not be run on a page."""
+
+
+class Budget:
+    def __init__(self, subject: str, trusted: bool) -> None:
+        self._subject = subject
+        self._deadline = math.inf if trusted else time.thread_time() + SECONDS
+        self._hits = self._characters = 0
+
+    def spend(self, hits: int = 0, characters: int = 0) -> None:
+        self._hits += hits
+        self._characters += characters
+        if self._hits > MAX_HITS or self._characters > MAX_CHARACTERS:
+            raise RuleError(
+                f"{self._subject} finds more than {MAX_HITS:,} values or {MAX_CHARACTERS:,} characters "
+                "on one page. Narrow its selectors."
+            )
+        if self._deadline != math.inf and time.thread_time() > self._deadline:
+            raise RuleError(f"{self._subject} takes more than {SECONDS:g} s on one page. Simplify it.")
