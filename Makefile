@@ -34,13 +34,14 @@ $$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install
 || { echo "Install these with your system's package manager, then try again:$$missing" >&2; exit 1; }
 endef
 
-.PHONY: help archive test lint bench docs tools
+.PHONY: help archive test lint bench fidelity docs tools
 
 help:
 	@echo "make archive URL=https://example.org/   Save a site as a ZIM archive"
 	@echo "make test                               Run the tests"
 	@echo "make lint                               Check style, types and import layers"
 	@echo "make bench                              Measure speed beside the peers"
+	@echo "make fidelity                           Measure how much of eight generators' sites works offline"
 
 archive: .venv/installed
 	@$(BIN)/flowstone crawl -- "$$SEED_URL"
@@ -60,6 +61,12 @@ bench: .venv/installed-dev .tools/peers/installed
 	  dpkg -s $$package >/dev/null 2>&1 || missing="$$missing $$package"; done; \
 	[ -z "$$missing" ] || { $(apt_install); }
 	$(BIN)/python -m tests.benchmarks.speed $(ARGS)
+
+fidelity: tools .venv/installed-dev
+	@missing=; for package in php-cli php-xml; do \
+	  dpkg -s $$package >/dev/null 2>&1 || missing="$$missing $$package"; done; \
+	[ -z "$$missing" ] || { $(apt_install); }
+	$(BIN)/python -m tests.benchmarks.fidelity .tools/fidelity $(ARGS)
 
 docs: .venv/installed
 	$(BIN)/python -m flowstone.cli.reference > docs/cli.md

@@ -11,7 +11,7 @@ from flowstone.events.derived import Document
 from flowstone.events.facts import Failure
 from flowstone.events.seed import Options
 from flowstone.urls.identity import ending, route_of, url_key
-from flowstone.urls.paths import archive_path, variant_paths
+from flowstone.urls.paths import archive_path, download_path, variant_paths
 
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
 FOLDER_HOST = "folder.invalid"  # of a folder that was given no address; the name never resolves
@@ -142,7 +142,9 @@ def _captures(documents: Iterable[Document]) -> dict[str, dict[str, Item]]:
         paddable = media_type.startswith(("text/html", "text/css"))
         if document.sha256 is None or (document.sha256 == EMPTY_SHA256 and not paddable):
             continue
-        item = Item(archive_path(document.url, media_type), media_type, document.sha256, document)
+        name = document.filename
+        path = download_path(document.url, name) if name else archive_path(document.url, media_type)
+        item = Item(path, media_type, document.sha256, document)
         variants, end = captures[url_key(document.url)], ending(document.url)
         variants[end] = max(variants.get(end, item), item, key=_merit)
     return {key: variants if len(variants) == 1 else _apart(variants) for key, variants in captures.items()}
@@ -153,7 +155,7 @@ def _apart(variants: dict[str, Item]) -> dict[str, Item]:
     by_body: dict[str, Item] = {}
     for _, item in sorted(variants.items()):
         if item.sha256 not in by_body:
-            path = archive_path(item.document.url, item.media_type, as_variant=bool(by_body))
+            path = archive_path(item.document.url, item.media_type, as_variant=True) if by_body else item.path
             by_body[item.sha256] = item._replace(path=path)
     return {end: by_body[item.sha256] for end, item in sorted(variants.items())}
 

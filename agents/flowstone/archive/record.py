@@ -49,6 +49,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     nofollow_pages: tuple[str, ...] = ()  # the paths of pages that ask it for all their links
     gaps: tuple[Gap, ...] = ()
     unrendered: tuple[tuple[str, str], ...] = ()  # a page's path, and why a browser did not draw it whole
+    damaged: tuple[tuple[str, str], ...] = ()  # a page's path, and what it lacks besides
     dropped: tuple[tuple[str, str], ...] = ()  # an embedded file's URL, and an entry that lost it
     redirects: tuple[tuple[str, str], ...] = ()  # the hops that lead to no entry
     pages: tuple[tuple[str, str], ...] = ()  # path and URL: the main page, then others in the order of a hash
@@ -96,6 +97,9 @@ def record(contents: Contents, catalog: Catalog, dropped: Mapping[str, str], mai
                 sorted(item.path for item in catalog.items if obeys and item.document.nofollow)
             ),
             unrendered=fitted((path, reason[:_MAX_REASON]) for path, reason in unrendered),
+            damaged=fitted(
+                sorted((i.path, why[:_MAX_REASON]) for i in catalog.items if (why := i.document.damage))
+            ),
             gaps=fitted(sorted(set(_gaps(contents, catalog)), key=lambda gap: (not gap.curable, gap))),
             dropped=fitted(sorted(dropped.items())),
             redirects=fitted((source, contents.redirects[source]) for source in catalog.dead_redirects),

@@ -4,7 +4,9 @@ The name covers the host, the shape of the URL, the scripts, and the places that
 Numbers and string literals are masked, because they carry a page's data and not its behaviour.
 """
 
+import heapq
 import re
+from collections import Counter
 
 from turbohtml import Document, Element
 
@@ -26,6 +28,20 @@ _WIDGETS = (
 _VALUE = re.compile(r"'data-|\b(price|stock|total|count|amount|rating)[\w-]{0,8}\[")
 _WAITING = re.compile(r"\W*(loading\b.{0,30}|please wait.{0,30})?\W*", re.IGNORECASE | re.DOTALL)
 
+# Markup that does nothing without a script, or a server.
+SCRIPTED = (
+    "body[onload], [onclick], [onchange], [onmouseover], a[href^='javascript:' i], "
+    "form:not([method=post i]):not(:has(textarea, input:not([type=submit i]))) select[name]"
+)
+MAX_FEATURES = 1000
+MAX_COUNTED = 6  # controls of a kind
+_CONTROLS = f"{SCRIPTED}, button, select, [role=button], [role=tab], [aria-expanded]"
+_NAMED = ":is(div, nav, aside, header, main, ul, ol, table, form, canvas, button, select, dialog)[id]"
+_ATTRIBUTE = re.compile(rb" (data-[a-z0-9-]{1,40})")
+_TAG = re.compile(rb"<(pre|code|table|img|svg|details|dialog|video|iframe|time|math|[a-z]+-[a-z-]{1,40})[ >]")
+_TEX = re.compile(rb"\\[(\[]|\$\$|\\begin\{")
+_SOUGHT = re.compile(r"""(?<![\w"'=:(-])[a-z][a-z0-9-]*|[.#][\w-]+|\[data-[\w-]+""")
+
 
 def is_run(script: Element) -> bool:
     kind = (script.attr("type") or "").strip().lower()
@@ -37,11 +53,38 @@ def template_of(document: Document, url: str) -> str:
     """Empty for a page that runs no script."""
     scripts = {_script(script, url) for script in document.select("script") if is_run(script)}
     scripts |= {_DATA.sub("", each.attr("onload") or "") for each in document.select("body[onload]")}
+    if not scripts and document.select_one(SCRIPTED):
+        scripts = {"handlers"}
     if not scripts:
         return ""
     parts = split(url)
     shape = parts.path.count("/"), bool(parts.query)
     return event_id(parts.host, *shape, *sorted(scripts), *sorted(_places(document)))[:16]
+
+
+def features_of(document: Document, body: bytes) -> tuple[str, ...]:
+    """What a page has that a script may look for, spelled as in a selector.
+
+    Those that start with "!" matter whether or not one was seen to: its controls, and formulas.
+    """
+    classes = document.xpath("//@class")
+    assert isinstance(classes, list)
+    found = {f".{name}" for names in set(map(str, classes)) for name in names.split()}
+    found |= {f"#{each.attr('id')}" for each in document.select(_NAMED)}
+    found |= {f"[{name.decode()}" for name in set(_ATTRIBUTE.findall(body))}
+    found |= {name.decode() for name in set(_TAG.findall(body))}
+    kinds = Counter(
+        f"{each.tag}.{each.attr('class') or ''}".split()[0] for each in document.select(_CONTROLS)
+    )
+    found |= {f"!{_NUMBERS.sub('', kind)} {min(count, MAX_COUNTED)}" for kind, count in kinds.items()}
+    found |= {"!formula"} if _TEX.search(body) else set()
+    return tuple(
+        heapq.nsmallest(MAX_FEATURES, (each[:60] for each in found), lambda each: (each[0] == "#", each))
+    )
+
+
+def sought_features(selectors: str) -> set[str]:
+    return set(heapq.nsmallest(MAX_FEATURES, {each[:60] for each in _SOUGHT.findall(selectors)}))
 
 
 def tags_of(document: Document) -> tuple[str, ...]:

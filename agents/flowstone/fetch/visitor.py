@@ -73,7 +73,7 @@ class Visitor:
         given = {"session": session, "timeout": timeout, "no_robots": not robots, "retries": retries}
         given |= {"delay": delay, "user_agent": user_agent, "max_file_bytes": MAX_BODY, "no_assets": True}
         try:
-            self._options = msgspec.convert(given, Options)
+            self._options = msgspec.convert(given | {"no_archive": True}, Options)
         except msgspec.ValidationError as error:
             raise InputError(f"Bad argument: {str(error).replace('$.', '')}.") from None
         self._tier = _checked(tier)

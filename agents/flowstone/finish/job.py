@@ -136,6 +136,7 @@ class _Job:
             lost=lost,
             traps=now.traps,
             unrendered=sum(bool(document.unrendered) for document in documents),
+            damaged=sum(bool(document.unrendered or document.damage) for document in documents),
             removed=dict(sum((Counter(document.removed) for document in documents), Counter())),
         )
         return now

@@ -18,6 +18,38 @@ MAX_READS = 50  # of one sitemap, whose URLs keep failing
 MAX_SPELLINGS = 4
 MAX_NESTING = 8
 _FILE_KINDS = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
+_FILE_EXTENSIONS = frozenset(
+    [
+        "7z",
+        "avif",
+        "bz2",
+        "csv",
+        "doc",
+        "docx",
+        "epub",
+        "flac",
+        "gpx",
+        "gz",
+        "ics",
+        "kml",
+        "m4a",
+        "odp",
+        "ods",
+        "odt",
+        "ogg",
+        "ppt",
+        "pptx",
+        "rtf",
+        "tar",
+        "tgz",
+        "tsv",
+        "txt",
+        "webp",
+        "xls",
+        "xlsx",
+        "xz",
+    ]
+)
 
 
 def is_needed(crawl: Crawl, sitemap: Entry) -> bool:
@@ -59,6 +91,12 @@ def wanted(crawl: Crawl, url: str, purpose: Purpose, seed: int, followed: bool =
     if followed and crawl.options.scope_prefix is None and split(url).host in crawl.scopes[seed].hosts:
         return True
     return purpose != "page" or crawl.scopes[seed].holds(url)
+
+
+def _is_linked_file(crawl: Crawl, source: Entry, ref: Ref) -> bool:
+    """A document or a full-size image is taken from anywhere on the site, and leads no further."""
+    is_near = ref.use == "page" and split(ref.url).host in crawl.scopes[source.seed].hosts
+    return is_near and source.purpose == "page" and (ref.is_download or _names_a_file(ref.url))
 
 
 def owner(crawl: Crawl, source: Entry, url: str, purpose: Purpose, followed: bool) -> int | None:
@@ -113,6 +151,13 @@ def follow(crawl: Crawl, source: Entry, refs: Sequence[Ref], at: float, scripted
             continue
         is_near = deepest is None or depth <= deepest
         seed = owner(crawl, source, ref.url, ref.use, ref.followed) if is_near else None
+        is_outside = seed is None and is_near and _is_linked_file(crawl, source, ref)
+        if is_outside and not (known or is_left) and wanted(crawl, ref.url, "asset", source.seed):
+            file = Entry(
+                key=key, url=ref.url, purpose="asset", seed=source.seed, depth=depth, referrer=source.url
+            )
+            file.is_linked = True
+            admit(crawl, file, at)
         if seed is None:
             continue
         if is_left:
@@ -237,4 +282,6 @@ def _refuse(crawl: Crawl, entry: Entry, reason: str, at: float) -> None:
 
 def _names_a_file(url: str) -> bool:
     extension = split(url).path.rpartition(".")[2].lower()
-    return mimetypes.types_map.get(f".{extension}", "").startswith(_FILE_KINDS)
+    return extension in _FILE_EXTENSIONS or mimetypes.types_map.get(f".{extension}", "").startswith(
+        _FILE_KINDS
+    )

@@ -15,7 +15,7 @@ from flowstone.sanitize.page import MAX_TITLE
 from flowstone.urls.identity import site_name
 
 MAX_TAGGED = 200  # sites
-_OF_PAGES = ("rendered_sha256", "static", "unrendered")
+_OF_PAGES = ("rendered_sha256", "static", "unrendered", "patch_sha256", "damage")
 
 
 def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> None:
@@ -39,15 +39,12 @@ def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Non
         _recognize(crawl, site_name(entry.url), captured.tags, visit.similar_site)
     choice = sampling.Choice("accept")
     if visit.stage == "fetch" and captured.template and not original:
-        choice = sampling.choose(crawl, entry, captured.template, captured.bytes)
+        choice = sampling.choose(crawl, entry, captured.template, captured)
     with crawl.changing(entry):
         entry.answer(visit.attempt)
         entry.template = entry.template or captured.template
         if entry.sample == "taken":
-            is_void = captured.rendered_sha256 is None
-            sampling.record(
-                crawl, entry, "void" if is_void else "same" if captured.static else "changed", visit.at
-            )
+            sampling.record(crawl, entry, captured, visit.at)
         if choice.hint:
             lessons.apply(entry, choice.hint)
         _hold(entry, captured, visit.at)
@@ -66,7 +63,7 @@ def release_early(crawl: Crawl, entry: Entry) -> None:
     assert entry.served
     if (
         entry.sample == "taken"
-        or sampling.choose(crawl, entry, entry.template, entry.bytes).action != "accept"
+        or sampling.choose(crawl, entry, entry.template, entry.served).action != "accept"
     ):
         entry.served = replace(entry.served, unrendered="the crawl ended before a browser had seen it")
     release(crawl, entry)
@@ -81,7 +78,7 @@ def _recognize(crawl: Crawl, site: str, tags: tuple[str, ...], similar_site: Hin
 
 
 def _hold(entry: Entry, captured: Captured, at: float) -> None:
-    entry.served, entry.served_at = replace(captured, refs=(), loaded={}, passages=()), at
+    entry.served, entry.served_at = replace(captured, refs=(), loaded={}, passages=(), study=None), at
     entry.bytes = captured.bytes
 
 
@@ -118,6 +115,9 @@ def _publish(crawl: Crawl, entry: Entry) -> None:
     if captured.is_page:
         duplicates.tell_apart(crawl, entry)
         fields |= {name: getattr(captured, name) for name in _OF_PAGES}
+        if entry.template and not captured.rendered_sha256 and not crawl.templates[entry.template]["changed"]:
+            study = sampling.study_of(crawl, entry, entry.template)
+            fields["patch_sha256"] = study.patch if study.samples >= sampling.FIRST_SAMPLES else None
         crawl.journal.events.append(Page(**fields, title=captured.title[:MAX_TITLE]))
     else:
         use = "asset" if entry.purpose in ("robots", "sitemap") else entry.purpose

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from flowstone.events.base import Event, event_id
 from flowstone.events.facts import CrawlFetched, Failure, Redirect
 from flowstone.events.seed import Options
-from flowstone.events.work import Captured, Progress
+from flowstone.events.work import NOT_A_FILE, Captured, Progress, Study
 from flowstone.frontier import records
 from flowstone.frontier.originals import Originals
 from flowstone.frontier.records import Entry, Record
@@ -114,6 +114,7 @@ class Crawl:
         self.passages: set[int] = set()
         self.originals = Originals()
         self.templates: dict[str, Counter[str]] = defaultdict(Counter)
+        self.studies: dict[str, Study] = {}  # by template
         self.samples: dict[str, Counter[str]] = defaultdict(Counter)  # by host
         self.hint_keys = {hint.lesson: key for key, hint in record.hints.items()}
         self.blocks: dict[str, Counter[str]] = defaultdict(Counter)  # by host
@@ -210,6 +211,8 @@ class Crawl:
         entry.state, entry.text, entry.deadline, entry.served = "failed", reason, 0, None
         if entry.guessed or entry.reported or entry.purpose == "robots":
             return
+        if entry.is_linked and reason.startswith(NOT_A_FILE):
+            return  # A page about the file, which is out of scope.
         if entry.duplicate_of and not (entry.is_seed or entry.curable) and 400 <= (status or 0) < 500:
             return  # A link with a slash too many or too few, which leads to its duplicate in the archive.
         entry.reported = True
@@ -291,6 +294,8 @@ class Crawl:
         self.budgets[entry.seed].count(entry, sign)
         if sign > 0 and entry.fingerprint:
             self._index(entry)
+        if entry.study and entry.study.samples > self.studies.get(entry.template, Study()).samples:
+            self.studies[entry.template] = entry.study
         self.totals[entry.state] += sign
         self.totals["leased"] += sign * bool(entry.deadline)
         self.totals["suspects"] += sign * bool(entry.deadline and entry.is_suspect)

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
+import msgspec
+
 from flowstone.events.base import event_id
 from flowstone.events.facts import TIERS
 from flowstone.events.memory import Observation, Room
@@ -143,6 +145,8 @@ def _structures(crawl: Crawl, site: str, entries: list[Entry]) -> Iterator[_Find
         if tally["changed"] or tally["same"]:
             verdicts[bool(tally["changed"])] += len(urls)
             value = {"render": bool(tally["changed"]), "pattern": pattern_of(urls)}
+            if not tally["changed"] and template in crawl.studies:
+                value["study"] = msgspec.json.decode(msgspec.json.encode(crawl.studies[template]))
             yield _Finding(f"template:{template}", value, min(urls))
     if tags := crawl.record.tags.get(site):
         is_static = verdicts[False] > 20 * verdicts[True] if verdicts else None

@@ -9,7 +9,7 @@ import msgspec
 
 from flowstone.events.facts import Tier
 from flowstone.events.seed import Options
-from flowstone.events.work import Captured, Failed, Hint, Purpose
+from flowstone.events.work import Captured, Failed, Hint, Purpose, Study
 
 
 class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -39,6 +39,7 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     referrer: str | None = None
     is_seed: bool = False
     guessed: bool = False  # nothing links to it, so its absence is no failure
+    is_linked: bool = False  # a file outside the scope that a page links to. It may prove to be a page.
     followed: bool = False  # by a rule, which frees it from the seed's folder and the trap limits
     hops: int = 0  # redirects that led here
     nesting: int = 0  # frames, sheets or sitemaps that led here
@@ -89,7 +90,8 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     served: Captured | None = None
     served_at: float = 0
     template: str = ""
-    sample: Literal["", "taken", "same", "changed", "void"] = ""
+    sample: Literal["", "taken", "same", "changed", "void", "apart"] = ""
+    study: Study | None = None  # as this sample left it
     surprise: bool = False  # memory had called it static, and it was not
 
     # See learned.py and lessons.py.

@@ -169,8 +169,8 @@ class Schedule:
         """For a held body. If not, it has been published or parked."""
         _, crawl, entry = ticket
         choice = "accept"
-        if entry.template:
-            choice = sampling.choose(crawl, entry, entry.template, entry.bytes).action
+        if entry.template and entry.served:
+            choice = sampling.choose(crawl, entry, entry.template, entry.served).action
         if entry.sample == "taken" or choice in ("render", "sample"):
             return True
         if choice == "wait":
@@ -243,6 +243,10 @@ class Schedule:
         # Files start on HTTP whatever the host, since a tab cannot stream a large one.
         if crawl.options.render != "never" and entry.purpose not in ("asset", "style") and not entry.served:
             tier = tiers.first(crawl.blocks[split(entry.url).host], tier)
+        study = None
+        served, template = entry.served, entry.template
+        if served and template and sampling.choose(crawl, entry, template, served).action != "render":
+            study = sampling.study_of(crawl, entry, template)
         with crawl.changing(entry):
             entry.attempt += 1
             entry.deadline = now + LEASE
@@ -268,7 +272,9 @@ class Schedule:
             watched=entry.is_watched,
         )
         if entry.served or (tier != "http" and not fetch.is_reuse):
-            render = Render(id=fetch.id, crawl_id=crawl.id, at=now, fetch=fetch, served=entry.served)
+            render = Render(
+                id=fetch.id, crawl_id=crawl.id, at=now, fetch=fetch, served=entry.served, study=study
+            )
             crawl.journal.events.append(render)
         else:
             crawl.journal.events.append(fetch)

@@ -28,6 +28,8 @@ def bounded(visit: Visit) -> Visit:
             outcome = replace(outcome, reason=_shorten(outcome.reason))
         case Captured(unrendered=str(why)) if len(why) > MAX_REASON:
             outcome = replace(outcome, unrendered=_shorten(why))
+        case Captured(damage=str(why)) if len(why) > MAX_REASON:
+            outcome = replace(outcome, damage=_shorten(why))
         case Redirected() if len(outcome.target) > MAX_URL:
             outcome = Failed(reason="redirects to a URL that is too long", retry=False, status=outcome.status)
         case Redirected() if len(outcome.fragment) > MAX_URL:
@@ -211,6 +213,7 @@ def _admit_target(crawl: Crawl, entry: Entry, key: str, target: str, seed: int, 
         "referrer",
         "is_seed",
         "guessed",
+        "is_linked",
         "followed",
         "nesting",
         "lineage",

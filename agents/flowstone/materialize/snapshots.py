@@ -18,7 +18,7 @@ from flowstone.storage.files import Storage
 REMOVAL_TOPICS = ("pages", "records", "digests")
 
 _SHARED = ("status", "headers", "media_type", "charset", "sha256", "bytes")
-_OF_PAGES = ("title", "rendered_sha256", "static")
+_OF_PAGES = ("title", "rendered_sha256", "static", "patch_sha256", "damage")
 
 
 @dataclass(frozen=True)

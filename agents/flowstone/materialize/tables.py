@@ -77,7 +77,7 @@ TABLES = (
         """
         SELECT crawl_id, url, referrer, status, title, rendered_sha256 IS NOT NULL AS rendered, sha256,
                happened_at AS fetched_at, depth, media_type, charset, bytes, rendered_sha256, headers,
-               tier, "static", lessons, unrendered
+               tier, "static", lessons, unrendered, patch_sha256, coalesce(unrendered, damage) AS damage
         FROM {page}
         """,
     ),
@@ -125,7 +125,7 @@ TABLES = (
         (Document,),
         """
         SELECT crawl_id, url, kind, media_type, sha256, bytes, title, language, description, icons, removed,
-               derivation, noindex
+               derivation, noindex, coalesce(unrendered, damage) AS damage, filename
         FROM {document}
         """,
     ),

@@ -18,7 +18,7 @@ SHA256 = re.compile(r"[0-9a-f]{64}")
 KEPT = "kept"  # an empty file here, named by a body's hash, keeps that body
 
 _CONTENT: dict[type[Event], list[str]] = {
-    Page: ["sha256", "rendered_sha256"],
+    Page: ["sha256", "rendered_sha256", "patch_sha256"],
     Asset: ["sha256"],
     Document: ["sha256", "slots_sha256"],
 }

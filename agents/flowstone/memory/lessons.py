@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from flowstone.events.base import event_id
 from flowstone.events.memory import Lesson, Observation
+from flowstone.events.work import Study
 
 DAY = 86_400
 FIRST_SCORE = 0.6
@@ -30,6 +31,7 @@ class _Tier(msgspec.Struct):
 
 class _Template(msgspec.Struct):
     render: bool
+    study: Study = Study()
 
 
 class _Rule(msgspec.Struct):

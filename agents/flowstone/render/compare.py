@@ -28,7 +28,7 @@ _CONTROL_NAMES = (
     "headerlink",
     "anchor",
 )
-_CONTROLS = "button, select, input, [role=button], [role=search]"
+_CONTROLS = "[data-fs-control], button, select, input, [role=button], [role=search]"
 _NAMED_CONTROLS = ", ".join(f"[{key}*={name} i]" for name in _CONTROL_NAMES for key in ("class", "id"))
 _MAX_LABEL = 30
 _LABELS = frozenset({"copy", "copied", "hide", "show", "collapse", "expand", "toggle", "sidebar", "menu"})
@@ -41,6 +41,8 @@ _MOOD = re.compile(r"js|script|theme|dark|light|touch|sidebar|scroll|nav|menu|^n
 
 def scripts_matter(served: Document, before: FoundLinks, rendered: Document, after: FoundLinks) -> bool:
     """Takes each tree with its links, and uses the trees up."""
+    for document in (served, rendered):
+        document.remove("[data-fs-rules], [data-fs-part=state], label[data-fs-part]")
     known = {url_key(ref.url) for ref in before.refs}
     styles = {style.text for style in served.select("style")}
     if before.title != after.title or any(style.text not in styles for style in rendered.select("style")):

@@ -6,7 +6,7 @@ Playwright's own routing would turn the HTTP cache off, and fetch a site's scrip
 import base64
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -41,6 +41,9 @@ MAX_LOADS = 5  # of the page itself: a challenge may take a few rounds
 MAX_HOPS = 16
 
 HeadersFor = Callable[[str], dict[str, str]]
+OnPress = Callable[
+    [str, str, bool], Awaitable[bool]
+]  # takes a URL, its kind, and whether it is safe to ask for
 
 _SNIFFED = re.compile(rb"\s*<(?:!doctype html|html|head|body|script)\b", re.IGNORECASE)
 # The body is handed over decoded, its cookies are already set, and no download may start.
@@ -110,13 +113,20 @@ class Navigation:
 class Gate:
     def __init__(self, session: playwright.CDPSession, frame: str, headers_for: HeadersFor | None) -> None:
         self.navigation = Navigation("", None)
+        self._on_press: OnPress | None = None
         self._session = session
         self._frame = frame
         self._headers_for = headers_for
         session.on("Fetch.requestPaused", self._on_paused)
 
-    async def open(self) -> None:
-        globs = ["*"] if self._headers_for else GLOBS
+    @property
+    def is_pressing(self) -> bool:
+        return self._on_press is not None
+
+    async def open(self, on_press: OnPress | None = None) -> None:
+        """With `on_press`, the page stays where it is, and that decides on each of its requests."""
+        self._on_press = on_press
+        globs = ["*"] if self._headers_for or on_press else GLOBS
         patterns = [{"resourceType": "Document", "requestStage": "Request"}]
         await self._session.send("Fetch.enable", {"patterns": patterns + [{"urlPattern": g} for g in globs]})
 
@@ -125,6 +135,13 @@ class Gate:
         with contextlib.suppress(playwright.Error):  # the tab has moved on
             if "responseStatusCode" in event or "responseErrorReason" in event:
                 await self._on_response(event, navigation)
+            elif self._on_press:
+                request, is_page = event["request"], event["resourceType"] == "Document"
+                is_safe = request["method"] == "GET" and not is_blocked(request["url"], navigation.url)
+                if not is_page and await self._on_press(request["url"], event["resourceType"], is_safe):
+                    await self._continue(event)
+                else:
+                    await self._send("failRequest", event, errorReason="Aborted")
             elif event["resourceType"] == "Document" and event["frameId"] == self._frame:
                 await self._on_navigation(event, navigation)
             elif is_blocked(event["request"]["url"], navigation.url):

@@ -2,6 +2,7 @@
 
 import io
 import time
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,8 +12,10 @@ from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Ref, Render
 from flowstone.render.compare import scripts_matter
+from flowstone.render.restore import restore
 from flowstone.render.results import Received, Rendered
 from flowstone.sanitize.links import FoundLinks, as_rendered, page_links
+from flowstone.sanitize.page import markup_of
 from flowstone.storage.bodies import BodyStore
 from flowstone.web.capture import capture, is_shell
 from flowstone.web.challenges import block_of
@@ -26,30 +29,38 @@ BLANK = "blank page: "  # opens the reason for such a failure
 _HTML = [("content-type", "text/html; charset=utf-8")]
 
 
-def outcome_of(job: Render, result: Rendered | Received, bodies: BodyStore) -> Outcome:
+class Judged(NamedTuple):
+    outcome: Outcome
+    as_static: Captured | None = (
+        None  # for a page to which its scripts add nothing, if it also looks the same
+    )
+
+
+def judge(job: Render, result: Rendered | Received, bodies: BodyStore) -> Judged:
     """Raises FlowstoneError for a body that is past the limits."""
     served: Outcome | None = job.served
     if received := result if isinstance(result, Received) else result.document:
         served = _as_fetched(job.fetch, received, bodies)
     assert served
     if isinstance(result, Received) or not (isinstance(served, Captured) and served.is_page):
-        return served
+        return Judged(served)
     # A shell says nothing of itself until its scripts have drawn the bot challenge.
     if block := block_of(200, _HTML, result.html):
-        return block
+        return Judged(block)
     url = job.fetch.url
     document = parse_page(result.html, "utf-8", served.media_type)
+    original = parse_page(bodies.get(served.sha256), served.charset, served.media_type)
+    html = markup_of(document) if restore(original, document) else result.html
     blank, trouble = blankness(document, rendered=True), result.trouble
     flaw = trouble.reason if trouble and (blank or trouble.is_grave or is_shell(document)) else None
     if blank == "stuck":
         flaw = flaw or "its scripts never replaced the notice that it starts with"
     found = page_links(document, url, rendered=True, headers=served.headers, options=job.fetch.options)
-    rendered = replace(
-        served, rendered_sha256=bodies.put(result.html), loaded=_files(job, result, found, bodies)
-    )
+    rendered = replace(served, rendered_sha256=bodies.put(html), loaded=_files(job, result, found, bodies))
     shown = replace(
         as_rendered(rendered, found),
         unrendered=flaw,
+        damage=result.damage,
         template=served.template if job.served else "",
     )
     if job.fetch.options.rulebook and job.fetch.purpose == "page":
@@ -57,13 +68,13 @@ def outcome_of(job: Render, result: Rendered | Received, bodies: BodyStore) -> O
 
         shown = guided(shown, job.fetch, bodies, document)
     if blank and flaw and job.fetch.purpose == "page":
-        return Failed(reason=BLANK + flaw, retry=False, curable=True, refs=_links(shown))
-    if job.served and served.template and not result.mended:
-        original = parse_page(bodies.get(served.sha256), served.charset, served.media_type)
-        if not scripts_matter(original, page_links(original, url), document, found):
-            # Scripts that did not finish say nothing of what they do to the template's other pages.
-            return replace(served, unrendered=flaw) if flaw else replace(rendered, static=True)
-    return shown
+        return Judged(Failed(reason=BLANK + flaw, retry=False, curable=True, refs=_links(shown)))
+    is_sample = job.served and served.template and not (result.mended or result.damage)
+    if not is_sample or scripts_matter(original, page_links(original, url), document, found):
+        return Judged(shown)
+    if flaw:  # Scripts that did not finish say nothing of what they do to the template's other pages.
+        return Judged(replace(served, unrendered=flaw))
+    return Judged(shown, replace(rendered, static=True))
 
 
 def as_served(job: Render, failed: Failed, bodies: BodyStore) -> Outcome:

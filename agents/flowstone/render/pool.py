@@ -69,6 +69,11 @@ class Pool:
                 if not cap.expired():
                     cap.reschedule(0)
 
+            def prolong() -> None:
+                if not (has_died or cap.expired()):
+                    cap.reschedule(asyncio.get_running_loop().time() + seconds + GRACE)
+
+            loan.tab.is_alive = prolong
             try:
                 async with cap:
                     loan.page.on("crash", on_death)

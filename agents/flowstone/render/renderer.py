@@ -1,15 +1,15 @@
 """Turns a URL that needs a browser into an outcome.
 
-A second try has the browser to itself, so a site of hopeless pages would otherwise crawl for days.
-
 A page that does not come out whole gets a second try, alone and with more time. After that a blank
 page fails. Under "auto" any other is kept with the reason, as rendered or as served.
 """
 
 import asyncio
+import dataclasses
 import functools
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -17,9 +17,19 @@ from msgspec.structs import replace
 from flowstone.content.encoding import encoding_of
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected, Render
-from flowstone.render import outcomes
+from flowstone.render import outcomes, study
+from flowstone.render.politeness import Politeness
 from flowstone.render.pool import Crashed, Pool, Unavailable
-from flowstone.render.results import Received, Rendered, Result, TooSlow, Unreadable, masked
+from flowstone.render.results import (
+    Exploring,
+    Landmark,
+    Received,
+    Rendered,
+    Result,
+    TooSlow,
+    Unreadable,
+    masked,
+)
 from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.storage.sessions import Session
@@ -35,6 +45,7 @@ MAX_CRAWLS = 256
 
 MAX_WAIT = 15.0  # for a page to settle; a shorter `timeout` option lowers it
 RETRY_FACTOR = 4  # the second try has this many times as long, or `timeout` if that is longer
+UNTRIED = "its controls could not be tried: a press hung or broke the page"
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +57,8 @@ class _Account:
 
 
 class Retries:
+    """Limits the time spent in vain. A second try has the browser to itself, so a site could take days."""
+
     def __init__(self) -> None:
         self._accounts: dict[str, _Account] = {}
 
@@ -71,6 +84,7 @@ class Renderer:
         self._cookies = fetcher.cookies
         self._sessions = fetcher.sessions
         self._credentials = fetcher.credentials
+        self._politeness = Politeness(fetcher)
         self._logins = Logins()
         self._retries = Retries()
         self._retry_turn = asyncio.Lock()
@@ -116,12 +130,12 @@ class Renderer:
         fetch = job.fetch
         try:
             stored = await asyncio.to_thread(self._stored, job.served) if job.served else None
-            result = await self._in_browser(fetch, session, stored, seconds)
-            outcome: Outcome
-            if isinstance(result, Redirected):
-                outcome = result
-            else:
-                outcome = await asyncio.to_thread(outcomes.outcome_of, job, result, self._bodies)
+            exploring = None
+            if not (fetch.options.no_archive or _is_foreign_frame(fetch)):
+                may_request = functools.partial(self._politeness.may_request, fetch)
+                exploring = Exploring(may_request, wants_landmarks=bool(job.served and job.served.template))
+            result = await self._in_browser(fetch, session, stored, seconds, exploring)
+            outcome = result if isinstance(result, Redirected) else await self._judge(job, session, result)
             if session and session.has_login and fetch.purpose in ("page", "frame"):
                 return await self._login_block(fetch, session, result, outcome) or outcome
             return outcome
@@ -138,22 +152,60 @@ class Renderer:
         except (Unreadable, FlowstoneError) as error:
             return Failed(reason=str(error), retry=False, curable=isinstance(error, TooSlow))
 
+    async def _judge(self, job: Render, session: Session | None, result: Rendered | Received) -> Outcome:
+        outcome, static = await asyncio.to_thread(outcomes.judge, job, result, self._bodies)
+        if not (job.served and isinstance(outcome, Captured) and isinstance(result, Rendered)):
+            return outcome
+        patch = None
+        if static and job.fetch.options.no_archive:
+            outcome = static
+        elif static and job.study:
+            fits = functools.partial(self._fits, job.fetch, session, result.landmarks)
+            patch = await study.patch_for(job.served, result.html, job.study, self._bodies, fits)
+            outcome = outcome if patch is None else replace(static, patch_sha256=patch or None)
+        if job.study:
+            known = replace(job.study, patch=patch) if patch else job.study
+            outcome = replace(outcome, study=study.noted(known, job.served, result.sought, outcome.static))
+        return outcome
+
+    async def _fits(
+        self, fetch: Fetch, session: Session | None, landmarks: Sequence[Landmark], markup: bytes
+    ) -> bool:
+        credentials = self._credentials.for_fetch(fetch)
+        url, markup = credentials.reveal_url(fetch.url), credentials.reveal(markup, fetch.url)
+        try:
+            async with self.pool.tab(fetch, credentials.added_to(session), _seconds(fetch)) as tab:
+                return await tab.has_landmarks(url, markup, landmarks)
+        except Exception:  # In doubt, the rendered page stands.
+            log.debug("The browser failed on %r, with scripts off.", fetch.url, exc_info=True)
+            return False
+
     async def _in_browser(
-        self, fetch: Fetch, session: Session | None, stored: tuple[bytes, str] | None, seconds: float
+        self,
+        fetch: Fetch,
+        session: Session | None,
+        stored: tuple[bytes, str] | None,
+        seconds: float,
+        exploring: Exploring | None = None,
     ) -> Result:
         credentials = self._credentials.for_fetch(fetch)
         url = credentials.reveal_url(fetch.url)
-        stored = stored and (credentials.reveal(stored[0], fetch.url), stored[1])
+        served, stored = stored, stored and (credentials.reveal(stored[0], fetch.url), stored[1])
         for _ in range(2):  # the crash may have been another page's doing
+            tab = None
             try:
                 async with self.pool.tab(fetch, credentials.added_to(session), seconds) as tab:
-                    return masked(
-                        credentials, await tab.render(url, stored, seconds, _is_foreign_frame(fetch))
-                    )
-            except (Unavailable, Unreadable):
-                raise
-            except Exception:  # Playwright raises a bare Exception when its driver dies
+                    result = await tab.render(url, stored, seconds, _is_foreign_frame(fetch), exploring)
+                    return masked(credentials, result)
+            except Exception as error:  # Playwright raises a bare Exception when its driver dies
                 log.debug("The browser failed on %r.", fetch.url, exc_info=True)
+                if tab and tab.is_pressing:
+                    plain = await self._in_browser(fetch, session, served, seconds)
+                    return (
+                        dataclasses.replace(plain, damage=UNTRIED) if isinstance(plain, Rendered) else plain
+                    )
+                if isinstance(error, Unavailable | Unreadable):
+                    raise
         raise Crashed("the browser failed on this page")
 
     async def _login_block(

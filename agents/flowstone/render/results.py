@@ -1,13 +1,24 @@
 """What a tab hands back. It is shown a seed's secrets, which scripts need, so its results are masked."""
 
 import dataclasses
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from flowstone.content.media import is_text
 from flowstone.events.work import Redirected
 from flowstone.storage.credentials import Credentials
+
+Landmark = tuple[str | float, ...]  # a text, and the left, right and top of its block
+
+
+class Exploring(NamedTuple):
+    """Asks that a page's controls be tried, and rebuilt."""
+
+    may_request: Callable[[str, bool], Awaitable[bool]]  # takes a URL, and whether it is for data
+    wants_landmarks: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,9 @@ class Rendered:
     document: Received | None = None  # only where the tab fetched the page itself
     loaded: dict[str, Received] = field(default_factory=dict)  # by URL: whole 200 responses for its files
     trouble: Trouble | None = None
+    damage: str | None = None  # what a reader could reach on the live page, and cannot on this one
+    landmarks: tuple[Landmark, ...] = ()
+    sought: str = ""  # the selectors that its scripts looked for
 
 
 class Unreadable(Exception):
@@ -58,6 +72,8 @@ def masked(credentials: Credentials, result: Result) -> Result:
     return dataclasses.replace(
         result,
         html=credentials.mask(result.html),
+        damage=result.damage and credentials.mask_text(result.damage),
+        sought=credentials.mask_text(result.sought),
         document=result.document and _masked(credentials, result.document),
         loaded={
             credentials.mask_text(url): _masked(credentials, each) for url, each in result.loaded.items()

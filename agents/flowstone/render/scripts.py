@@ -2,13 +2,20 @@
 
 import functools
 import json
+import re
 import secrets
+from collections.abc import Mapping
 from importlib import resources
 
+from flowstone.content.template import SCRIPTED
 from flowstone.sanitize import reveal
 
 # Names our events and placeholders. A page cannot guess it, so its own text is never taken for one.
 KEY = f"k{secrets.token_hex(8)}"
+
+_FILES = "page sight look reveal freeze parts press explore looks rebuild rescue theme"
+_TOOLS = """look sparseMarkup scrollOn freeze placeOf traffic explore exploreNarrow assemble measure rescue
+    conclude asksForScheme themeMarks themeChange applyTheme hasDarkStyles hasHiddenText hasControls"""
 
 
 def _read(name: str) -> str:
@@ -18,7 +25,7 @@ def _read(name: str) -> str:
 @functools.cache
 def hooks() -> str:
     """For the page's own world, before its scripts."""
-    return f"({_read('hooks')})({json.dumps(KEY)})"
+    return f"({_read('hooks')})({json.dumps(KEY)}, {_read('presses')})"
 
 
 @functools.cache
@@ -35,9 +42,19 @@ def tools() -> str:
         "questions": reveal.QUESTIONS,
         "chrome": reveal.CHROME,
         "notContent": reveal.NOT_CONTENT.pattern,
+        "scripted": f"script, {SCRIPTED}",
         "shown": reveal.SHOWN,
     }
-    body = "\n".join(map(_read, ("page", "look", "reveal", "freeze")))
-    exports = "return {look, sparseMarkup, scrollOn, freeze, placeOf};"
-    arguments = json.dumps([KEY, names])
-    return f"globalThis.{KEY} ??= ((key, names) => {{{body}\n{exports}}})(...{arguments});"
+    return _scope(_FILES, _TOOLS, names)
+
+
+@functools.cache
+def sight(*more: str) -> str:
+    """For a page whose scripts are off. Each of `more` is a script, and gives the tools that it defines."""
+    tools = " ".join(name for script in more for name in re.findall(r"^function (\w+)", script, re.MULTILINE))
+    return _scope("page sight", f"hasLandmarks {tools}", {}, *more)
+
+
+def _scope(files: str, tools: str, names: Mapping[str, object], *more: str) -> str:
+    body = "\n".join([*map(_read, files.split()), *more, f"return {{{', '.join(tools.split())}}};"])
+    return f"globalThis.{KEY} ??= ((key, names) => {{{body}}})(...{json.dumps([KEY, names])});"

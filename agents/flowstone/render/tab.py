@@ -1,10 +1,13 @@
 """One reusable tab: it loads a page, lets the scripts run, and freezes what they made."""
 
 import asyncio
+import contextlib
+import functools
 import hashlib
 import json
 import re
 import time
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 from urllib.parse import urljoin
 
@@ -16,8 +19,10 @@ from flowstone.events.work import Redirected
 from flowstone.render import scripts
 from flowstone.render.gate import Gate, HeadersFor, Navigation
 from flowstone.render.loaded import Loaded
-from flowstone.render.results import Received, Rendered, TooSlow, Trouble, Unreadable
+from flowstone.render.results import Exploring, Landmark, Received, Rendered, TooSlow, Trouble, Unreadable
 from flowstone.render.settle import Settling, Troubles
+from flowstone.render.widgets import Rebuilder, Rebuilt
+from flowstone.urls.identity import site_of, split
 from flowstone.web.fetcher import MAX_PAGE
 
 LOOK_EVERY = 0.03
@@ -40,6 +45,9 @@ class Tab:
     ) -> None:
         self.pages = 0
         self.is_calm = False  # Its page was last seen with no timer, poll, worker or socket.
+        self.is_pressing = False
+        self.is_alive: Callable[[], None] = lambda: None  # called while a long job makes progress
+        self._themes: dict[str, object] = {}
         self._page = page
         self._session = session
         self._frame = frame
@@ -50,6 +58,8 @@ class Tab:
         self._is_parked = True
         self._settling = Settling(time.monotonic())
         self._troubles = Troubles("")
+        self._trouble: Trouble | None = None
+        self._began = 0.0
         self._may_be_blank = False
         session.on("Page.frameNavigated", self._on_commit)
         page.on("pageerror", lambda error: self._troubles.threw(error.message))
@@ -75,31 +85,47 @@ class Tab:
         return tab
 
     async def render(
-        self, url: str, stored: tuple[bytes, str] | None, seconds: float, may_be_blank: bool = False
+        self,
+        url: str,
+        stored: tuple[bytes, str] | None,
+        seconds: float,
+        may_be_blank: bool = False,
+        exploring: Exploring | None = None,
     ) -> Rendered | Received | Redirected:
         """`stored` is a body and its content type; with None the tab fetches. Hangs if the page does.
 
         Unless it `may_be_blank`, a blank page is waited for as long as its scripts have work to do.
         """
-        # A route of the last page would load nothing, and a fetch could take its navigation for a redirect.
-        if not self._is_parked and ("#" in url or stored is None):
-            await self.park()
-        self.pages += 1
-        self.is_calm, self._may_be_blank = False, may_be_blank
-        navigation = self._gate.navigation = Navigation(url, stored)
+        self._may_be_blank = may_be_blank
         self._loaded.forget()
-        self._commits = 0
-        self._troubles = Troubles(url)
         try:
-            rendered = await self._visit(url, navigation, seconds)
+            navigation = await self._visit(url, stored, seconds)
+            if exploring and navigation.outcome is None:
+                navigation, rebuilt = await self._rebuild(url, navigation, seconds, exploring)
+            else:
+                rebuilt = Rebuilt()
+            rendered = await self._take(navigation, seconds, rebuilt)
         except playwright.Error:
-            if navigation.outcome is None:
+            if (navigation := self._gate.navigation).outcome is None:
                 raise
         if isinstance(navigation.outcome, Unreadable):
             raise navigation.outcome
         if result := navigation.outcome or rendered:
             return result
         raise Unreadable(f"the rendered page is gone or larger than {MAX_PAGE >> 20} MiB")
+
+    async def has_landmarks(self, url: str, markup: bytes, landmarks: Sequence[Landmark]) -> bool:
+        """Whether this markup, with scripts off, has its texts in those places."""
+        await self._session.send("Emulation.setScriptExecutionDisabled", {"value": True})
+        try:
+            navigation = await self._go(url, (markup, "text/html; charset=utf-8"))
+            await self._page.wait_for_load_state(timeout=0)
+            await self._enter_world()
+            return not navigation.outcome and await self._call(
+                "hasLandmarks", landmarks, prelude=scripts.sight()
+            )
+        finally:
+            await self._session.send("Emulation.setScriptExecutionDisabled", {"value": False})
 
     async def park(self) -> None:
         """Stops the last page's scripts."""
@@ -109,30 +135,117 @@ class Tab:
     async def close(self) -> None:
         await self._page.close()
 
-    async def _visit(self, url: str, navigation: Navigation, seconds: float) -> Rendered | None:
-        start = time.monotonic()
+    async def _go(self, url: str, stored: tuple[bytes, str] | None) -> Navigation:
+        # A route of the last page would load nothing, and a fetch could take its navigation for a redirect.
+        if not self._is_parked and ("#" in url or stored is None or self._gate.is_pressing):
+            await self.park()
+        if self._gate.is_pressing:
+            await self._gate.open()
+        self.pages += 1
+        self.is_calm, self._commits, self._troubles = False, 0, Troubles(url)
+        navigation = self._gate.navigation = Navigation(url, stored)
         # If the last page hangs as it goes, that is an error of the tab's, and this page gets another.
         patience, self._is_parked = 0 if self._is_parked else LEAVE_SECONDS, False
         await self._page.goto(url, wait_until="commit", timeout=patience * 1000)
+        return navigation
+
+    async def _visit(self, url: str, stored: tuple[bytes, str] | None, seconds: float) -> Navigation:
+        self._began = time.monotonic()
+        navigation = await self._go(url, stored)
+        await self._await_page(navigation, seconds)
+        return navigation
+
+    async def _await_page(self, navigation: Navigation, seconds: float) -> None:
+        """Until the page has settled, and has not loaded itself again meanwhile."""
         while navigation.outcome is None:
-            while self._commits < navigation.loads and time.monotonic() < start + seconds + LATE_LOAD:
+            while self._commits < navigation.loads and time.monotonic() < self._began + seconds + LATE_LOAD:
                 await asyncio.sleep(0.005)
             loads = navigation.loads
             try:
-                await self._settle(navigation, start, seconds)
-                if navigation.outcome is None and loads == navigation.loads:
-                    rendered = await self._freeze(navigation)
-                    if loads == navigation.loads:
-                        return rendered
+                await self._settle(navigation, self._began, seconds)
             except (playwright.Error, Unreadable):
                 if loads == navigation.loads:
                     raise
+            if loads == navigation.loads:
+                self._trouble = self._troubles.worst  # Pressing and freezing may upset the page's scripts.
+                return
+
+    async def _take(self, navigation: Navigation, seconds: float, rebuilt: Rebuilt) -> Rendered | None:
+        while navigation.outcome is None:
+            loads = navigation.loads
+            try:
+                rendered = await self._freeze(navigation, rebuilt)
+                if loads == navigation.loads:
+                    return rendered
+            except (playwright.Error, Unreadable):
+                if loads == navigation.loads:
+                    raise
+            await self._await_page(navigation, seconds)
         return None
 
-    async def _settle(self, navigation: Navigation, start: float, seconds: float) -> None:
+    async def _rebuild(
+        self, url: str, navigation: Navigation, seconds: float, exploring: Exploring
+    ) -> tuple[Navigation, Rebuilt]:
+        document = navigation.document
+        served = navigation.stored
+        if document:
+            if document.status >= 300:
+                return navigation, Rebuilt()
+            served = document.body, dict(document.headers).get("content-type", "text/html")
+        assert served
+        if not await self._call("hasControls"):
+            return navigation, Rebuilt()
+        self.is_pressing = True
+        theme = None
+        if await self._call("asksForScheme"):
+            light = await self._call("themeMarks")
+            name = json.dumps(
+                [split(url).origin, light["sheets"], sorted(light["html"]), sorted(light["body"])]
+            )
+            if name not in self._themes:
+                self._themes[name] = await self._dark_theme(url, served, seconds, light)
+                navigation = await self._visit(url, served, seconds)
+                navigation.document = document
+                if navigation.outcome:
+                    raise Unreadable("it went elsewhere when it was loaded again")
+            theme = self._themes[name]
+        await self._gate.open(functools.partial(self._on_press, url, exploring))
+        rebuilder = Rebuilder(self._page, self._session, self._call, self.is_alive)
+        rebuilt = await rebuilder.rebuild(served, theme, exploring.wants_landmarks)
+        self.is_pressing = self.is_calm = False
+        return navigation, rebuilt
+
+    async def _dark_theme(self, url: str, served: tuple[bytes, str], seconds: float, light: object) -> object:
+        """Many pages choose their theme only as they load."""
+        await self.park()
+        await self._page.emulate_media(color_scheme="dark")
+        self.is_alive()
+        has_left = (await self._visit(url, served, seconds)).outcome
+        theme = None if has_left else await self._call("themeChange", light, await self._call("themeMarks"))
+        await self.park()
+        await self._page.emulate_media(color_scheme="light")
+        self.is_alive()
+        return theme
+
+    async def _on_press(self, page: str, exploring: Exploring, url: str, kind: str, is_safe: bool) -> bool:
+        is_data = kind in ("Fetch", "XHR", "EventSource")
+        is_allowed = is_safe and await exploring.may_request(url, is_data)
+        is_own = url.startswith("http") and site_of(url) == site_of(page)
+        await self._report_traffic(is_refused=is_data and is_own and not is_allowed)
+        return is_allowed
+
+    async def _report_traffic(self, is_refused: bool = False) -> None:
+        with contextlib.suppress(playwright.Error, Unreadable):
+            await self._call("traffic", len(self._settling.awaited), is_refused)
+
+    async def _enter_world(self) -> None:
         # A world of our own shares the DOM, but none of the globals that the page may have replaced.
-        world = await self._session.send("Page.createIsolatedWorld", {"frameId": self._frame})
-        self._world = world["executionContextId"]
+        # With a policy of its own, it may also add the styles that the page's policy forbids.
+        own = {"frameId": self._frame, "contentSecurityPolicy": "style-src * 'unsafe-inline'"}
+        self._world = (await self._session.send("Page.createIsolatedWorld", own))["executionContextId"]
+
+    async def _settle(self, navigation: Navigation, start: float, seconds: float) -> None:
+        await self._enter_world()
         prelude = scripts.tools()
         while navigation.outcome is None:
             since = time.monotonic()
@@ -170,8 +283,8 @@ class Tab:
         markup = await self._call("sparseMarkup")
         return bool(markup and blankness(parse_markup(markup.encode(errors="replace"), "utf-8"), True))
 
-    async def _freeze(self, navigation: Navigation) -> Rendered | None:
-        trouble = self._troubles.worst  # before freezing, which may upset the page's scripts
+    async def _freeze(self, navigation: Navigation, rebuilt: Rebuilt) -> Rendered | None:
+        trouble = self._trouble
         frozen, loaded = await asyncio.gather(
             self._call("freeze", navigation.url, MAX_PAGE), self._loaded.take()
         )
@@ -196,7 +309,9 @@ class Tab:
             return None
         if lost:
             trouble = Trouble(f"{lost} of the pictures that its scripts drew could not be kept", True)
-        return Rendered(html, frozen["mended"], navigation.document, loaded, trouble)
+        return Rendered(
+            html, frozen["mended"], navigation.document, loaded, trouble, *rebuilt, frozen["sought"]
+        )
 
     async def _call(self, tool: str, *arguments: object, prelude: str = "") -> Any:
         script = f"{prelude}{scripts.KEY}.{tool}(...{json.dumps(arguments)})"
@@ -222,9 +337,11 @@ class Tab:
             request.url, request.resource_type, request.method, response.status, media_type
         )
 
-    def _on_failure(self, request: playwright.Request) -> None:
+    async def _on_failure(self, request: playwright.Request) -> None:
         self._troubles.unanswered(request.url, request.resource_type, request.method, request.failure or "")
-        self._on_answer(request)
+        await self._on_answer(request)
 
-    def _on_answer(self, request: playwright.Request) -> None:
+    async def _on_answer(self, request: playwright.Request) -> None:
         self._settling.ended(request, time.monotonic())
+        if self.is_pressing and self._gate.is_pressing:
+            await self._report_traffic()

@@ -13,6 +13,7 @@ from flowstone.content.media import charset_of, syntax_of
 from flowstone.content.parse import parse_markup, parse_page, xml_text
 from flowstone.events.facts import Use
 from flowstone.sanitize import page
+from flowstone.sanitize.controls import disable
 from flowstone.sanitize.css import clean_css
 from flowstone.sanitize.references import References
 from flowstone.sanitize.reveal import reveal
@@ -120,6 +121,7 @@ def clean_page(document: Document, url: str, *, rendered: bool = False) -> Clean
     title, language = page.title_of(document), _language(document)
     description = _content(document, 'meta[name="description" i]', 'meta[property="og:description"]')
     references.removed.update(reveal(document))
+    disable(document)
     page.visit(document, references, change=True, rendered=rendered)
     body, slots = cut(page.write(document), list(references.targets))
     icons = tuple(sorted(references.icons, key=references.icons.__getitem__, reverse=True))

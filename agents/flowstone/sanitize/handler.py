@@ -1,13 +1,17 @@
 """A capture's script-free form, and its links, as events."""
 
+import re
 from collections.abc import Iterator, Sequence
+from email.message import Message
+from email.utils import collapse_rfc2231_value
 
 from msgspec.structs import replace
 
 from flowstone.content.capture import ParsedCapture
 from flowstone.events.base import Event
 from flowstone.events.derived import Document, Links
-from flowstone.events.facts import Page
+from flowstone.events.facts import Headers, Page
+from flowstone.sanitize import patch
 from flowstone.sanitize.clean import clean, clean_page, needs_cleaning
 from flowstone.sanitize.links import directives_of
 
@@ -26,6 +30,8 @@ def as_captured(parsed: ParsedCapture) -> Document:
         sha256=capture.sha256,
         bytes=capture.bytes,
         unrendered=capture.unrendered if isinstance(capture, Page) else None,
+        damage=capture.damage if isinstance(capture, Page) else None,
+        filename=None if isinstance(capture, Page) else _filename(capture.headers),
         noindex=directives_of(capture.headers, None).noindex,
     )
 
@@ -41,6 +47,10 @@ def cleaned(parsed: ParsedCapture) -> list[Event]:
     if isinstance(capture, Page):
         asked = directives_of(capture.headers, parsed.document)
         document = replace(document, noindex=asked.noindex, nofollow=asked.nofollow)
+        if capture.patch_sha256 and not patch.apply(
+            parsed.document, patch.decode(bodies.get(capture.patch_sha256))
+        ):
+            document = replace(document, damage="its controls are not those of its template's other pages")
     result = (
         clean_page(parsed.document, capture.url, rendered=parsed.is_rendered)
         if isinstance(capture, Page)
@@ -65,6 +75,15 @@ def cleaned(parsed: ParsedCapture) -> list[Event]:
         removed=result.removed,
     )
     return [*links, document]
+
+
+def _filename(headers: Headers) -> str | None:
+    message = Message()
+    message["content-disposition"] = dict(headers).get("content-disposition", "")
+    # Of a name in UTF-8 and its stand-in in ASCII, the first is wanted.
+    names = [value for name, value in message.get_params([], "content-disposition") if name == "filename"]
+    name = collapse_rfc2231_value(max(names, key=lambda value: isinstance(value, tuple), default=""))
+    return re.split(r"[/\\]", name)[-1].strip()[:MAX_TEXT] or None
 
 
 def _portions(urls: Sequence[str]) -> Iterator[tuple[str, ...]]:

@@ -119,7 +119,12 @@ def as_rendered(captured: Captured, found: FoundLinks) -> Captured:
 
 def _result(title: str, references: References) -> FoundLinks:
     refs = (
-        Ref(url, use, nofollow=references.nofollow.get(url, "") if use == "page" else "")
+        Ref(
+            url,
+            use,
+            nofollow=references.nofollow.get(url, "") if use == "page" else "",
+            is_download=url in references.downloads,
+        )
         for url, use in references.uses
     )
     return FoundLinks(title, tuple(refs))

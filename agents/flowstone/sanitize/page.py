@@ -103,6 +103,8 @@ def visit(
         references.set_base(base.attr("href") or "")
     if nofollow or document.select_one(_NOFOLLOW):
         references.nofollow = _unfollowed(document, references, nofollow)
+    for element in document.select("a[download][href]"):
+        references.downloads.add(references.absolute(without_fragment(element.attr("href") or "")))
     unusual = set(document.select(_MORE_THAN_A_LINK))
     gone = set(displaced(document))
     doomed = list(gone)
@@ -208,6 +210,11 @@ def write(document: Document) -> bytes:
     head.insert(0, Element("meta", {"charset": "utf-8"}))
     head.insert(1, Element("meta", {"http-equiv": "Content-Security-Policy", "content": POLICY}))
     head.insert(2, Element("meta", {"http-equiv": "x-dns-prefetch-control", "content": "off"}))
+    return markup_of(document)
+
+
+def markup_of(document: Document) -> bytes:
+    assert document.root is not None
     return _doctype(document).encode() + document.root.encode()
 
 

@@ -87,6 +87,7 @@ class References:
     encoding: str = "utf-8"  # the page's, in which a browser sends the queries of its URLs
     router: Router | None = None
     nofollow: dict[str, Nofollow] = field(default_factory=dict)  # the links that are to be left
+    downloads: set[str | None] = field(default_factory=set)  # the links that say that they lead to one
     spent: _Spent = field(default_factory=_Spent)
 
     def __post_init__(self) -> None:

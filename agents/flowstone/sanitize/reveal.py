@@ -7,7 +7,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from turbohtml import Document, Element
+from turbohtml import Document, Element, Text
+
+from flowstone.sanitize.patch import RULES
 
 BANNERS = (
     "#onetrust-consent-sdk,#onetrust-banner-sdk,#CybotCookiebotDialog,#CybotCookiebotDialogBodyUnderlay,"
@@ -69,6 +71,10 @@ _LOCK = re.compile(
 _SHOWN = ";".join(f"{name}:{value}!important" for name, value in SHOWN.items())
 # Only these can match the selectors above, and a page has far fewer of them than it has elements.
 _BOXES = "div,section,aside,dialog,form,iframe,article"
+_TABS = (
+    "[role=tab],[data-bs-toggle=tab],[data-toggle=tab],[data-bs-toggle=pill],[data-toggle=pill],[data-tab]"
+)
+_POINTERS = ("aria-controls", "data-bs-target", "data-target", "href", "data-tab")
 
 
 def reveal(document: Document) -> Counter[str]:
@@ -80,9 +86,11 @@ def reveal(document: Document) -> Counter[str]:
         _remove(banner)
     if banners:
         _unlock(document)
-    for panel in dict.fromkeys(_shut_panels(document)):
+    # Where a browser has tried the controls, it has also opened what they do not.
+    for panel in () if document.select_one(RULES) else dict.fromkeys(_shut_panels(document)):
         if _is_content(panel):
             _show(panel)
+    _label_tabs(document)
     return Counter({"consent_walls": len(banners)} if banners else {})
 
 
@@ -163,6 +171,26 @@ def _shut_panels(document: Document) -> Iterator[Element]:
         ):
             alike[question.tag, panel.tag].append(panel)
     yield from (panel for panels in alike.values() if len(panels) > 1 for panel in panels)
+
+
+def _label_tabs(document: Document) -> None:
+    """Panels that stand one below the other each get their tab's words."""
+    tabs = document.select(f":is({_TABS}):not([data-fs-control])")
+    by_name = {each.attr("id"): each for each in reversed(document.select("[id]"))} if tabs else {}
+    labelled = (
+        {each.attr("aria-labelledby"): each for each in document.select("[aria-labelledby]")} if tabs else {}
+    )
+    rows = defaultdict(list)
+    for tab in tabs:
+        named = (by_name.get((tab.attr(name) or " ").lstrip("#")) for name in _POINTERS)
+        panel = next((each for each in named if each not in (None, tab)), labelled.get(tab.attr("id") or " "))
+        if panel is not None and not panel.select_one(":scope > [data-fs-part=label]"):
+            rows[panel.parent].append((tab, panel))
+    for row in rows.values():
+        if any("content-visibility" in (panel.attr("style") or "") for _, panel in row):
+            for tab, panel in row:
+                look = {"data-fs-part": "label", "style": "font-weight:bold;margin:1em 0 .3em"}
+                panel.insert(0, Element("div", look, children=[Text(" ".join(tab.text.split()))]))
 
 
 def _label(control: Element) -> str:

@@ -12,10 +12,10 @@ from turbohtml import Document, Element, Node
 from flowstone.content.blank import APP_ROOTS, MIN_CHARACTERS, blankness
 from flowstone.content.media import SNIFFED_BYTES, charset_of, media_type_of
 from flowstone.content.parse import parse_page
-from flowstone.content.template import is_run, tags_of, template_of
+from flowstone.content.template import features_of, is_run, tags_of, template_of
 from flowstone.content.text import runs
 from flowstone.events.seed import RenderMode
-from flowstone.events.work import Captured, Failed, Fetch, Outcome, Redirected
+from flowstone.events.work import NOT_A_FILE, Captured, Failed, Fetch, Outcome, Redirected
 from flowstone.sanitize import fingerprints
 from flowstone.sanitize.links import extract_links, is_page, may_have_links, page_links
 from flowstone.storage.bodies import CHUNK, BodyStore
@@ -82,9 +82,10 @@ def capture(
     page = is_page(media_type)
     if page and fetch.purpose in ("asset", "style"):
         wanted = "a stylesheet" if fetch.purpose == "style" else "a file"
-        return Fetched(Failed(reason=f"a web page came instead of {wanted}", retry=False))
+        return Fetched(Failed(reason=f"{NOT_A_FILE} {wanted}", retry=False))
     found, browser, template, fingerprint = None, False, "", ""
     tags: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
     unrendered = None
     if may_have_links(media_type):
         data = file.read()
@@ -94,6 +95,7 @@ def capture(
             unrendered = never_rendered(mode, document)
             if mode == "auto" and not browser:
                 template = template_of(document, url)
+                features = features_of(document, data) if template else ()
             tags = () if fetch.referrer else tags_of(document)
             found = page_links(document, url, headers=tuple(headers), options=fetch.options)
             fingerprint = fingerprints.of_served(data)
@@ -123,6 +125,7 @@ def capture(
         title=found.title if found else "",
         refs=tuple(found.refs) if found else (),
         template=template,
+        features=features,
         tags=tags,
         unrendered=unrendered,
         fingerprint=fingerprint,

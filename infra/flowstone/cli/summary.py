@@ -119,6 +119,8 @@ def _summarize(finished: Result, client: Client, elapsed: float) -> None:
         say(f"Cut short as a crawler trap in {counted(finished.traps, 'place')}.")
     if finished.unrendered:
         say(f"Not fully rendered: {counted(finished.unrendered, 'page')}. `pages.unrendered` says why.")
+    if finished.damaged:
+        say(f"Damaged: {counted(finished.damaged, 'page')}. `documents.damage` says which, and how.")
     if finished.curable:
         say(f"Missing through errors that a later run may cure: {counted(finished.curable, 'page')}.")
     if output:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from flowstone.zim.reader import Reader
 
 SAMPLE = 12
+READ = 30
 
 MAX_SHOWN = 10
 
@@ -33,21 +34,27 @@ def verify(
     screenshots: Annotated[
         bool, switch("--screenshots", "Compare pages with the live site, and write a report.")
     ] = False,
-    sample: Annotated[int | None, flag("N", f"Pages to compare. Default: {SAMPLE}.", min=1, max=500)] = None,
+    sample: Annotated[
+        int | None, flag("N", f"Pages to open. Default: {READ}, and {SAMPLE} to compare.", min=1)
+    ] = None,
+    no_browser: Annotated[bool, switch("--no-browser", "Open no page in a browser.")] = False,
     report: Annotated[
         Path | None, flag("FILE.html", "Default: FILE.report.html, beside the archive.")
     ] = None,
     as_json: Annotated[bool, switch("--json", "Print the result as JSON.")] = False,
 ) -> None:
-    """Audit an archive for dangling links, outside requests, scripts and what the crawl missed."""
+    """Audit an archive for dangling links, scripts, text out of reach and what the crawl missed."""
     from flowstone.verify.audit import audit
     from flowstone.zim.reader import Reader
 
-    if not screenshots and (sample or report):
-        raise InputError("--sample and --report go with --screenshots.")
+    if report and not screenshots:
+        raise InputError("--report goes with --screenshots.")
+    if no_browser and (screenshots or sample):
+        raise InputError("--screenshots and --sample need a browser. Leave out --no-browser.")
     pairs: list[Pair] = []
     with Reader(file) as reader:
         found = audit(reader)
+        opened = 0 if no_browser else _read(reader, found, sample or READ)
         if screenshots:
             report = report or file.with_suffix(".report.html")
             pairs = _photograph(reader, found, sample or SAMPLE, report)
@@ -55,13 +62,33 @@ def verify(
     unseen = screenshots and all(pair.score is None for pair in pairs)
     faults = found.findings.faults + sum(pair.differs for pair in pairs)
     if as_json:
-        print(json.dumps(as_document(found, pairs, report, not (faults or unseen)), indent=2))
+        print(
+            json.dumps(
+                as_document(found, pairs, report, not (faults or unseen)) | {"opened": opened}, indent=2
+            )
+        )
     else:
-        print_findings(file, found, pairs, report)
+        print_findings(file, found, opened, pairs, report)
         print(f"{counted(faults, 'fault')}." if faults or unseen else "Clean.")
     if unseen:
         raise FlowstoneError("No live page could be loaded, so nothing was compared.")
     raise typer.Exit(1 if faults else 0)
+
+
+def _read(reader: Reader, found: Audit, sample: int) -> int:
+    """How many pages it opened."""
+    import asyncio
+
+    from flowstone.render.chromium import find_chromium, hint
+    from flowstone.verify.reading import chosen, read_pages
+
+    if not (chromium := find_chromium(settings := Settings.load())):
+        say(f"{hint(settings)} No page was opened.")
+        return 0
+    main = found.record.pages[0][0] if found.record and found.record.pages else None
+    if paths := chosen(found.readable, main, sample):
+        asyncio.run(read_pages(reader, paths, chromium, found.findings))
+    return len(paths)
 
 
 def _photograph(reader: Reader, found: Audit, sample: int, target: Path) -> list[Pair]:
@@ -105,15 +132,18 @@ def as_document(found: Audit, pairs: list[Pair], report: Path | None, clean: boo
     }
 
 
-def print_findings(file: Path, found: Audit, pairs: list[Pair], report: Path | None) -> None:
+def print_findings(file: Path, found: Audit, opened: int, pairs: list[Pair], report: Path | None) -> None:
     from flowstone.verify.compare import THRESHOLD
     from flowstone.verify.findings import FAULTS, HEADINGS
 
-    lines = [f"{file}: {counted(found.pages, 'page')}, checksum correct"]
+    lines = [f"{file}: {counted(found.pages, 'page')}, {opened:,} opened in a browser, checksum correct"]
     for kind, heading in HEADINGS.items():
-        if not found.record and kind in ("missed", "unrendered", "blank", "broken", "left_out"):
-            continue
         count = found.findings.counts[kind]
+        needs_record = kind in ("missed", "unrendered", "damaged", "blank", "broken", "left_out")
+        if not count and (
+            (needs_record and not found.record) or (kind in ("unreachable", "covered") and not opened)
+        ):
+            continue
         lines.append(f"{heading:<21}{count:>7,}")
         shown = found.findings.listed[kind][:MAX_SHOWN] if kind in (*FAULTS, "broken") else []
         for target, source, reason in shown:

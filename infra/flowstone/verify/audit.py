@@ -34,6 +34,7 @@ class Audit:
     findings: Findings
     pages: int
     entries: int
+    readable: list[str]  # the paths of the pages that are not only frames
 
 
 def audit(reader: Reader) -> Audit:
@@ -43,9 +44,10 @@ def audit(reader: Reader) -> Audit:
     auditor = _Auditor(reader, crawl)
     if not reader.has_ordered_clusters():
         auditor.findings.add("layout", Finding("Its clusters are out of order", "", _REWRITE))
-    pages = 0
+    pages = []
     for entry in _documents(reader):
-        pages += entry.media_type.startswith(("text/html", "application/xhtml"))
+        if entry.media_type.startswith(("text/html", "application/xhtml")):
+            pages.append(reader.link_path(entry))
         auditor.read(entry)
     if crawl:
         auditor.report_pages(crawl)
@@ -54,7 +56,8 @@ def audit(reader: Reader) -> Audit:
         # What only a sitemap or a seed named.
         for gap in crawl.gaps:
             auditor.absent(gap.url, gap.referrer, embedded=False)
-    return Audit(crawl, auditor.findings, pages, reader.header.entries)
+    readable = [path for path in pages if path not in auditor.framed]
+    return Audit(crawl, auditor.findings, len(pages), reader.header.entries, readable)
 
 
 def _documents(reader: Reader) -> Iterator[Entry]:
@@ -75,7 +78,7 @@ class _Auditor:
         self._reader = reader
         self._judge = Judge(crawl) if crawl else None
         self._blank: dict[str, str] = {}  # by path: what the page shows
-        self._framed: set[str] = set()
+        self.framed: set[str] = set()
         self._holds = functools.lru_cache(_CACHED)(lambda path: reader.get(path) is not None)
 
     def read(self, entry: Entry) -> None:
@@ -101,8 +104,10 @@ class _Auditor:
         """Call it when every entry has been read."""
         for path, reason in crawl.unrendered:
             self.findings.add("unrendered", Finding(path, "", reason))
+        for path, reason in crawl.damaged:
+            self.findings.add("damaged", Finding(path, "", reason))
         # A frame is often blank by design.
-        for path in sorted(self._blank.keys() - self._framed - {path for path, _ in crawl.unrendered}):
+        for path in sorted(self._blank.keys() - self.framed - {path for path, _ in crawl.unrendered}):
             self.findings.add("blank", Finding(path, "", self._blank[path]))
 
     def absent(self, url: str, source: str, embedded: bool, nofollow: bool = False) -> None:
@@ -119,7 +124,7 @@ class _Auditor:
             whole = without_fragment(url).removeprefix(_ROOT)
             path = unquote(whole.partition("?")[0])
             if found.kind == "frame":
-                self._framed.add(path)
+                self.framed.add(path)
             # An empty path opens the main page. Some archives keep a query in an entry's path.
             if path and not self._holds(path) and not self._holds(unquote(whole)):
                 self.findings.add("dangling", Finding(path, source, "no such entry"))

@@ -27,7 +27,9 @@ class OnePort(Guard):
         super().__init__()
         self._port = port
 
-    async def addresses(self, hostname: str, port: int, allow_private: bool) -> list[str]:
+    async def addresses(
+        self, hostname: str, port: int, allow_private: bool, scripts: bool = True
+    ) -> list[str]:
         if (hostname, port) != ("127.0.0.1", self._port):
             raise Refusal(f"{hostname}:{port} is not the viewer")
         return [hostname]
@@ -37,13 +39,14 @@ class Camera:
     def __init__(self, browser: playwright.Browser, stack: contextlib.AsyncExitStack) -> None:
         self._browser, self._stack = browser, stack
 
-    async def context(self, guard: Guard, private: bool) -> playwright.BrowserContext:
+    async def context(self, guard: Guard, private: bool, scripts: bool = True) -> playwright.BrowserContext:
         """Its pages connect only where `guard` allows."""
         proxy = GuardingProxy(guard, "private" if private else "public")
         self._stack.push_async_callback(proxy.close)
         return await self._browser.new_context(
             proxy=only_through(await proxy.open()),
             viewport={"width": WIDTH, "height": HEIGHT},
+            java_script_enabled=scripts,
             accept_downloads=False,
             service_workers="block",
         )

@@ -11,6 +11,9 @@ Kind = Literal[
     "layout",
     "missed",
     "unrendered",
+    "damaged",
+    "unreachable",
+    "covered",
     "blank",
     "broken",
     "left_out",
@@ -25,21 +28,15 @@ HEADINGS: dict[Kind, str] = {
     "layout": "Hangs Kiwix JS",
     "missed": "We missed it",
     "unrendered": "Not fully rendered",
+    "damaged": "Damaged pages",
+    "unreachable": "Text out of reach",
+    "covered": "Covered links",
     "blank": "Blank pages",
     "broken": "Broken on the site",
     "left_out": "Left out on purpose",
     "external": "Links to other sites",
 }
-FAULTS: tuple[Kind, ...] = (
-    "dangling",
-    "outside",
-    "script",
-    "unreadable",
-    "layout",
-    "missed",
-    "unrendered",
-    "blank",
-)
+FAULTS = tuple(kind for kind in HEADINGS if kind not in ("broken", "left_out", "external"))
 
 MAX_LISTED = 1000
 MAX_REMEMBERED = 200_000

@@ -89,6 +89,7 @@ class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
     nofollow: int = 0
     traps: int = 0  # places where the crawl was cut short as a crawler trap
     unrendered: int = 0  # pages kept as served, though they were meant for a browser
+    damaged: int = 0  # those, and the pages with any other `damage`
     missing_assets: int = 0
     unindexed: str | None = None  # why the archive has no search index, if one was wanted
     removed: dict[str, int] = {}
@@ -146,6 +147,8 @@ class Page(Capture, frozen=True, kw_only=True, tag="page"):
     rendered_sha256: str | None = None  # the DOM after scripts ran, as UTF-8
     static: bool = False  # rendering changed nothing that matters, so the page is used as served
     unrendered: str | None = None  # why it is kept as served, though it was meant for a browser
+    patch_sha256: str | None = None  # what its template's scripts do, to be done to the served body
+    damage: str | None = None  # what a reader can reach on the live page, and not in an archive
 
     @property
     def is_rendered(self) -> bool:

@@ -12,6 +12,8 @@ Purpose = Literal["page", "frame", "style", "asset", "robots", "sitemap"]
 # Who asks that a link be left: the link itself, or the page for all its links.
 Nofollow = Literal["", "link", "page"]
 
+NOT_A_FILE = "a web page came instead of"  # opens the reason for such a failure
+
 
 class Ref(msgspec.Struct, frozen=True, array_like=True):
     """An absolute http(s) URL, with no fragment, that a body refers to."""
@@ -20,6 +22,7 @@ class Ref(msgspec.Struct, frozen=True, array_like=True):
     use: Use | Literal["sitemap"]
     followed: bool = False  # a rule's `follow` chose it
     nofollow: Nofollow = ""
+    is_download: bool = False  # its link says so
 
 
 class Hint(msgspec.Struct, frozen=True):
@@ -28,6 +31,23 @@ class Hint(msgspec.Struct, frozen=True):
     lesson: str
     value: dict[str, Any]
     proven: bool = False
+
+
+class Study(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a template's samples have shown. For features, see content/template.py."""
+
+    samples: int = 0
+    patch: str | None = None  # the hash of what its scripts do to every page
+    watched: tuple[str, ...] = ()  # the features that its scripts look for
+    plain: tuple[str, ...] = ()  # of those, the ones that a page can have and do without a browser
+    drawn: tuple[str, ...] = ()  # and the ones that it cannot
+
+    def unknown(self, features: tuple[str, ...]) -> set[str]:
+        """Those that scripts may act on, and that no sample had."""
+        watched = set(self.watched)
+        return {each for each in features if each in watched or each[0] == "!"}.difference(
+            self.plain, self.drawn
+        )
 
 
 class Fetch(Event, frozen=True, kw_only=True, tag="fetch"):
@@ -67,10 +87,14 @@ class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", t
     rendered_sha256: str | None = None
     refs: tuple[Ref, ...] = ()
     template: str = ""  # set where only a browser can tell whether the page's scripts matter
+    features: tuple[str, ...] = ()  # likewise
+    study: Study | None = None  # of its template, once this page has been a sample
     tags: tuple[str, ...] = ()  # of a seed's page: what its site is made with
     guided: bool = False  # its links are only those that a rule follows
     static: bool = False  # see facts.Page
-    unrendered: str | None = None  # likewise
+    unrendered: str | None = None  # likewise, as are the next two
+    patch_sha256: str | None = None
+    damage: str | None = None
     # See sanitize/fingerprints.py.
     fingerprint: str = ""  # of the page as served
     rendered_fingerprint: str = ""
@@ -134,6 +158,7 @@ class Render(Event, frozen=True, kw_only=True, tag="render"):
 
     fetch: Fetch
     served: Captured | None
+    study: Study | None = None  # of its template so far, where the page is a sample
 
 
 class Start(Event, frozen=True, kw_only=True, tag="start"):

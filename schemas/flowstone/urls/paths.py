@@ -84,6 +84,14 @@ def archive_path(url: str, media_type: str = "text/html", *, as_variant: bool = 
     return f"{folder}/{label}~{mark}{extension}"
 
 
+def download_path(url: str, filename: str) -> str:
+    """No header outlives packing, so a download gets its name from the end of its path."""
+    plain, name = archive_path(url, ""), _tidy(filename, MAX_NAME)
+    if plain.rpartition("/")[2] == name:
+        return plain
+    return f"{_split_extension(archive_path(url, '', as_variant=True))[0]}/{name}"
+
+
 def variant_paths(url: str) -> list[str]:
     """The other paths that someone may type for a page which is, or may be, a folder."""
     path = archive_path(url)

@@ -27,9 +27,18 @@ function newStyle(doc, css, media) {
   return style;
 }
 
+function sharedSheet(doc, css, media) {
+  const link = doc.createElement("link");
+  if (!sheets.has(css)) sheets.set(css, sheets.size);
+  link.rel = "stylesheet";
+  if (media) link.media = media;
+  setLater(link, "href", `${key}-sheet-${sheets.get(css)}-`);
+  return link;
+}
+
 function freezeStyles(roots) {
   const [doc] = roots, edited = new Set(), parsed = new Map(), writes = [];
-  const owners = within(roots, "style,link").filter((owner) => owner.sheet);
+  const owners = within(roots, "style:not([data-fs-rules],[data-fs-shared]),link").filter((owner) => owner.sheet);
   for (const owner of owners) owner.addEventListener(key, () => edited.add(owner));
   ask(doc, "sheets");
   for (const owner of owners) {
@@ -55,6 +64,7 @@ function freezeStyles(roots) {
     mended++;
   }
   for (const write of writes) write();
+  for (const style of doc.querySelectorAll("style[data-fs-shared]")) style.replaceWith(sharedSheet(doc, style.textContent, style.media));
 
   const users = new Map();
   for (const root of roots) for (const sheet of root.adoptedStyleSheets) users.set(sheet, (users.get(sheet) ?? 0) + 1);
@@ -62,13 +72,7 @@ function freezeStyles(roots) {
   for (const root of roots) for (const sheet of root.adoptedStyleSheets) {
     const css = texts.get(sheet), media = sheet.media.mediaText;
     if (sheet.disabled || !css) continue;
-    const element = users.get(sheet) > 1 ? doc.createElement("link") : newStyle(doc, css, media);
-    if (element.localName === "link") {
-      if (!sheets.has(css)) sheets.set(css, sheets.size);
-      element.rel = "stylesheet";
-      if (media) element.media = media;
-      setLater(element, "href", `${key}-sheet-${sheets.get(css)}-`);
-    }
+    const element = (users.get(sheet) > 1 ? sharedSheet : newStyle)(doc, css, media);
     (root === doc ? doc.body ?? doc.documentElement : root).append(element); // adopted sheets come last
     mended++;
   }
@@ -144,9 +148,13 @@ function freezeCanvases(roots) {
       if (tainted.length >= MAX_SCREENSHOTS) { lost++; continue; }
       picture = `${key}-shot-${tainted.push(canvas) - 1}-`;
     }
-    const image = canvas.ownerDocument.createElement("img"), style = styleOf(canvas);
+    const image = canvas.ownerDocument.createElement("img"), style = canvas.computedStyleMap();
     for (const { name, value } of canvas.attributes) if (/^(id|class|slot|title|width|height)$/.test(name)) image.setAttribute(name, value);
-    for (const name of CANVAS_STYLES) image.style.setProperty(name, style.getPropertyValue(name));
+    for (const name of CANVAS_STYLES) image.style.setProperty(name, style.get(name)); // a percentage stays one
+    if (image.style.width === "auto") image.style.maxWidth = "100%";
+    // A chart that a script fits to its box is to fit a narrower one too.
+    if (canvas.style.width.endsWith("px") && canvas.style.height.endsWith("px"))
+      Object.assign(image.style, { maxWidth: "100%", height: "auto", aspectRatio: `${canvas.offsetWidth}/${canvas.offsetHeight}` });
     image.alt = canvas.ariaLabel ?? canvas.textContent.trim();
     setLater(image, "src", picture);
     pairs.push([canvas, image]);
@@ -204,7 +212,10 @@ async function freeze(url, largest) {
   // After pushState into another folder, the links that scripts made are relative to the new address.
   if (new URL(".", url).href !== new URL(".", location).href && !document.querySelector("base[href]")) setBase(document);
   const html = serialize(document, 0);
-  return html.length > largest ? null : { html, mended, lost, sheets: [...sheets.keys()], shots: tainted.length };
+  let sought = "";
+  performance.addEventListener(`${key}sought`, ({ detail }) => { sought = detail; });
+  ask(document, "selectors");
+  return html.length > largest ? null : { html, mended, lost, sought, sheets: [...sheets.keys()], shots: tainted.length };
 }
 
 // Brings a tainted canvas into view, and gives its place in the top document.

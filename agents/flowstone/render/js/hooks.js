@@ -1,9 +1,9 @@
 // Runs in the page's own world before its scripts, and notes what the DOM does not show.
 // It adds no global. Our own world asks through events on `performance`, which document.open() leaves alone.
-(key) => {
-  const MAX_TIMER = 2500, MAX_PLAN = 60000;
+(key, more) => {
+  const MAX_TIMER = 2500, MAX_PLAN = 60000, MAX_THROTTLE = 120;
   const { apply, construct } = Reflect;
-  const timers = new Set(), polls = new Set(), fired = new WeakSet(), closedRoots = [], editedSheets = new Set();
+  const timers = new Set(), polls = new Set(), throttles = new Set(), fired = new WeakSet(), closedRoots = [], editedSheets = new Set();
   let hasUnseenWork = false, watchesScrolling = false, hasYielded = false;
   const plans = new Map(); // longer timers, which only an unfinished page waits for: whether each runs once
 
@@ -35,11 +35,13 @@
       const level = depth + 1;
       const id = apply(target, self, [function (...args) {
         timers.delete(id);
+        throttles.delete(id);
         if (name === "setTimeout") polls.delete(id);
         fired.add(callback);
         depth = level;
         try { return apply(callback, this, args); } finally { depth = 0; }
       }, delay, ...rest]);
+      if (name === "setTimeout" && level === 1 && delay <= MAX_THROTTLE) throttles.add(id);
       const isPoll = fired.has(callback) || level > 4;
       if (!isPoll) timers.add(id);
       if (isPoll || name === "setInterval") polls.add(id);
@@ -48,6 +50,7 @@
   });
   for (const name of ["clearTimeout", "clearInterval"]) before(window, name, (_, [id]) => {
     timers.delete(id);
+    throttles.delete(id);
     polls.delete(id);
     plans.delete(id);
   });
@@ -95,6 +98,7 @@
     performance.addEventListener(key + question, (event) => isSo(event) && event.preventDefault());
   answer("script", () => hadScript);
   answer("timers", () => timers.size);
+  answer("soon", () => throttles.size);
   answer("unseen", () => hasUnseenWork || polls.size);
   answer("plans", () => {
     const isSo = plans.size || hasYielded;
@@ -111,4 +115,5 @@
     }
   });
   answer("sheets", () => editedSheets.forEach((sheet) => sheet?.ownerNode?.dispatchEvent(new Event(key))));
+  more({ key, wrap, before, answer, later });
 }

@@ -99,7 +99,7 @@ function showPanels(roots) {
       panels.add(control.getRootNode().getElementById(id));
   }
   // Every style is read before any is written, so that layout runs once.
-  const shut = [...panels].filter((panel) => panel && isShut(panel) && isContent(panel)).map((panel) => {
+  const shut = [...panels].filter((panel) => panel && isShut(panel) && isContent(panel) && !holdsSeen(parts.get(panel))).map((panel) => {
     const style = styleOf(panel);
     return { panel, display: style.display, position: style.position };
   }).filter(({ panel, position }) => position !== "fixed" && (position !== "absolute" || panel.matches(names.panels)));
