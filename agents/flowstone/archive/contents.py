@@ -10,7 +10,7 @@ from typing import NamedTuple
 from flowstone.events.derived import Document
 from flowstone.events.facts import Failure
 from flowstone.events.seed import Options
-from flowstone.urls.identity import ending, route_of, url_key
+from flowstone.urls.identity import ending, page_url, url_key
 from flowstone.urls.paths import archive_path, download_path, variant_paths
 
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
@@ -70,9 +70,7 @@ class Catalog:
         self.items = sorted(items.values(), key=lambda item: item.path.rpartition("/"))
         hops = sorted((source, target) for source, target in contents.redirects.items() if _key(source))
         self._hops = {(_key(source), ending(source)): target for source, target in hops}
-        self._fragments = {
-            _key(s): f"#{t.partition('#')[2]}" for s, t in hops if "#" in t and not route_of(t)
-        }
+        self._fragments = {_key(s): t.removeprefix(page_url(t)) for s, t in hops if t != page_url(t)}
         self._follow(hops)
         self._sources = [source for source, _ in hops]
         self.dead_redirects = tuple(source for source in self._sources if not self.find(source))
@@ -142,7 +140,7 @@ def _captures(documents: Iterable[Document]) -> dict[str, dict[str, Item]]:
         paddable = media_type.startswith(("text/html", "text/css"))
         if document.sha256 is None or (document.sha256 == EMPTY_SHA256 and not paddable):
             continue
-        name = document.filename
+        name = document.download_name
         path = download_path(document.url, name) if name else archive_path(document.url, media_type)
         item = Item(path, media_type, document.sha256, document)
         variants, end = captures[url_key(document.url)], ending(document.url)

@@ -20,6 +20,7 @@ MAX_ELEMENT_DEPTH = 512  # as in Chromium, deeper elements become siblings at th
 _MAX_DEPTH = ">".join("*" * MAX_ELEMENT_DEPTH)
 _DEEP = turbohtml.XPath("/*" * 128)  # far cheaper to look for
 _END_TAG = r"(</[A-Za-z][A-Za-z0-9]*\s*>)"
+_END = "<!--flowstone-end-->"
 _ENTITY = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos);)\w+;", re.DOTALL)
 _VOID = frozenset(
     {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
@@ -54,9 +55,15 @@ def _parse_deep(markup: str | bytes, label: str | None) -> Document:
     A link would lose its words and a script would show as prose. A comment marks where each text ends.
     """
     if isinstance(markup, str):
-        document = _parse(re.sub(_END_TAG, r"\1<!---->", markup), None)
+        document = _parse(re.sub(_END_TAG, rf"\1{_END}", markup), None)
     else:
-        document = _parse(re.sub(_END_TAG.encode(), rb"\1<!---->", markup), label)
+        document = _parse(re.sub(_END_TAG.encode(), rf"\1{_END}".encode(), markup), label)
+    for element in document.iter_elements():  # In an attribute or a textarea, it was no tag that ended.
+        for name in [name for name in element.attrs if _END in (element.attr(name) or "")]:
+            element.attrs[name] = (element.attr(name) or "").replace(_END, "")
+    for node in document.descendants:
+        if isinstance(node, Text) and _END in node.data:
+            node.data = node.data.replace(_END, "")
     for element in document.select(_MAX_DEPTH):
         text = element.next_sibling
         if isinstance(text, Text) and element.tag not in _VOID and not element.children:

@@ -1,5 +1,6 @@
 """Writes a crawl as a folder of files: pages that a browser opens from disk, Markdown, or llms.txt."""
 
+import functools
 import itertools
 import json
 import re
@@ -14,6 +15,7 @@ from flowstone.compress.html.markdown import tidy_tables
 from flowstone.content.parse import parse_page
 from flowstone.events.derived import Digest, Document
 from flowstone.events.errors import InputError
+from flowstone.exchange.inlining import inlined
 from flowstone.exchange.names import disk_paths
 from flowstone.exchange.stored import StoredCrawl
 from flowstone.sanitize.slots import localize
@@ -46,7 +48,9 @@ class Tree:
         self.paths = disk_paths(media_types, index)
         self.items = [item for item in catalog.items if item.path in self.paths]
 
-    def body(self, item: Item) -> Iterable[bytes]:
+    def body(self, item: Item, inline: bool = False) -> Iterable[bytes]:
+        """`inline` is for a browser that opens it from disk."""
+        linked: dict[str, Item] = {}
         bodies, source = self._crawl.bodies, self.paths[item.path]
         if item.document.slots_sha256 is None:
             return bodies.chunks(item.sha256)
@@ -54,9 +58,17 @@ class Tree:
         def locate(url: str) -> str | None:
             found = self._catalog.find(url)
             path = found and self.paths.get(found.path)
-            return href(source, path) + self._catalog.fragment(url) if path else None
+            if not (found and path):
+                return None
+            linked[href(source, path)] = found
+            return href(source, path) + self._catalog.fragment(url)
 
-        return [localize(bodies.get(item.sha256), bodies.get(item.document.slots_sha256), locate)[0]]
+        @functools.cache
+        def read(link: str) -> tuple[str, bytes] | None:
+            return (linked[link].media_type, bodies.get(linked[link].sha256)) if link in linked else None
+
+        body = localize(bodies.get(item.sha256), bodies.get(item.document.slots_sha256), locate)[0]
+        return [inlined(body, read) if inline else body]
 
     def listed(self) -> list[Item]:
         """For an index: the seeds, then every page."""
@@ -76,7 +88,7 @@ def write_folder(crawl: StoredCrawl, target: Path) -> int:
         catalog = crawl.catalog()
         tree = Tree(crawl, catalog, {item.path: item.media_type for item in catalog.items}, INDEX)
         for item in tree.items:
-            tree.write(root, item, tree.body(item))
+            tree.write(root, item, tree.body(item, inline=True))
         title = escape(crawl.seeds[0])
         rows = "".join(
             f'<li><a href="{href(INDEX, tree.paths[item.path])}" dir="auto">'

@@ -6,6 +6,7 @@ Samples are taken one at a time, since each tests and refines what those before 
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from flowstone.events.work import Captured, Hint, Study
 from flowstone.frontier import lessons
@@ -58,11 +59,12 @@ def choose(crawl: Crawl, entry: Entry, template: str, page: Captured) -> Choice:
 
 def record(crawl: Crawl, entry: Entry, captured: Captured, at: float) -> None:
     """Call it inside `crawl.changing`."""
-    known, found = study_of(crawl, entry, entry.template), captured.study
+    known = study_of(crawl, entry, entry.template)
+    found = captured.study or replace(known, samples=known.samples + 1)
     entry.sample = "void" if captured.rendered_sha256 is None else "same" if captured.static else "changed"
     features = entry.served.features if entry.served else ()
     # Where the template has proved static, the blame goes to what this page has and its samples had not.
-    is_special = known.samples and not set((found or known).drawn).isdisjoint(features)
+    is_special = known.samples and not set(found.drawn).isdisjoint(features)
     if is_special and entry.sample == "changed":
         entry.sample = "apart"
     entry.study = found if entry.sample in ("same", "apart") else None

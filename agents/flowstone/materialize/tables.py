@@ -125,7 +125,7 @@ TABLES = (
         (Document,),
         """
         SELECT crawl_id, url, kind, media_type, sha256, bytes, title, language, description, icons, removed,
-               derivation, noindex, coalesce(unrendered, damage) AS damage, filename
+               derivation, noindex, coalesce(unrendered, damage) AS damage, download_name
         FROM {document}
         """,
     ),

@@ -3,6 +3,7 @@
 import io
 import time
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -10,13 +11,14 @@ from flowstone.content.blank import blankness
 from flowstone.content.media import charset_of
 from flowstone.content.parse import parse_page
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Ref, Render
+from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected, Ref, Render
 from flowstone.render.compare import scripts_matter
 from flowstone.render.restore import restore
 from flowstone.render.results import Received, Rendered
 from flowstone.sanitize.links import FoundLinks, as_rendered, page_links
 from flowstone.sanitize.page import markup_of
 from flowstone.storage.bodies import BodyStore
+from flowstone.urls.identity import page_url
 from flowstone.web.capture import capture, is_shell
 from flowstone.web.challenges import block_of
 from flowstone.web.fetcher import MAX_ROBOTS
@@ -26,6 +28,7 @@ from flowstone.web.sitemap import read_sitemap
 
 BLANK = "blank page: "  # opens the reason for such a failure
 
+_SECTIONS = ":is(h1, h2, h3, h4, h5, h6, a)[id]"
 _HTML = [("content-type", "text/html; charset=utf-8")]
 
 
@@ -49,6 +52,10 @@ def judge(job: Render, result: Rendered | Received, bodies: BodyStore) -> Judged
         return Judged(block)
     url = job.fetch.url
     document = parse_page(result.html, "utf-8", served.media_type)
+    address, _, name = url.partition("?id=")
+    if "#" in address and unquote(name) in {each.attr("id") for each in document.select(_SECTIONS)}:
+        # This is how Docsify links to a heading of a route.
+        return Judged(Redirected(status=303, target=page_url(address), fragment=f"#{name}"))
     original = parse_page(bodies.get(served.sha256), served.charset, served.media_type)
     html = markup_of(document) if restore(original, document) else result.html
     blank, trouble = blankness(document, rendered=True), result.trouble

@@ -79,6 +79,8 @@ class Tab:
         await asyncio.gather(
             session.send("Page.enable"),
             session.send("Page.addScriptToEvaluateOnNewDocument", {"source": scripts.hooks()}),
+            # A tab behind another gets one frame a second, unless it is being filmed. No picture is taken.
+            session.send("Page.startScreencast", {"maxWidth": 1, "maxHeight": 1, "everyNthFrame": 1 << 30}),
             tab._gate.open(),
             tab._loaded.open(),
         )

@@ -5,7 +5,7 @@ from turbohtml import Document, Element
 MAX_LABEL = 3  # words; a longer one is text to be read, such as a question
 
 _BUTTONS = """button, input:is([type=button i], [type=submit i], [type=image i], [type=search i], [name=q]),
-    select[onchange], [role=search] :is(input, select), [role=button], [role=tab], [data-fs-dead],
+    select, [role=search] input, [role=button], [role=tab], [data-fs-dead],
     a[href^='javascript:' i], a[href='#'][onclick]"""
 _ALIVE = """[data-fs-control], select:has([data-fs]), [popovertarget], [commandfor], summary, label,
     [type=reset i], [type=checkbox i], [type=radio i], [type=hidden i], form[method=dialog i] *,

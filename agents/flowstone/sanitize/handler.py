@@ -31,7 +31,7 @@ def as_captured(parsed: ParsedCapture) -> Document:
         bytes=capture.bytes,
         unrendered=capture.unrendered if isinstance(capture, Page) else None,
         damage=capture.damage if isinstance(capture, Page) else None,
-        filename=None if isinstance(capture, Page) else _filename(capture.headers),
+        download_name=None if isinstance(capture, Page) else _filename(capture.headers),
         noindex=directives_of(capture.headers, None).noindex,
     )
 

@@ -27,7 +27,7 @@ class Document(Event, frozen=True, kw_only=True, tag="document"):
     removed: dict[str, int] = {}
     unrendered: str | None = None  # as on the page
     damage: str | None = None  # likewise, or that its template's patch did not fit it
-    filename: str | None = None  # under which the site offers it as a download
+    download_name: str | None = None  # under which the site offers it as a download
     noindex: bool = False  # the site asks that it stay out of search
     nofollow: bool = False  # the page asks that its links be left alone
     # The other events derived from this capture, by type, so that a sink knows when it has them all.

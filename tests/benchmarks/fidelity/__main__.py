@@ -12,6 +12,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 import urllib.request
 from importlib import resources
 from pathlib import Path
@@ -119,7 +120,8 @@ def measure(name, recipe, flowstone, browser):
                     pictures += picture, other
                     if lost := sorted(live - offline):
                         print(
-                            f"{name} {path} at {view[0]['width']} px lacks: {' '.join(lost[:20])}", flush=True
+                            f"{name} {path} at {view[0]['width']} px lacks: {' '.join(lost[:20])}",
+                            file=sys.stderr,
                         )
                 side_by_side(pictures, folder / f"shot{re.sub(r'[^a-z]+', '-', path)}.png")
     [(rendered,)] = flowstone.rows(
@@ -137,6 +139,10 @@ def measure(name, recipe, flowstone, browser):
     return name, len(site.pages), len(paths), junk, rendered, *shares, ", ".join(faults) or "clean"
 
 
+def print_row(row):
+    print("|", " | ".join(map(str, row)), "|", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -150,11 +156,12 @@ def main():
     try:
         with sync_playwright() as playwright:
             browser = launch(playwright)
-            rows = [measure(name, RECIPES[name], flowstone, browser) for name in chosen]
+            print_row(COLUMNS)
+            print_row(["---"] * len(COLUMNS))
+            for name in chosen:
+                print_row(measure(name, RECIPES[name], flowstone, browser))
     finally:
         flowstone.run("down")
-    for row in (COLUMNS, ["---"] * len(COLUMNS), *rows):
-        print("|", " | ".join(map(str, row)), "|")
 
 
 if __name__ == "__main__":

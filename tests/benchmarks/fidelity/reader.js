@@ -1,7 +1,7 @@
 // A reader of a live page: scrolls through it, presses whatever looks pressable, and notes each word that shows.
 // It shares only `sight` with the crawler, and knows nothing of widgets or states.
 
-const PRESSABLE = "button,summary,label,[role=button],[role=tab],[onclick],[aria-expanded],a:not([href]),a[href='#']";
+const LIVE_CONTROLS = "button,summary,label,[role=button],[role=tab],[onclick],[aria-expanded],a:not([href]),a[href='#']";
 const wait = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 function wordsInView(into) {
@@ -21,7 +21,7 @@ function readLive() {
   const pressable = () => {
     const shows = sight(), isPointer = (each) => each && styleOf(each).cursor === "pointer";
     return [...document.querySelectorAll("body *")].filter((each) => !pressed.has(each) && shows(each)
-      && (each.matches(PRESSABLE) || (isPointer(each) && !isPointer(each.parentElement)))
+      && (each.matches(LIVE_CONTROLS) || (isPointer(each) && !isPointer(each.parentElement)))
       && !each.closest("a[href]:not([href='#']),form,select,input") && !/search|copy|execute/i.test(each.outerHTML.slice(0, 300)));
   };
   async function press(element) {

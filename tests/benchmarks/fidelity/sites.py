@@ -262,7 +262,7 @@ def dokuwiki(folder):
     libraries = "libjs-jquery libjs-jquery-cookie libjs-jquery-ui libphp-simplepie php-geshi php-phpseclib"
     run(folder, "apt-get", "-qq", "download", "dokuwiki", "php-random-compat", *libraries.split())
     root = folder / "root"
-    for package in folder.glob("*.deb"):
+    for package in sorted(folder.glob("*.deb")):
         run(folder, "dpkg", "--extract", package, root)
     for path in list(root.rglob("*")):
         if path.is_symlink() and (target := path.readlink()).is_absolute():

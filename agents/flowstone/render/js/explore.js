@@ -53,7 +53,8 @@ function ownerOf(control, flipped) {
   const area = commonTo([control, ...flipped]);
   return touched.find((widget) => {
     const own = [...widget.moves.keys()];
-    return !flipped.isDisjointFrom(widget.units) && own.some((each) => holds(area, each)) && own.some(isShown);
+    const replacesMost = widget.at.shown.intersection(flipped).size > widget.at.shown.size / 2;
+    return replacesMost || (!flipped.isDisjointFrom(widget.units) && own.some((each) => holds(area, each)) && own.some(isShown));
   }) ?? live.find(({ moves }) => [...moves].some(([other, each]) => // as with the buttons of a filter
     other.parent === control.parent && each.get(usualTarget(each)) === usualTarget(each) && usualTarget(each)));
 }
@@ -64,6 +65,7 @@ function record(widget, control, { flipped, facts }) {
   const isNew = !to;
   if (isNew) {
     to = { diff, key, facts: new Map(from.facts), shown: diff.intersection(seen), control };
+    to.floats = [...to.shown].slice(0, MAX_NEIGHBOURS).some(floats);
     // What an earlier press made and left hidden is part of this state too.
     const boxes = new Set([...to.shown].flatMap((unit) => [...lineOf(unit.parent)]));
     const left = [...boxes].flatMap(({ kids }) => kids.filter((kid) => kid.isThere !== kid.isBase && holdsAny(kid, to.shown)));
@@ -75,31 +77,55 @@ function record(widget, control, { flipped, facts }) {
   if (control) {
     if (!control.widget) widget.moves.set(control, new Map());
     control.widget = widget;
-    widget.moves.get(control).set(from, to);
+    // The same look may hide two states of a script, and a reader meets the first.
+    if (!widget.moves.get(control).has(from)) widget.moves.get(control).set(from, to);
     idle.delete(control);
   }
   return isNew;
 }
 const holdsAny = (part, units) => units.has(part) || part.kids.some((kid) => holdsAny(kid, units));
 
+// For a change that was no press's to record, such as a menu that closed a while later.
+function follow(flipped) {
+  for (const widget of flipped.size ? widgets : []) {
+    const moved = flipped.intersection(widget.units), diff = widget.at.diff.symmetricDifference(moved);
+    const distance = (state) => state.diff.symmetricDifference(diff).size;
+    const nearest = widget.states.reduce((best, state) => (distance(state) < distance(best) ? state : best), widget.at);
+    if (distance(nearest) * 3 <= moved.size) widget.at = nearest;
+  }
+}
+
 // Null if nothing came of it that a widget could show.
 async function press(control, home) {
   if (control.live.matches(":disabled,[aria-disabled=true]")) return null;
   const result = await act(control.live, click), { flipped, facts } = result;
+  const tips = [...flipped].filter((unit) => unit.parent.live.closest("[role=tooltip]"));
+  if (tips.length < flipped.size) for (const tip of tips) flipped.delete(tip); // they come and go with the focus
   const isOwn = (unit) => holds(control, unit), isMade = (unit) => lineOf(unit).some((part) => !part.isBase);
   // Such as "Copied", or the error that a refused request ends in.
   const isAnswer = result.hasActed || (result.isRefused && [...flipped].some((unit) => seen.has(unit) && isMade(unit)));
-  const isOtherPage = result.isPushed && isRoute(result.address) && [...flipped].filter((unit) => !seen.has(unit)).length > seen.size / 2;
+  const hidden = [...flipped].filter((unit) => !seen.has(unit)).length, isSwap = hidden > 0 && hidden < flipped.size;
+  const isOtherPage = result.isPushed && isRoute(result.address) && (isRouteLink(control.live) ? isSwap : hidden > seen.size / 2);
   if (isOtherPage) await act(document.body, () => history.back());
-  if (!result.form && (result.url || isOtherPage)) control.url = result.url ?? result.address;
+  // A slide deck turns the page, and then notes that in the address.
+  if (!result.form && (isOtherPage || (result.url && !(result.isRoute && (flipped.size || control.widget))))) control.url = result.url ?? result.address;
   const isTrivial = [...flipped].every(isOwn) && [...flipped].flatMap((unit) => wordsOf(unit.mark)).length <= MAX_LABEL && control.live.children.length < 2;
   if (control.url || isAnswer || !flipped.size || isTrivial) {
     control.anchor ??= result.anchor ?? anchorIn(result.address ?? "") ?? (result.top === 0 && !facts.length ? document.body : null);
+    if (!isOtherPage) follow(flipped);
     if (control.widget && !flipped.size) record(control.widget, control, result);
     else if (facts.length && !control.url && !isAnswer && !isNative(control)) await act(control.live, click); // a theme, say
     return null;
   }
   const widget = control.widget || ownerOf(control, flipped) || newWidget(home);
+  // A press in a menu may close the drawer that holds it, too.
+  for (let outer = widget.home; outer; outer = outer.widget.home) {
+    const { at, states } = outer.widget;
+    if (at.shown.size && at.shown.isDisjointFrom(seen) && !at.shown.isDisjointFrom(flipped)) {
+      for (const unit of at.diff.difference(widget.units)) flipped.delete(unit);
+      outer.widget.at = states[0];
+    }
+  }
   if (widget.states.length === 1 && isNative(control)) widget.native = control;
   return { widget, isNew: record(widget, control, result), scopes: result.scopes };
 }
@@ -148,9 +174,15 @@ async function complete(widget) {
     await goTo(widget, widget.states.at(-1));
     if (widget.at !== first && isShown(control)) await operate(control, widget.home);
   }
-  for (const [control, moves] of widget.isFull ? [] : widget.moves) for (const state of widget.states) {
-    if (targetOf(moves, state) || control.hiddenIn?.has(state) || !way(widget, state, widget.at) || !(await goTo(widget, state))) continue;
-    if (!isShown(control) || !(await press(control))) (control.hiddenIn ??= new Set()).add(state);
+  const isUntried = (state, [control, moves]) => !targetOf(moves, state) && !control.hiddenIn?.has(state);
+  for (const given = new Set(); !widget.isFull && !isSpent(); ) {
+    // The state at hand comes first, so that "Previous" is followed all the way back.
+    const state = [widget.at, ...widget.states].find((each) => !given.has(each) && widget.moves.entries().some((move) => isUntried(each, move)) && way(widget, widget.at, each));
+    if (!state || widget.states.length > MAX_STATES) break;
+    if (!(await goTo(widget, state))) { given.add(state); continue; }
+    const [control] = widget.moves.entries().find((move) => isUntried(state, move)) ?? [];
+    if (control && isShown(control)) await press(control);
+    if (control && !widget.moves.get(control).has(state)) (control.hiddenIn ??= new Set()).add(state);
   }
   if (await goTo(widget, first)) return;
   const escape = (target) => ["keydown", "keyup"].forEach((type) =>
@@ -161,13 +193,14 @@ async function complete(widget) {
     () => click(document.elementFromPoint(2, innerHeight - 2) ?? document.body),
   ]) {
     const result = await act(document.body, gesture);
-    if (keyOf(widget.at.diff.symmetricDifference(result.flipped)) === "") return void (widget.at = first);
+    follow(result.flipped);
+    if (widget.at === first) return;
   }
   // "Load more" has no way back, and needs none.
   const wordsIn = (units) => new Set([...units].flatMap((unit) => wordsOf(unit.mark)));
   const lost = [...widget.units].filter((unit) => !seen.has(unit) && ![...widget.moves.keys()].some((each) => holds(each, unit)));
   const kept = wordsIn(widget.at.shown), gone = [...wordsIn(lost).difference(kept)].filter((word) => isNaN(word));
-  widget.isFlat = gone.length <= 3 && lost.length <= widget.states.length && ![...widget.at.shown].some(floats);
+  widget.isFlat = gone.length <= 3 && lost.length <= widget.states.length && !widget.at.floats;
 }
 const floats = (unit) => lineOf(unit.parent).some(({ live }) => live.isConnected && styleOf(live).position === "fixed");
 
@@ -229,7 +262,7 @@ async function tryAll(scopes, home) {
     if (home && !(await goTo(home.widget, home.state))) { controls.delete(control); continue; }
     if ((useless.get(kind) >= TRIES_OF_A_KIND && !hasHiddenNeighbour(control)) || !isShown(control)) { idle.add(control); continue; }
     if (element.localName === "select") await tryChoices(control, home);
-    else if (!isPlainLink(element) && isControl(element, true)) await operate(control, home);
+    else if (isRouteLink(element) || (!isPlainLink(element) && isControl(element, true))) await operate(control, home);
     if (!control.widget && !control.url && listens.hover.has(element)) await tryHover(control, home);
     const { widget } = control, isWithin = (each) => each && (each.widget === widget || isWithin(each.widget.home));
     if (widget?.moves.size && !isWithin(home)) await complete(widget);
@@ -238,7 +271,7 @@ async function tryAll(scopes, home) {
       && kinds.get(kind)?.length > TRIES_OF_A_KIND && widget?.moves.size === 1 && widget.states.length === 2
       && !widget.states[1].shown.size;
     if (isOrnament) (widgets.splice(widgets.indexOf(widget), 1), (control.widget = null));
-    const isUseful = control.widget || control.url || control.urls || control.anchor;
+    const isUseful = control.widget || (control.url && !isRouteLink(element)) || control.urls || control.anchor;
     useless.set(kind, isUseful ? 0 : (useless.get(kind) ?? 0) + 1);
     if (!isUseful) idle.add(control);
   }

@@ -17,7 +17,7 @@
 
   // A timer is awaited once: a callback that has run before, or the tail of a long chain, is a poll.
   let depth = 0;
-  const later = setTimeout;
+  const later = setTimeout, every = setInterval;
   for (const name of ["setTimeout", "setInterval"]) wrap(window, name, {
     apply(target, self, [callback, delay, ...rest]) {
       if (delay > MAX_TIMER) {
@@ -115,5 +115,6 @@
     }
   });
   answer("sheets", () => editedSheets.forEach((sheet) => sheet?.ownerNode?.dispatchEvent(new Event(key))));
-  more({ key, wrap, before, answer, later });
+  more({ key, wrap, before, answer, later, every });
+  watchesScrolling = false; // it was we who listened
 }

@@ -70,15 +70,12 @@ function lookOf(element, names, withMarkers) {
 
 // Pixels that a script worked out for this window, in a form that suits any.
 function fluid(element, name, value) {
-  const percent = (pixels, whole) => `${+((100 * parseFloat(pixels)) / whole).toFixed(2)}%`;
   const inline = element.style?.getPropertyValue(name) ?? "";
   if (!inline.includes("px")) return value;
   if (/^(max-)?height$/.test(name) && parseFloat(value) > 0 && element.scrollHeight <= parseFloat(value) + 2)
     return name === "height" ? "auto" : "none";
   const isInFlow = !/absolute|fixed/.test(styleOf(element).position), room = element.parentElement?.clientWidth;
-  if (name === "width" && isInFlow && room) return percent(value, room);
-  const shift = name === "transform" && isInFlow && element.offsetWidth && new DOMMatrix(styleOf(element).transform);
-  return shift && shift.a === 1 && !shift.f ? `translateX(${percent(shift.e, element.offsetWidth)})` : value;
+  return name === "width" && isInFlow && room ? `${+((100 * parseFloat(value)) / room).toFixed(3)}%` : value;
 }
 
 // By selector, the declarations that bring about what the facts do.

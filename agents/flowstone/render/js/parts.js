@@ -55,12 +55,18 @@ function startRecording() {
   recorder.observe(document.documentElement, { subtree: true, childList: true, attributes: true, characterData: true });
 }
 
+// A row of slides moves by their width, whatever that comes to in another window.
+function inPercent(element, transform = null) {
+  const [, pixels] = transform?.match(/^translate(?:X|3d)?\((-?[\d.]+)px(?:, 0px)*\)$/) ?? [];
+  return +pixels && element.offsetWidth ? `translateX(${+((100 * pixels) / element.offsetWidth).toFixed(3)}%)` : transform;
+}
+
 function noteAttributes(part) {
   const now = attributesOf(part.live);
   if (JSON.stringify(now) === JSON.stringify(part.now)) return;
   const before = spread(part.now), after = spread(now);
   for (const key of Object.keys({ ...before, ...after }))
-    if (before[key] !== after[key]) facts.push([part, key, after[key] ?? null]);
+    if (before[key] !== after[key]) facts.push([part, key, key === ";transform" ? inPercent(part.live, after[key]) : after[key] ?? null]);
   part.now = now;
 }
 

@@ -4,7 +4,7 @@ const CONTROLS = `button,summary,label,select,input[type=button],input[type=chec
   [onmousedown],[role=button],[role=tab],[role=switch],[role=link],[role^=menuitem],[aria-expanded],[aria-haspopup]`;
 const RISKY = new RegExp(
   "^\\W*(delete|remove|destroy|(log|sign) ?(out|off)|(un)?subscribe|buy|purchase|check ?out|pay|submit|send|save"
-  + "|publish|confirm|reset|(up|down)?vote|like|(un)?follow|add to|order now|place order|download)\\b", "i");
+  + "|publish|confirm|reset|(up|down)?vote|like|(un)?follow|add to|order now|place order|download|execute|run|refresh|reload|search)\\b", "i");
 const MAX_LINKS_INSIDE = 3, MAX_FRAMES = 90, MAX_ANSWER = 10000; // the last in milliseconds
 
 const listens = { click: new Set(), hover: new Set() };
@@ -35,7 +35,7 @@ function startPressing() {
     const { url, sameDocument } = event.destination;
     if (sameDocument && !(event.hashChange && isRoute(url))) return void Object.assign(effect, { address: url, isPushed: event.navigationType === "push" });
     event.preventDefault();
-    if (event.navigationType !== "reload") effect.url = url;
+    if (event.navigationType !== "reload") Object.assign(effect, { url, isRoute: sameDocument });
   });
   ask(document, "press");
   startRecording();
@@ -44,6 +44,8 @@ function startPressing() {
 // Not a frameset, nor a page that has nothing to run.
 const hasControls = () => document.body?.localName === "body" && !!document.head && (changes > 0 || !!document.querySelector(names.scripted));
 const isRoute = (url) => /#[!/]+[^!/]/.test(url);
+// Some only fold a part of the page, and note that in the address.
+const isRouteLink = (element) => element.localName === "a" && /^#[!/]+[^!/]/.test(element.getAttribute("href"));
 const labelOf = (element) => (element.ariaLabel || element.textContent.trim() || element.title || element.value || "").toString();
 const anchorIn = (url) => {
   const name = url.slice(url.indexOf("#") + 1 || url.length);
@@ -84,7 +86,7 @@ function controlsIn(root) {
   for (let next; (next = pending.pop()); ) {
     const [element, isInPointer] = next;
     if (NO_TEXT.has(element.localName) && element.localName !== "select") continue;
-    if (isPlainLink(element) && !listens.hover.has(element)) continue;
+    if (isPlainLink(element) && !isRouteLink(element) && !listens.hover.has(element)) continue;
     const { cursor, display } = styleOf(element), isPointer = /pointer|zoom-in/.test(cursor);
     if (display === "none") continue;
     const isOne = listens.hover.has(element) || isControl(element, isPointer && !isInPointer);
@@ -157,7 +159,7 @@ async function act(element, gesture) {
     element.scrollIntoView({ block: "center", behavior: "instant" });
     if (ask(document, "scrolling")) await quiet(2);
   }
-  review();
+  follow(review().flipped);
   effect = {};
   presses++;
   gesture(element);

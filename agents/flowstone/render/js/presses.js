@@ -1,6 +1,6 @@
 // Runs in the page's own world, like hooks.js. It notes what scripts listen to and look for.
 // Once controls are being pressed, it stops the page's clock and keeps a press from doing anything lasting.
-({ key, wrap, before, answer, later }) => {
+({ key, wrap, before, answer, later, every }) => {
   const MAX_SELECTORS = 2000, MAX_DELAY = 1500, MAX_HURRIED = 500, MAX_TICK = 100;
   const { apply } = Reflect;
   const listeners = { click: new Set(), hover: new Set() }, selectors = new Set();
@@ -66,10 +66,13 @@
     apply(target, self, [callback, delay, ...rest]) {
       if (!isPressing) return apply(target, self, [callback, delay, ...rest]);
       if (delay > MAX_DELAY) return later(() => {});
-      // The short ones wait for an animation, and those are finished at once.
-      const wait = delay <= MAX_HURRIED ? delay / 10 : delay, id = later(callback, wait, ...rest);
+      // Most wait for an animation, and those are finished at once. A long one may be a request's time limit.
+      const due = performance.now() + delay, id = every(() => {
+        if (delay > MAX_HURRIED && pending > 0 && performance.now() < due) return;
+        clearTimeout(id);
+        typeof callback === "function" ? callback(...rest) : later(callback);
+      }, delay / 10);
       timers.add(id);
-      later(() => timers.delete(id), wait);
       return id;
     },
   });
@@ -82,6 +85,8 @@
     pending++;
     return go();
   });
+  // What follows the reader down the page, such as a menu's mark, would be taken for the work of a press.
+  addEventListener("scroll", (event) => isPressing && event.target === document && event.stopImmediatePropagation(), true);
   answer("press", () => {
     for (let id = later(() => {}), end = id - 1e4; id > Math.max(end, 0); id--) clearTimeout(id);
     isPressing = true;

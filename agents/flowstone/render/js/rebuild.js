@@ -2,7 +2,7 @@
 //
 // A state is a checkbox or a radio button. Over each control lies a label for the state that it leads to.
 
-const BASE_RULES = `:where([data-fs-control]){position:relative;cursor:pointer}
+const BASE_RULES = `[data-fs-control=static]{position:relative!important}
 [data-fs-part=cover]{all:unset!important;position:absolute!important;inset:0!important;z-index:1!important;cursor:pointer!important}
 [data-fs-part=state]{all:revert!important;position:fixed!important;top:0!important;left:0!important;opacity:0!important;pointer-events:none!important}
 [data-fs-control]:has(>:focus-visible){outline:auto!important}
@@ -44,7 +44,7 @@ function hostsOf(control) {
     if (!isAlone) (control.hosts[0].append(outer), (control.hosts[0].style.display = "inline-block"));
   }
   control.hosts ??= element.localName === "tr" ? [...element.cells] : [element];
-  for (const host of control.hosts) host.dataset.fsControl = "";
+  for (const host of control.hosts) host.dataset.fsControl ??= styleOf(host).position;
   return control.hosts;
 }
 
@@ -69,7 +69,7 @@ function disarm(element) {
 function giveSwitches(widget) {
   const { states, native, select, hover } = widget, [first, ...others] = states;
   if (hover) {
-    hover.node.dataset.fsControl = "";
+    hover.node.dataset.fsControl ??= "hover";
     const near = [hover, commonTo([...others[0].shown].map((unit) => unit.parent))].map(({ node }) => selectorOf(node));
     Object.assign(others[0], { condition: `:has(:is(${near}):is(:hover,:focus-within))`, choose() {} });
     if (hover.node.tabIndex < 0) hover.node.tabIndex = 0;
@@ -164,7 +164,6 @@ function makeLinks() {
 
 // Call it while the window is narrow.
 function assemble() {
-  for (const widget of widgets) for (const state of widget.states) state.floats = [...state.shown].some(floats);
   const flat = widgets.filter((widget) => widget.isFlat);
   for (const widget of flat) {
     const last = [...widget.at.facts.values()];
@@ -176,7 +175,7 @@ function assemble() {
   const states = [ofPhone, ...widgets.flatMap((widget) => widget.states)];
   assembleTree(new Set(states.flatMap(presenceIn).filter(([, , isThere]) => isThere).map(([part]) => part)));
   for (const widget of flat) applyFacts([...widget.at.facts.values()]);
-  for (const widget of flat) for (const unit of widget.at.shown) if (!widget.home) [wide, phone].forEach(({ atFirst }) => atFirst.add(unit));
+  for (const { at, home, isOfPhones } of flat) for (const unit of home ? [] : at.shown) (isOfPhones ? phone : wide).atFirst.add(unit);
   mended += flat.length;
   if (document.title !== wide.title) document.title = wide.title;
   for (const widget of [...widgets])

@@ -112,19 +112,33 @@ function rescue(view, served) {
   const missing = (units) => ((shows) => [...units].filter((unit) => inPlace(unit) && !shows(unit.node)))(sight());
   const lost = missing(atFirst).filter((unit) => lineOf(unit).every((part) => part.isBase));
   const left = lost.length ? expose(view, lost.map((unit) => unit.node)) : [];
-  for (const widget of widgets.filter(({ hover, isOfPhones }) => !hover && (isPhone || !isOfPhones))) {
-    const atHome = (task) => inState(widget, widget.states[0], task), own = [...widget.moves.keys()];
-    const isInView = widget.isOfPhones || !isPhone || phone.isRebuilt || atHome(() => own.some(((shows) => (each) => shows(each.node))(sight())));
-    if (!isInView) continue; // A phone has other ways to it, or does without.
-    const isOwn = (unit) => own.some((control) => holds(control, unit));
-    const fails = widget.states.slice(1).some((state) => inState(widget, state, () => missing(state.shown).some((unit) => !isOwn(unit))));
-    if (isPhone && !widget.isOfPhones) widget.isNeeded ||= widget.states.slice(1).some((state) =>
-      inState(widget, state, () => [...state.diff].some(((shows) => (unit) => !atFirst.has(unit) && shows(unit.node))(sight()))));
-    if (!fails && !(isPhone && phone.isRebuilt)) continue;
-    const nodes = [...widget.units].filter((unit) => inPlace(unit) && !isOwn(unit)).map((unit) => unit.node);
-    left.push(...atHome(() => expose(view, nodes, isPhone && phone.isRebuilt)));
-    for (const control of own) if (!control.node.textContent.trim()) restyle(view, control.node, { visibility: "hidden" });
-    writeRescue();
+  const tried = widgets.filter(({ hover, isOfPhones }) => !hover && (isPhone || !isOfPhones));
+  const failures = new Map(), reached = new Set(), note = (units) => units.forEach((unit) => reached.add(unit.mark.trim()));
+  note(atFirst);
+  for (const widget of tried) {
+    const own = [...widget.moves.keys()], isOwn = (unit) => own.some((control) => holds(control, unit));
+    const hasControl = () => own.some(((shows) => (each) => shows(each.node))(sight()));
+    // Without one, a phone has other ways to it, or does without.
+    if (isPhone && !widget.isOfPhones && !phone.isRebuilt && !inState(widget, widget.states[0], hasControl)) continue;
+    const absent = widget.states.slice(1).flatMap((state) => inState(widget, state, () => {
+      const shows = sight(), shown = new Set([...state.diff].filter((unit) => shows(unit.node)));
+      widget.isNeeded ||= [...shown].some((unit) => !atFirst.has(unit) && !isOwn(unit));
+      note(shown);
+      return [...state.shown.difference(shown)].filter((unit) => inPlace(unit) && !isOwn(unit));
+    }));
+    failures.set(widget, { absent, nodes: [...widget.units].filter((unit) => inPlace(unit) && !isOwn(unit)).map((unit) => unit.node) });
+  }
+  const isInOverlay = (widget) => widget && (widget.states.some((state) => state.floats) || isInOverlay(widget.home?.widget));
+  for (const [widget, { absent, nodes }] of failures) {
+    const isForced = isPhone && phone.isRebuilt;
+    if (!isForced && absent.every((unit) => reached.has(unit.mark.trim()))) continue;
+    // A drawer that stood open for good would cover the page.
+    if (isInOverlay(widget.home?.widget)) left.push(...absent.map((unit) => unit.node));
+    else {
+      left.push(...inState(widget, widget.states[0], () => expose(view, nodes, isForced)));
+      for (const { node } of widget.moves.keys()) if (!node.textContent.trim()) restyle(view, node, { visibility: "hidden" });
+      writeRescue();
+    }
   }
   for (const node of left) unreachable.add(node);
   if (isPhone) return;
