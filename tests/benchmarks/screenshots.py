@@ -1,6 +1,6 @@
 """Crawls four of Debian's documentation packages on loopback, and audits each archive with screenshots.
 
-    python tests/benchmarks/screenshots.py FOLDER [--sample N] [--only NAME] [--render MODE]
+    python -m tests.benchmarks.screenshots FOLDER [--sample N] [--only NAME] [--render MODE]
 
 Archives and reports are left in FOLDER. An archive that is there already is audited, and not crawled again.
 """

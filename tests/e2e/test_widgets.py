@@ -24,7 +24,7 @@ SHOWS = """function shows(text) {
   finishAnimations();
   return unitsIn(document.body).filter(sight()).some((unit) => unit.data?.includes(text));
 }"""
-ICON = '<svg xmlns="http://www.w3.org/2000/svg"><symbol id="dot"><rect width="40" height="40" fill="red"/></symbol></svg>'
+ICON = '<svg xmlns="http://www.w3.org/2000/svg"><symbol id="dot"><rect width="40" height="9"/></symbol></svg>'
 SQUARE = '<svg xmlns="http://www.w3.org/2000/svg" width="40" height="40"><rect width="40" height="40"/></svg>'
 
 

@@ -131,7 +131,7 @@ class Site(NamedTuple):
 def metadata(site: Site, captured_at: float, media_types: Iterable[str]) -> dict[str, str]:
     source = site.seeds[0]
     host = split(source).host
-    title = site.label.title or _short_title(_one_line(site.title) or host)
+    title = site.label.title or _short_title(_one_line(site.title), host)
     # A folder's stand-in address would tell a reader nothing, and give all folders one name.
     subject = title if host == FOLDER_HOST else url_key(source)
     counts = Counter(media_type.partition(";")[0] for media_type in media_types)
@@ -206,11 +206,13 @@ def fit(text: str, longest: int) -> str:
     return text[:end].rstrip(" ,;:-|–—\u200d") + "…"
 
 
-def _short_title(title: str) -> str:
+def _short_title(title: str, host: str) -> str:
     """A long title of the form "Name | slogan" or "Home | Name" gives up all but the name."""
     lead = _TITLE_SEPARATOR.split(title)[0]
     generic = lead.lower() in ("", "home", "homepage", "index", "welcome", "overview", "introduction")
-    if len(title) > MAX_TITLE:
+    if not title or (generic and lead == title and host != FOLDER_HOST):
+        title = host
+    elif len(title) > MAX_TITLE:
         title = _TITLE_SEPARATOR.split(title)[-1] if generic else lead
     return fit(title, MAX_TITLE)
 

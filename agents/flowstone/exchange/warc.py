@@ -13,9 +13,12 @@ from typing import IO, NamedTuple
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
+from flowstone.content.parse import parse_page
 from flowstone.events.facts import Asset, Page, Redirect
 from flowstone.exchange.playback import Playback
 from flowstone.exchange.stored import StoredCrawl
+from flowstone.sanitize import patch
+from flowstone.sanitize.page import markup_of
 from flowstone.storage.bodies import CHUNK
 from flowstone.storage.whole import whole_file
 
@@ -82,17 +85,21 @@ def write_records(
         media_type = "unk" if isinstance(response, Redirect) else response.media_type
         place = start, counter.position - start
         yield Written(response.id, response.url, response.at, response.status, media_type, digest, *place)
-        if (
-            isinstance(response, Page)
-            and (dom := response.rendered_sha256)
-            and crawl.has(response.url, response.rendered_sha256)
-        ):
-            more = {
-                "WARC-Refers-To": fields["WARC-Record-ID"],
-                RENDERED_FIELD: "static" if response.static else "drawn",
-            }
+        if isinstance(response, Page) and (dom := _after_scripts(crawl, response)):
+            more = {"WARC-Refers-To": fields["WARC-Record-ID"], RENDERED_FIELD: dom[0]}
             fields = _fields("conversion", response.id, response.at) | address | more
-            _write(writer, fields, "text/html; charset=utf-8", crawl.bodies.chunks(dom))
+            _write(writer, fields, "text/html; charset=utf-8", dom[1])
+
+
+def _after_scripts(crawl: StoredCrawl, page: Page) -> tuple[str, Iterable[bytes]] | None:
+    """Its kind, and the markup. A patch is applied, since WARC has no place for one."""
+    if page.patch_sha256 and crawl.has(page.url, page.patch_sha256):
+        document = parse_page(crawl.bodies.get(page.sha256), page.charset, page.media_type)
+        patch.apply(document, patch.decode(crawl.bodies.get(page.patch_sha256)))
+        return "drawn", [markup_of(document)]
+    if page.rendered_sha256 and crawl.has(page.url, page.rendered_sha256):
+        return "static" if page.static else "drawn", crawl.bodies.chunks(page.rendered_sha256)
+    return None
 
 
 def write_playback(crawl: StoredCrawl, playback: Playback, out: IO[bytes]) -> Iterator[Written]:

@@ -75,19 +75,19 @@ function isAside(unit) {
   return false;
 }
 
-// Units go by their number, which is the same at any width.
 function survey() {
   if (document.body?.localName !== "body") return null;
   finishAnimations();
   const units = unitsIn(document.body), isBlank = units.length > 0 && !units.some(sight());
   const covered = coveredLinks().map((link) => link.textContent.trim().slice(0, 40)), hidden = new Set(outOfReach());
   const leadsOn = (unit) => /^[^#]/.test(unit.parentElement.closest("a[href]")?.getAttribute("href") ?? "");
-  const texts = units.filter((unit) => isText(unit) && (!hidden.has(unit) || !isAside(unit)));
+  const wordsIn = (some) => [...new Set(some.filter(isText).flatMap((unit) => wordsOf(unit.data)))];
+  const shown = units.filter((unit) => !hidden.has(unit));
   return {
     isBlank,
     covered,
-    links: units.filter((unit) => !hidden.has(unit) && leadsOn(unit)).length,
-    words: texts.reduce((sum, unit) => sum + wordsOf(unit.data).length, 0),
-    hidden: Object.fromEntries(units.flatMap((unit, at) => (isText(unit) && hidden.has(unit) && !isAside(unit) ? [[at, wordsOf(unit.data)]] : []))),
+    links: shown.filter(leadsOn).length,
+    shown: wordsIn(shown),
+    hidden: wordsIn([...hidden].filter((unit) => !isAside(unit))),
   };
 }

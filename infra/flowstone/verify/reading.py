@@ -69,9 +69,10 @@ async def _surveys(page: playwright.Page, url: str, source: str) -> tuple[Survey
 
 
 def faults_of(wide: Survey, narrow: Survey) -> Iterator[tuple[Kind, str]]:
-    hidden = [word for unit, words in wide["hidden"].items() if unit in narrow["hidden"] for word in words]
-    if len(hidden) >= max(MIN_WORDS, MAX_HIDDEN * wide["words"]):
-        yield "unreachable", f'{len(hidden):,} of {wide["words"]:,} words, from "{" ".join(hidden[:5])}"'
+    shown = {*wide["shown"], *narrow["shown"]}
+    hidden = [word for word in wide["hidden"] if word not in shown]
+    if len(hidden) >= max(MIN_WORDS, MAX_HIDDEN * (total := len(shown) + len(hidden))):
+        yield "unreachable", f'{len(hidden):,} of {total:,} distinct words, from "{" ".join(hidden[:5])}"'
     elif wide["links"] and not narrow["links"]:
         yield "unreachable", f"every link, at {NARROW['width']} px"
     for size, survey in (WIDE, wide), (NARROW, narrow):

@@ -90,7 +90,8 @@ def bootstrap(folder):
         '<script>onload = () => new DataTable("#stock")</script>',
         "dialog": button("modal", "terms", "Terms")
         + '<div class="modal fade" id="terms"><div class="modal-dialog"><div class="modal-content p-4">'
-        'Saplings travel barerooted.<button class="btn-close" data-bs-dismiss="modal"></button></div></div></div>',
+        'Saplings travel barerooted.<button class="btn-close" data-bs-dismiss="modal"></button></div>'
+        "</div></div>",
         "tabs": '<div class="nav nav-tabs">'
         + each(button("tab", "{tree}", "{tree}", "nav-link{active}"))
         + '</div><div class="tab-content">'
@@ -109,9 +110,11 @@ def bootstrap(folder):
     pages |= {tree: f"<p>We grow {tree}wood.</p>" for tree in TREES}
     menu = each('<a class="dropdown-item" href="{tree}.html">{tree}menu</a>')
     nav = (
-        '<nav class="navbar navbar-expand-md bg-body-tertiary px-2"><a class="navbar-brand" href="./">Nursery</a>'
+        '<nav class="navbar navbar-expand-md bg-body-tertiary px-2">'
+        '<a class="navbar-brand" href="./">Nursery</a>'
         + button("collapse", "links", '<span class="navbar-toggler-icon"></span>', "navbar-toggler")
-        + f'<div class="collapse navbar-collapse" id="links"><div class="navbar-nav">{links}<div class="dropdown">'
+        + f'<div class="collapse navbar-collapse" id="links">'
+        f'<div class="navbar-nav">{links}<div class="dropdown">'
         f'<a class="nav-link dropdown-toggle" href="#" data-bs-toggle="dropdown">Trees</a>'
         f'<div class="dropdown-menu">{menu}</div></div></div></div></nav>'
     )
@@ -133,10 +136,12 @@ def docsify(folder):
     settings = json.dumps({"name": "Woodland", "loadSidebar": True, "subMaxLevel": 2, "noEmoji": True})
     files = {
         "theme.css": re.sub(r"@import[^;]*\);|@import url\([^)]*\);", "", theme),
-        "index.html": f'{HEAD}<title>Woodland</title><link rel="stylesheet" href="theme.css"><div id="app"></div>'
+        "index.html": f'{HEAD}<title>Woodland</title><link rel="stylesheet" href="theme.css">'
+        f'<div id="app"></div>'
         f'<script>$docsify = {settings}</script><script src="docsify.min.js"></script>'
         '<script src="search.min.js"></script>',
-        "README.md": "# Woodland\n\nBegin at [the alder](alder.md), or at [its seed](alder.md?id=seed-of-alder).\n",
+        "README.md": "# Woodland\n\n"
+        "Begin at [the alder](alder.md), or at [its seed](alder.md?id=seed-of-alder).\n",
         "_sidebar.md": "".join(f"- [{tree}]({tree}.md)\n" for tree in TREES),
     }
     write(folder / "site", files | {f"{tree}.md": article(tree) for tree in TREES})
@@ -174,12 +179,15 @@ def apis_and_slides(folder):
             {"openapi": "3.0.3", "info": {"title": "Trees", "version": "1"}, "paths": paths}
         ),
         "redoc.js": re.sub(r"https://cdn\.redoc\.ly/[\w/.-]+", "data:,", redoc),
-        "swagger.html": f'{HEAD}<title>Swagger UI</title><link rel="stylesheet" href="swagger-ui.css"><div id="api">'
+        "swagger.html": f'{HEAD}<title>Swagger UI</title><link rel="stylesheet" href="swagger-ui.css">'
+        f'<div id="api">'
         '</div><script src="swagger-ui-bundle.js"></script><script>SwaggerUIBundle({url: "api.json", '
         'dom_id: "#api", deepLinking: true, validatorUrl: null})</script>',
-        "redoc.html": f'{HEAD}<title>Redoc</title><redoc spec-url="api.json"></redoc><script src="redoc.js"></script>',
+        "redoc.html": f'{HEAD}<title>Redoc</title><redoc spec-url="api.json"></redoc>'
+        f'<script src="redoc.js"></script>',
         "slides.html": f'{HEAD}<title>Slides</title><link rel="stylesheet" href="dist/reveal.css">'
-        f'<link rel="stylesheet" href="dist/theme/white.css"><div class="reveal"><div class="slides">{slides}</div>'
+        f'<link rel="stylesheet" href="dist/theme/white.css"><div class="reveal">'
+        f'<div class="slides">{slides}</div>'
         '</div><script src="dist/reveal.js"></script><script>Reveal.initialize({hash: true})</script>',
     }
     write(folder / "site", files)
@@ -201,8 +209,10 @@ def vitepress(folder):
     files = {
         ".vitepress/config.mjs": "export default "
         + json.dumps({"title": "Copse", "outDir": "../site", "themeConfig": theme}),
-        "index.md": "---\nlayout: home\nhero: {name: Copse, text: Plant trees, actions: [{text: Go, link: /alder}]}\n---\n",
-        "install.md": f"# Install\n\n::: code-group\n{groups}:::\n\n::: details Staking\nUse softties.\n:::\n",
+        "index.md": "---\nlayout: home\n"
+        "hero: {name: Copse, text: Plant trees, actions: [{text: Go, link: /alder}]}\n---\n",
+        "install.md": f"# Install\n\n::: code-group\n{groups}:::\n\n::: details Staking\n"
+        f"Use softties.\n:::\n",
     }
     write(folder / "docs", files | {f"{tree}.md": article(tree) for tree in TREES})
     run(folder, "npx", "vitepress", "build", "docs")
@@ -311,7 +321,8 @@ def docusaurus(folder):
     tabs = "".join(f'<TabItem value="{tree}">Prune {tree}twigs.</TabItem>' for tree in TREES[:3])
     files = {
         "docusaurus.config.js": f"module.exports = {json.dumps(settings)}",
-        "docs/index.mdx": "import Tabs from '@theme/Tabs';\nimport TabItem from '@theme/TabItem';\n\n# Pruning\n\n"
+        "docs/index.mdx": "import Tabs from '@theme/Tabs';\nimport TabItem from '@theme/TabItem';\n\n"
+        "# Pruning\n\n"
         f"<Tabs>{tabs}</Tabs>\n\n<details><summary>Tools</summary>Bring sharploppers.</details>\n",
     }
     places = {tree: f"{'early' if tree in TREES[:3] else 'late'}/{tree}" for tree in TREES}
@@ -334,7 +345,8 @@ def sphinx(folder):
         "conf.py": "".join(f"{name} = {value!r}\n" for name, value in settings.items()),
         "index.rst": "Orchard\n=======\n\n.. toctree::\n\n   grafting\n"
         + "".join(f"   {tree}\n" for tree in TREES),
-        "grafting.rst": f"Grafting\n========\n\n.. tabs::\n\n{tabs}.. note::\n   :class: dropdown\n\n   Seal with beeswax.\n",
+        "grafting.rst": f"Grafting\n========\n\n.. tabs::\n\n{tabs}.. note::\n   :class: dropdown\n\n"
+        f"   Seal with beeswax.\n",
     }
     write(folder / "docs", files | {f"{tree}.md": article(tree) for tree in TREES})
     run(folder, "venv/bin/sphinx-build", "--quiet", "docs", "site")

@@ -177,6 +177,9 @@ function assemble() {
   for (const widget of flat) applyFacts([...widget.at.facts.values()]);
   for (const { at, home, isOfPhones } of flat) for (const unit of home ? [] : at.shown) (isOfPhones ? phone : wide).atFirst.add(unit);
   mended += flat.length;
+  // No rule can lift these, and whatever is out of view is out of reach anyway.
+  for (const { facts } of states) for (const [{ node }, key, value] of facts.values())
+    if (/^(inert|aria-hidden)$/.test(key) && value !== "true" && value !== "") node.removeAttribute(key);
   if (document.title !== wide.title) document.title = wide.title;
   for (const widget of [...widgets])
     if (![...widget.moves.keys(), widget.select ?? widget.hover].every((each) => !each || each.node.isConnected) || widget.states.length < 2) {
