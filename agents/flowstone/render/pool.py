@@ -69,9 +69,9 @@ class Pool:
                 if not cap.expired():
                     cap.reschedule(0)
 
-            def prolong() -> None:
+            def prolong(more: float) -> None:
                 if not (has_died or cap.expired()):
-                    cap.reschedule(asyncio.get_running_loop().time() + seconds + GRACE)
+                    cap.reschedule(asyncio.get_running_loop().time() + max(more, seconds + GRACE))
 
             loan.tab.is_alive = prolong
             try:

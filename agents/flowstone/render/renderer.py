@@ -164,7 +164,7 @@ class Renderer:
             patch = await study.patch_for(job.served, result.html, job.study, self._bodies, fits)
             outcome = outcome if patch is None else replace(static, patch_sha256=patch or None)
         if job.study:
-            known = replace(job.study, patch=patch) if patch else job.study
+            known = job.study if patch is None else replace(job.study, patch=patch or None)
             outcome = replace(outcome, study=study.noted(known, job.served, result.sought, outcome.static))
         return outcome
 

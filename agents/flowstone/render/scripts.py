@@ -15,7 +15,8 @@ KEY = f"k{secrets.token_hex(8)}"
 
 _FILES = "page sight look reveal freeze parts press explore looks rebuild rescue theme"
 _TOOLS = """look sparseMarkup scrollOn freeze placeOf traffic explore exploreNarrow assemble measure rescue
-    conclude asksForScheme themeMarks themeChange applyTheme hasDarkStyles hasHiddenText hasControls"""
+    conclude asksForScheme themeMarks themeChange readSheets applyTheme hasDarkStyles hasHiddenText
+    hasControls"""
 
 
 def _read(name: str) -> str:

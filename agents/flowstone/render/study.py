@@ -1,7 +1,7 @@
 """Learns from a template's samples what its scripts do, so that its other pages need no browser.
 
-The least that will do is best: no patch, where the served page already looks like the rendered one. Otherwise
-the patch keeps the edits that each sample agrees on, and must make the newest sample look as it did.
+The patch keeps the edits that each sample agrees on, and must make the newest sample look as it did. An edit
+stays even where that sample could do without: a sidebar's width shows only on a page with long headings.
 """
 
 import asyncio
@@ -48,7 +48,7 @@ async def patch_for(served: Captured, dom: bytes, study: Study, bodies: BodyStor
 
     def attempt(edits: list[Edit]) -> bytes | None:
         is_whole = patch.apply(patched := page(), edits) and _controls(patched) == controls
-        return markup_of(patched) if is_whole and len(edits) <= MAX_EDITS else None
+        return markup_of(patched) if is_whole else None
 
     rendered = await asyncio.to_thread(parse_page, dom, "utf-8", served.media_type)
     own, is_exact = await asyncio.to_thread(lambda: edits_between(page(), rendered))
@@ -58,12 +58,11 @@ async def patch_for(served: Captured, dom: bytes, study: Study, bodies: BodyStor
     except BodyError:
         return None
     agreed = await asyncio.to_thread(lambda: _agreed(known, own, page(), study.unknown(served.features)))
-    # Once a sample has done without a patch, its fellows are taken as served, so none may come later.
-    for edits in [agreed] if known else [[]] if study.samples else [[], own]:
-        markup = await asyncio.to_thread(attempt, edits)
-        if markup and ((is_exact and set(edits) >= set(own)) or await fits(markup)):
-            return await asyncio.to_thread(bodies.put, patch.encode(edits)) if edits else ""
-    return None
+    edits = agreed if study.samples else own[:MAX_EDITS]
+    markup = await asyncio.to_thread(attempt, edits)
+    if not markup or not ((is_exact and set(edits) >= set(own)) or await fits(markup)):
+        return None
+    return await asyncio.to_thread(bodies.put, patch.encode(edits)) if edits else ""
 
 
 def _agreed(known: list[Edit], own: list[Edit], served: Document, new_features: set[str]) -> list[Edit]:
@@ -105,7 +104,8 @@ def edits_between(served: Document, rendered: Document) -> tuple[list[Edit], boo
                 edits.append(Edit(kind, *what))  # type: ignore[arg-type]
                 left = {each: None for each in left if each not in set(alike)}
         edits += [Edit(_path(each), *what) for each in list(left)[:MAX_EDITS]]  # type: ignore[arg-type]
-    return edits, is_exact
+    # What holds for a whole kind of element is the likeliest to hold on other pages, and comes first.
+    return sorted(edits, key=lambda edit: ">" in edit.selector), is_exact
 
 
 _Found = Iterator[tuple[Element, Edit | None]]  # None stands for a change that no edit can make

@@ -46,7 +46,7 @@ class Tab:
         self.pages = 0
         self.is_calm = False  # Its page was last seen with no timer, poll, worker or socket.
         self.is_pressing = False
-        self.is_alive: Callable[[], None] = lambda: None  # called while a long job makes progress
+        self.is_alive: Callable[[float], None] = lambda _: None  # asks for at least so many seconds more
         self._themes: dict[str, object] = {}
         self._page = page
         self._session = session
@@ -210,7 +210,8 @@ class Tab:
                 navigation.document = document
                 if navigation.outcome:
                     raise Unreadable("it went elsewhere when it was loaded again")
-            theme = self._themes[name]
+            if theme := self._themes[name]:
+                await self._call("readSheets")
         await self._gate.open(functools.partial(self._on_press, url, exploring))
         rebuilder = Rebuilder(self._page, self._session, self._call, self.is_alive)
         rebuilt = await rebuilder.rebuild(served, theme, exploring.wants_landmarks)
@@ -221,12 +222,12 @@ class Tab:
         """Many pages choose their theme only as they load."""
         await self.park()
         await self._page.emulate_media(color_scheme="dark")
-        self.is_alive()
+        self.is_alive(0)
         has_left = (await self._visit(url, served, seconds)).outcome
         theme = None if has_left else await self._call("themeChange", light, await self._call("themeMarks"))
         await self.park()
         await self._page.emulate_media(color_scheme="light")
-        self.is_alive()
+        self.is_alive(0)
         return theme
 
     async def _on_press(self, page: str, exploring: Exploring, url: str, kind: str, is_safe: bool) -> bool:

@@ -27,12 +27,17 @@ class Rebuilt(NamedTuple):
 
 
 class Rebuilder:
-    """For one page. `is_alive` is called for as long as the page still answers."""
+    """For one page. `is_alive` is asked for more time, for as long as the page still answers."""
 
     def __init__(
-        self, page: playwright.Page, session: playwright.CDPSession, call: Call, is_alive: Callable[[], None]
+        self,
+        page: playwright.Page,
+        session: playwright.CDPSession,
+        call: Call,
+        is_alive: Callable[[float], None],
     ) -> None:
         self._page, self._session, self._call, self._is_alive = page, session, call, is_alive
+        self._patience = 0
         self._wide = page.viewport_size
 
     async def rebuild(self, served: tuple[bytes, str], theme: object, wants_landmarks: bool) -> Rebuilt:
@@ -41,6 +46,7 @@ class Rebuilder:
             await self._resize(PHONE)
             await self._step("exploreNarrow")
             await self._session.send("Emulation.setScriptExecutionDisabled", {"value": True})
+            self._patience = SECONDS  # Only our own code runs from here on, and a large page takes it long.
             await self._step("assemble")
             await self._step("measure", "narrow")
             await self._step("rescue", "narrow")
@@ -60,12 +66,12 @@ class Rebuilder:
         return Rebuilt(found["damage"], tuple(map(tuple, found["landmarks"])))
 
     async def _step(self, tool: str, *arguments: object) -> Any:
-        self._is_alive()
+        self._is_alive(self._patience)
         work = asyncio.ensure_future(self._call(tool, *arguments))
         try:
             while not (await asyncio.wait([work], timeout=HEARTBEAT))[0]:
                 await self._call("asksForScheme")  # A press that hangs the page leaves this unanswered.
-                self._is_alive()
+                self._is_alive(self._patience)
             return work.result()
         finally:
             work.cancel()

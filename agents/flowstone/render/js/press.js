@@ -5,7 +5,7 @@ const CONTROLS = `button,summary,label,select,input[type=button],input[type=chec
 const RISKY = new RegExp(
   "^\\W*(delete|remove|destroy|(log|sign) ?(out|off)|(un)?subscribe|buy|purchase|check ?out|pay|submit|send|save"
   + "|publish|confirm|reset|(up|down)?vote|like|(un)?follow|add to|order now|place order|download|execute|run|refresh|reload|search)\\b", "i");
-const MAX_LINKS_INSIDE = 3, MAX_FRAMES = 90, MAX_ANSWER = 10000; // the last in milliseconds
+const MAX_LINKS_INSIDE = 3, MAX_CONTROL_TEXT = 300, MAX_FRAMES = 90, MAX_ANSWER = 10000; // the last in milliseconds
 
 const listens = { click: new Set(), hover: new Set() };
 const seen = new Set(); // the parts that a reader can see now
@@ -76,8 +76,9 @@ function isControl(element, isPointer) {
     return false;
   // A box that listens for the controls in it is none itself.
   const inside = element.querySelectorAll("a[href],button,summary,input,[role=button],[role=tab]");
-  if ([...inside].some((each) => each.textContent.trim() === element.textContent.trim())) return false;
-  return isPointer || (inside.length <= MAX_LINKS_INSIDE && element.textContent.length < 300);
+  if (!isPointer && inside.length > MAX_LINKS_INSIDE) return false;
+  const text = element.textContent.trim();
+  return (isPointer || text.length < MAX_CONTROL_TEXT) && ![...inside].some((each) => each.textContent.trim() === text);
 }
 
 // In document order, those that a reader can see.

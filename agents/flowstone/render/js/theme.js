@@ -19,6 +19,18 @@ function themeChange(light, dark) {
   return { changes, added: only(dark, light), removed: only(light, dark) };
 }
 
+// The author's text, since the browser writes a shorthand with a variable in it back as nothing.
+const sheetTexts = new Map();
+
+async function readSheets() {
+  await Promise.allSettled([...document.querySelectorAll(isSheet)].map(async ({ href }) => {
+    const answer = await fetch(href, { cache: "force-cache", signal: AbortSignal.timeout(MAX_ANSWER) });
+    const whole = (link) => (/^(#|%23|data:)/.test(link) ? link : URL.parse(link, answer.url)?.href ?? link);
+    const text = (await answer.text()).replace(/(url\(\s*["']?|@import\s*["'])([^"')\s]+)/g, (_, start, link) => start + whole(link));
+    if (answer.ok) sheetTexts.set(href, text);
+  }));
+}
+
 // Each sheet that tests those marks gets a twin, in which its tests come out as they would in the dark.
 function applyTheme({ changes, added, removed }) {
   const hosts = Object.entries(HOSTS).map(([name, selector]) => {
@@ -34,8 +46,9 @@ function applyTheme({ changes, added, removed }) {
   }, test);
   const narrowed = (media, scheme) => `${media && media !== "all" ? `${media.split(",")[0]} and ` : ""}(prefers-color-scheme:${scheme})`;
   for (const owner of document.querySelectorAll(`${isSheet},style:not([data-fs-rules])`)) {
-    let css = "";
-    try { css = owner.sheet.disabled ? "" : absolute(rulesOf(owner.sheet).join("\n"), owner.sheet.href ?? document.baseURI); } catch { /* another origin's */ }
+    const isLive = owner.sheet && !owner.sheet.disabled;
+    const own = owner.localName === "style" && isLive && (owner.textContent.trim() || rulesOf(owner.sheet).join("\n"));
+    const css = (isLive && (own || sheetTexts.get(owner.href))) || "";
     const twin = css.replace(/(?<=^|[{};])[^{};]+\{/g, (prelude) => prelude.replace(tests, inTheDark));
     if (twin === css && !removed.includes(owner.href)) continue;
     if (twin !== css) owner.after(newStyle(document, twin, narrowed(owner.media, "dark")));
