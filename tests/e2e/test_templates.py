@@ -12,6 +12,7 @@ from flowstone.urls.paths import archive_path
 
 PAGES = 14
 STYLE = """<style>aside { float: left; width: 900px } main { margin-left: 200px } button { display: none }
+main { position: relative; padding-bottom: 3em } footer { margin: -2em 0 0 200px }
 @media (max-width: 600px) { button { display: block } body:not(.open) aside { display: none } }</style>"""
 SCRIPT = """
 document.querySelector("aside").style.width = "180px";
@@ -24,9 +25,9 @@ def page(number):
     links = "".join(f'<a href="p{other}">Page {other}</a><br>' for other in range(PAGES))
     sum = '<span class="sum">2 + 2</span>' * (number == PAGES - 1)
     main = f"<main><h1>Page {number}</h1><p>Prose enough for this page to be no empty shell. {sum}</main>"
-    return (
-        f"<!DOCTYPE html>{STYLE}<button>Menu</button><aside>{links}</aside>{main}<script src=app.js></script>"
-    )
+    footer = '<footer><a href="p0">Under the padding of main</a></footer>'
+    body = f"<button>Menu</button><aside>{links}</aside>{main}{footer}"
+    return f"<!DOCTYPE html>{STYLE}{body}<script src=app.js></script>"
 
 
 def test_patch_lays_out_unrendered_pages_and_survives_a_replay_an_export_and_the_next_crawl(up, tmp_path):
@@ -41,7 +42,8 @@ def test_patch_lays_out_unrendered_pages_and_survives_a_replay_an_export_and_the
     assert (tmp_path / "again.zim").read_bytes() == (tmp_path / "first.zim").read_bytes()
     up.run("export", second, "-o", tmp_path / "site.warc")
     up.run("import", tmp_path / "site.warc", "-o", tmp_path / "site.zim")
-    assert json.loads(up.run("verify", tmp_path / "second.zim", "--json").stdout)["opened"] == PAGES
+    audit = json.loads(up.run("verify", tmp_path / "second.zim", "--json").stdout)
+    assert (audit["opened"], audit["findings"]["covered"]) == (PAGES, [])
 
     sql = "select min(url) from pages where crawl_id = ? and not rendered"
     [(unrendered,)] = up.rows(sql, second)

@@ -4,13 +4,6 @@ const PRESSABLE = "label,summary,[popovertarget],input[type=checkbox],input[type
 const HOVERED = /:(hover|focus-within|focus-visible|focus|target)(?![\w-])/g;
 const MAX_PRESSES = 1000, MAX_LINKS = 400;
 
-// What lies on top at each of three points of it.
-function onTopOf(element) {
-  element.scrollIntoView({ block: "center", inline: "nearest", behavior: "instant" });
-  const [box] = [...element.getClientRects()].sort((a, b) => b.width * b.height - a.width * a.height);
-  return box ? [0.5, 0.1, 0.9].map((share) => document.elementFromPoint(box.x + box.width * share, box.y + box.height / 2)) : [];
-}
-
 function* rulesIn(sheet) {
   for (const rule of sheet.cssRules ?? []) {
     yield rule;

@@ -6,6 +6,7 @@ const IN_FLOW = {
   "max-width": "100%", "max-height": "none", "min-height": "0", overflow: "visible", "-webkit-line-clamp": "none",
 };
 const STRONG = ":not(#fs#fs#fs)"; // outranks the rules of any widget
+const OUTER_LINKS = 12;
 const NO_NEWS = /javascript|loading|please wait|\{\{/i;
 
 const rescued = { narrow: new Map(), wide: new Map(), any: new Map() }; // by element, its styles
@@ -68,6 +69,24 @@ function makeSwipeable(nodes) {
     for (const fellow of fellows) restyle("any", fellow, { "scroll-snap-align": "start" });
   }
   writeRescue();
+}
+
+// Headers and footers are often pulled under the empty margin of another box, where no click reaches their links.
+function uncoverLinks() {
+  finishAnimations();
+  const all = [...document.links], shows = sight();
+  const isBare = (box) => styleOf(box).backgroundColor === "rgba(0, 0, 0, 0)" && styleOf(box).backgroundImage === "none";
+  const covered = [...new Set([...all.slice(0, OUTER_LINKS), ...all.slice(-OUTER_LINKS)])].filter((link) => {
+    if (styleOf(link).position !== "static" || !unitsIn(link).some(shows)) return false;
+    const hits = onTopOf(link).filter(Boolean);
+    scrollTo({ top: 0, behavior: "instant" });
+    return hits.length && hits.every((hit) => !link.contains(hit) && !hit.contains(link) && isBare(hit)
+      && /static|relative/.test(styleOf(hit).position) && !hit.closest("a,label,[data-fs-part]"));
+  });
+  // By the box that holds them, so that a template's patch has one rule for all its pages.
+  const boxes = new Set(covered.map((link) => link.parentElement.closest("[class]:not([class='']),footer,header,body")));
+  const selectors = [...boxes].map(({ localName, classList: [name] }) => `${CSS.escape(localName)}${name ? `.${CSS.escape(name)}` : ""} a`);
+  if (selectors.length) setRules(newRules("extra"), `${selectors.join()}{position:relative;z-index:1}`);
 }
 
 const hiddenUnits = () => {
@@ -141,6 +160,7 @@ function rescue(view, served) {
     }
   }
   for (const node of left) unreachable.add(node);
+  uncoverLinks();
   if (isPhone) return;
   const hidden = hiddenUnits();
   if (!hidden.length) return;

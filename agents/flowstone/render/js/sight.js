@@ -95,6 +95,13 @@ function sight() {
   };
 }
 
+// What lies on top at each of three points of it.
+function onTopOf(element) {
+  element.scrollIntoView({ block: "center", inline: "nearest", behavior: "instant" });
+  const [box] = [...element.getClientRects()].sort((a, b) => b.width * b.height - a.width * a.height);
+  return box ? [0.5, 0.1, 0.9].map((share) => document.elementFromPoint(box.x + box.width * share, box.y + box.height / 2)) : [];
+}
+
 function finishAnimations() {
   const finite = document.getAnimations().filter(
     (each) => each.playState === "running" && Number.isFinite(each.effect?.getComputedTiming().endTime),
