@@ -10,6 +10,7 @@ import uuid
 from pathlib import Path
 
 import jsonschema
+import duckdb
 import pytest
 from tests.support.command import eventually
 from tests.support.site import Reply, Site
@@ -50,7 +51,10 @@ def start(up, site):
 
 
 def state(up, crawl_id):
-    return next(iter(up.rows("select state from crawls where crawl_id = ?", crawl_id)), (None,))[0]
+    try:
+        return next(iter(up.rows("select state from crawls where crawl_id = ?", crawl_id)), (None,))[0]
+    except duckdb.IOException:  # a part that a delete took between its listing and its reading
+        return "changing"
 
 
 def count(up, table, crawl_id):

@@ -200,7 +200,8 @@ async function complete(widget) {
   const wordsIn = (units) => new Set([...units].flatMap((unit) => wordsOf(unit.mark)));
   const lost = [...widget.units].filter((unit) => !seen.has(unit) && ![...widget.moves.keys()].some((each) => holds(each, unit)));
   const kept = wordsIn(widget.at.shown), gone = [...wordsIn(lost).difference(kept)].filter((word) => isNaN(word));
-  widget.isFlat = gone.length <= 3 && lost.length <= widget.states.length && !widget.at.floats;
+  widget.isFlat = gone.length <= 3 && lost.length <= widget.states.length && !widget.at.floats
+    && lost.length < widget.at.shown.size;
 }
 const floats = (unit) => lineOf(unit.parent).some(({ live }) => live.isConnected && styleOf(live).position === "fixed");
 

@@ -61,7 +61,7 @@ function isPlainLink(element) {
   const isDressed = element.getAttributeNames().some((name) => /^(role|onclick|aria-(cont|exp|sel))|toggle|slide|tab$/.test(name));
   // A script that takes over one of a row of such links usually takes over all.
   const row = [...(element.parentElement.parentElement?.querySelectorAll(":scope > * > a[href^='#']") ?? [])].slice(0, 12);
-  return !isDressed && [element, ...row].every((link) => !link.hash || anchorIn(link.href)?.checkVisibility());
+  return !isDressed && [element, ...row].every((link) => !link.hash || isRoute(link.hash) || anchorIn(link.href)?.checkVisibility());
 }
 
 function isControl(element, isPointer) {
