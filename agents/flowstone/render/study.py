@@ -26,6 +26,7 @@ MAX_EDITS = 500
 
 _PLAIN = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 _NEEDED = "style[data-fs-rules=needed]"
+_RAISED = 'data-fs-rules="raised"'
 _LEFT_OUT = "script, button:not([data-fs-control]), [data-fs-dead]"  # of what scripts add
 
 Fits = Callable[[bytes], Awaitable[bool]]  # whether markup, with scripts off, looks like the sample
@@ -72,7 +73,9 @@ def _agreed(known: list[Edit], own: list[Edit], served: Document, new_features: 
     new = (
         e for e in own if ">" not in e.selector and not new_features.isdisjoint(sought_features(e.selector))
     )
-    return list(dict.fromkeys([*kept, *new]))
+    # It does no harm on a page whose links are not covered.
+    raised = (Edit("head", "beforeend", "", e.value) for e in (*known, *own) if _RAISED in (e.value or ""))
+    return list(dict.fromkeys([*(e for e in (*kept, *new) if _RAISED not in (e.value or "")), *raised]))
 
 
 def _controls(document: Document) -> tuple[list[str], int]:

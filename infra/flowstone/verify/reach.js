@@ -28,7 +28,7 @@ function outOfReach() {
     for (const control of fresh) tried.add(control);
     for (const control of fresh) for (const option of control.options ?? [null]) {
       if (!left.length || control.disabled || presses++ > MAX_PRESSES) continue;
-      const hit = onTopOf(control).find((each) => control.contains(each));
+      const hit = onTopOf(control).find((each) => control.contains(each) && !each.closest("a[href]"));
       if (!hit) { tried.delete(control); break; }
       option ? (option.selected = true) : hit.dispatchEvent(new MouseEvent("click", { bubbles: true, cancelable: true }));
       pressAll();

@@ -45,8 +45,8 @@ async def read_pages(reader: Reader, paths: list[str], chromium: str, findings: 
                         async with asyncio.timeout(PAGE_SECONDS):
                             surveys = await _surveys(page, viewer.url + quote(path), source)
                     except (TimeoutError, playwright.Error) as error:
-                        slow = isinstance(error, TimeoutError)
-                        why = f"a browser {f'took over {PAGE_SECONDS} s' if slow else 'failed'} on it"
+                        cause = str(error).partition("\n")[0] or f"it took over {PAGE_SECONDS} s"
+                        why = f"a browser failed on it: {cause}"
                         findings.add("unreadable", Finding(path, "", why))
                         with contextlib.suppress(playwright.Error):
                             await page.close()

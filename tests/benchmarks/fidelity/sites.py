@@ -296,7 +296,7 @@ def dokuwiki(folder):
         data / "pages",
         pages | {"start.txt": "====== Forest ======\n" + "".join(f"  * [[{t}]]\n" for t in TREES)},
     )
-    paths = ["/doku.php?id=start", *(f"/doku.php?id={tree}" for tree in TREES)]
+    paths = [f"/doku.php?id={name}" for name in ("start", *TREES, "start&do=index")]  # the last is its sitemap
     return Built("root/usr/share/dokuwiki", paths, php=True)
 
 

@@ -86,7 +86,7 @@ function uncoverLinks() {
   // By the box that holds them, so that a template's patch has one rule for all its pages.
   const boxes = new Set(covered.map((link) => link.parentElement.closest("[class]:not([class='']),footer,header,body")));
   const selectors = [...boxes].map(({ localName, classList: [name] }) => `${CSS.escape(localName)}${name ? `.${CSS.escape(name)}` : ""} a`);
-  if (selectors.length) setRules(newRules("extra"), `${selectors.join()}{position:relative;z-index:1}`);
+  if (selectors.length) setRules(newRules("raised"), `${selectors.join()}{position:relative;z-index:1}`);
 }
 
 const hiddenUnits = () => {
