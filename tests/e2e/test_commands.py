@@ -9,8 +9,8 @@ import time
 import uuid
 from pathlib import Path
 
-import jsonschema
 import duckdb
+import jsonschema
 import pytest
 from tests.support.command import eventually
 from tests.support.site import Reply, Site

@@ -1,8 +1,10 @@
 """`crawl --rules`: rows in the topic and the tables, and healing from one crawl to the next."""
 
 import json
+from functools import partial
 
 import pytest
+from tests.extract.test_repairs import AFTER, BEFORE, PRICES, RULE
 from tests.support.command import eventually
 from tests.support.shop import REMOVED, RULES, Shop
 from tests.support.site import Reply, Site
@@ -43,6 +45,55 @@ def test_redesigned_shop_gives_every_row_with_the_removed_field_null_and_reporte
     assert f'"{REMOVED}" stopped matching' in done.stderr and "+item:" in done.stderr
     typed = up.rows("select price, tags from records_listing where crawl_id = ? order by title, 1", second)
     assert typed == [(row["price"], row["tags"]) for row in ordered(new.listing_rows())]
+
+
+def test_crawl_and_rules_run_share_fingerprints_and_a_repair_is_an_event_that_a_replay_keeps(up, tmp_path):
+    def routes(pages):
+        return {"/": "".join(f"<a href=/p/{n}>{n}</a>" for n in range(6))} | {
+            f"/p/{n}": p for n, p in enumerate(pages)
+        }
+
+    def prices(crawl):
+        return up.rows(
+            "select price, _healed from records_shop where crawl_id = ? order by _url", crawl["crawl_id"]
+        )
+
+    rule = tmp_path / "shop.yaml"
+    rule.write_text(f"{RULE}match: /p/*\nkey: [title]\n")
+    with Site(routes(BEFORE)) as site:
+        crawl = partial(up.crawl, site.url("/"), "--rules", rule, *QUICK)
+        first = crawl("--no-heal")
+        up.run("rules", "run", rule, *(site.url(f"/p/{n}") for n in range(6)))
+        site.routes = routes(AFTER)
+        plain, advised, healed = crawl("--no-heal"), crawl("--suggest-repairs"), crawl()
+    assert prices(plain) == prices(advised) == [(None, False)] * 6
+    assert prices(healed) == [(None, False), *((price, True) for price in PRICES[1:])]
+    repairs = "select pages, applied, json_keys(evidence) from repairs where crawl_id = ?"
+    assert [up.rows(repairs, each["crawl_id"]) for each in (plain, advised, healed)] == [
+        [],
+        [(6, False, ["price"])],
+        [(6, True, ["price"])],
+    ]
+    [change] = (
+        each
+        for each in json.loads(up.run("diff", plain["crawl_id"], healed["crawl_id"], "--json").stdout)
+        if "Wool" in each["key"]
+    )
+    assert change["healed"] == ["price"]
+    assert "(healed)" not in up.run("diff", first["crawl_id"], healed["crawl_id"]).stdout  # only sold out
+    up.run("replay", healed["crawl_id"])
+    assert prices(healed) == [(None, False), *((price, True) for price in PRICES[1:])]
+    up.run("rules", "accept", rule)
+    up.run("replay", healed["crawl_id"], "--rules", rule)
+    assert prices(healed) == [(None, False), *((price, False) for price in PRICES[1:])]
+
+
+def test_rows_with_one_key_are_counted_as_they_are_stored(up):
+    rule = up.folder / "twice.yaml"
+    rule.write_text("item: li\nkey: [name]\nfields: {name: b}")
+    with Site({"/": "<li><b>A</b><li><b>B</b><li><b>A</b>"}) as site:
+        summary = up.crawl(site.url(), "--rules", rule, *QUICK)
+    assert (summary["records"], summary["report"][-1]) == (2, 'Left out 1 row whose "key" came before.')
 
 
 def test_one_command_watches_many_shops_and_reports_each(up, tmp_path):

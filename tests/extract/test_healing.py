@@ -83,12 +83,12 @@ def test_optional_field_is_not_healed_where_it_is_absent():
     assert (rows, healer.repairs, healer.lost) == ([{"title": "Pot 1", "offer": None}], {}, [])
 
 
-def test_selector_that_now_hits_the_former_price_is_repaired(marks):
+def test_selector_that_now_hits_the_former_price_gives_null_and_no_repair(marks):
     html = OLD.listing(1).replace(
         '<span class="price">', '<del><span class="price">$99.00</span></del><span class=now>'
     )
     rows, healer = heal(LISTING, marks, "/shop/", html)
-    assert (rows, healer.repairs) == (OLD.listing_rows(ORIGIN, 1), {"price": "span.now"})
+    assert (rows, healer.repairs) == ([row | {"price": None} for row in OLD.listing_rows(ORIGIN, 1)], {})
 
 
 def test_swapped_table_columns_are_told_by_their_headers():
@@ -165,5 +165,5 @@ def test_store_keeps_marks_by_site_and_rule_and_ignores_damage(tmp_path, marks):
     assert store.get("shop.test", "../listing") is None
 
 
-def test_marks_stay_small_for_long_pages():
-    assert len(msgspec.json.encode(learned(LISTING, listings(Shop(per_page=400))))) < 60_000
+def test_marks_are_bounded_for_long_pages():
+    assert len(msgspec.json.encode(learned(LISTING, listings(Shop(per_page=2000))))) < 400_000

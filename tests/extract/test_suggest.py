@@ -141,3 +141,37 @@ def test_hint_keeps_the_decimal_mark_of_its_rule():
     hint = rule_of("item: li\ndecimal: ','\nfields: {name: b, price: {selector: i, type: float}}")
     html = each("<li><b>{name}</b><i>{n}.299</i>")
     assert rows_of(draft(html, [(None, "Drum")], [hint]), html)[0] == {"name": "Anvil", "price": 1299}
+
+
+def facts(name, rows, price="$12.50"):
+    listed = "".join(f"<dt>{label}</dt><dd>{value}</dd>" for label, value in rows.items())
+    data = f'{{"@type": "Product", "offers": {{"price": "{price[1:]}"}}}}'
+    html = f"""<script type="application/ld+json">{data}</script><nav><a href=/>{name}</a></nav>
+        <h1>{name}</h1><dl>{listed}</dl><i>{price}</i><p><b>Seller:</b> {name} Ltd<br>Open daily</p>"""
+    return source_of(html.encode(), "https://shop.test/p/1", "text/html", "utf-8", 0)
+
+
+def test_detail_page_is_drafted_by_labels_and_data_so_that_other_rows_do_not_shift_it():
+    page = facts("Bell", {"Colour": "Gold", "Weight": "2 kg", "Origin": "Peru"})
+    examples = [("title", "Bell"), (None, "Peru"), (None, "2 kg"), ("price", "12.50"), (None, "Bell Ltd")]
+    rule = parse_rule(suggest(page, examples, "shop"), "shop", True)
+    [row] = extract(rule, facts("Horn", {"Origin": "Chad"}, "$8.25")).rows
+    assert row.data == {
+        "title": "Horn",
+        "origin": "Chad",
+        "weight": None,
+        "price": 8.25,
+        "seller": "Horn Ltd",
+    }
+
+
+def test_draft_that_fails_on_a_sibling_gives_way_to_one_that_holds():
+    def page(name, promoted):
+        html = f"<p id=promoted>{promoted}</p><div><div><span>{name}</span></div></div>"
+        return source_of(html.encode(), "https://shop.test/p/1", "text/html", "utf-8", 0)
+
+    siblings = [page("Horn", "Bell"), page("Drum", "Bell")]
+    rule = parse_rule(
+        suggest(page("Bell", "Bell"), [("name", "Bell")], "s", siblings=lambda: siblings), "s", True
+    )
+    assert extract(rule, page("Harp", "Bell")).rows[0].data == {"name": "Harp"}

@@ -1,7 +1,18 @@
 """Events with plausible defaults, and a way to query what was written."""
 
 from flowstone.events.base import event_id
-from flowstone.events.derived import Archive, Digest, Document, Extraction, Links, Record, Removal, RuleUsed
+from flowstone.events.derived import (
+    Archive,
+    Digest,
+    Document,
+    Doubt,
+    Extraction,
+    Links,
+    Record,
+    Removal,
+    Repair,
+    RuleUsed,
+)
 from flowstone.events.facts import (
     Asset,
     CrawlFetched,
@@ -58,6 +69,15 @@ _DEFAULTS = {
         "data": {"price": 2.5, "tags": ["a"]},
     },
     Extraction: {"capture_id": "", "site": "example.org", "rule": "Shop 1", "rows": 1, "tally": {}},
+    Doubt: {"capture_id": "", "site": "example.org", "rule": "Shop 1"},
+    Repair: {
+        "site": "example.org",
+        "rule": "Shop 1",
+        "rulebook": "0" * 64,
+        "pages": 2,
+        "selectors": {"price": "b"},
+    }
+    | {"confidence": {}, "evidence": {}, "lost": (), "samples": (), "applied": True, "redesign": True},
     Digest: {"kind": "html", "title": "T", "sha256": "0" * 64, "content_sha256": "2" * 64, "markdown": "# T"}
     | {"tokens_before": 9, "tokens_after": 2},
     Removal: {"previous": "b", "topic": "pages"},

@@ -11,7 +11,7 @@ INVISIBLE = CODE | {"head"}
 CODE_CSS = f":is({', '.join(sorted(CODE))}):not([shadowrootmode])"
 INVISIBLE_CSS = f"head, {CODE_CSS}"
 
-_BREAKS = frozenset(
+BREAKS = frozenset(
     "address article aside blockquote br caption dd details div dl dt figcaption figure footer form "  # noqa: SIM905
     "h1 h2 h3 h4 h5 h6 header hr li main nav ol option p pre section summary table td th title tr ul".split()
 )
@@ -36,7 +36,9 @@ def text_of(node: Node) -> str:
         elif not isinstance(child, Element):  # a shadow root's content, or a comment, which has none
             pending.extend(reversed(child.children))
         elif (tag := child.tag) not in CODE or "shadowrootmode" in child.attrs:
-            if tag in _BREAKS or (tag == "sup" and parts and _would_join(parts[-1], child)):
+            if tag in BREAKS or (
+                tag in ("sup", "del", "ins", "s") and parts and _would_join(parts[-1], child)
+            ):
                 parts.append(" ")
                 pending.append(" ")
             pending.extend(reversed(child.children))

@@ -1,9 +1,10 @@
 """Runs one rule on one source, a column at a time. The same input always gives the same rows."""
 
 import json
+import re
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from turbohtml import Element, Node
@@ -16,10 +17,18 @@ from flowstone.extract.selectors import Hit
 from flowstone.extract.source import Source
 from flowstone.extract.tally import FieldTally, Problem, Tally
 from flowstone.extract.transforms import NoMatchError, as_text
+from flowstone.extract.values.shown import is_current, is_struck, number_text
 from flowstone.urls.identity import page_url, resolve
 
 MAX_PROBLEMS = 20
 MAX_EXAMPLE = 200
+MAX_STRUCK = 4  # matches that are passed over
+
+H = TypeVar("H")
+_FORMER = re.compile(
+    r"(?<![a-z])(old|was|former|before|list|rrp|msrp|compare|original|regular|del|s|strike|hidden)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def value_of(field: Field, hit: Hit, source: Source) -> Any:
@@ -28,11 +37,23 @@ def value_of(field: Field, hit: Hit, source: Source) -> Any:
     return values[0] if values else None
 
 
+def chosen(field: Field, hits: list[H], scope: Hit) -> list[H]:
+    """Those that the field reads. Where a sale has struck the first out, it is the price beside it."""
+    if len(hits) < 2 or _is_former(field) or not isinstance(scope, Node):
+        return hits if field.many else hits[:1]
+    current = (hit for hit in hits[:MAX_STRUCK] if not isinstance(hit, Element) or is_current(hit, scope))
+    return [next(current, hits[0])]
+
+
+def _is_former(field: Field) -> bool:
+    return field.many or bool(_FORMER.search(f"{field.name} {field.selector}"))
+
+
 def raw_value(field: Field, hit: Hit) -> Any:
     if not isinstance(hit, Node):
         return hit.strip() if isinstance(hit, str) else hit
     if field.attr == "text":
-        return text_of(hit)
+        return number_text(hit) if field.type in ("int", "float") else text_of(hit)
     if field.attr == "html":
         return hit.inner_html.strip()
     if field.attr == "outer_html":
@@ -136,7 +157,7 @@ class _Run:
             tally = self.tallies[path]
             hits, own = self.finder.column(field, path, scopes)
             confidence = min((c for c in (own, inherited) if c is not None), default=None)
-            hits = hits if field.many else [each[:1] for each in hits]
+            hits = [chosen(field, each, scope) for each, scope in zip(hits, scopes, strict=True)]
             self.budget.spend(hits=sum(map(len, hits)) if field.many else 0)
             if field.fields:
                 column = self._nested(field, path, hits, confidence, rows)
@@ -172,6 +193,15 @@ class _Run:
     def _values(self, field: Field, path: str, hit: Hit) -> list[Any]:
         raw = raw_value(field, hit)
         try:
+            if (
+                field.type in ("int", "float")
+                and isinstance(hit, Element)
+                and is_struck(hit)
+                and not _is_former(field)
+            ):
+                raise ValueError(
+                    'struck out; if a former price is meant, name the "del" or "s" in the selector'
+                )
             return converted(field, raw, self.source, self.budget)
         except ValueError as error:
             tally = self.tallies[path]

@@ -8,9 +8,11 @@ import msgspec
 
 from flowstone.content.capture import ParsedCapture
 from flowstone.events.base import Event
-from flowstone.events.derived import Extraction, Record
+from flowstone.events.derived import Doubt, Extraction, Record
 from flowstone.events.facts import Page
 from flowstone.extract.guide import is_readable_json
+from flowstone.extract.healing.doubts import doubts
+from flowstone.extract.healing.search import Decision
 from flowstone.extract.limits import RuleError
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.rules.rulebook import Rulebook, rulebook
@@ -53,10 +55,18 @@ def _entities(fields: tuple[Field, ...], data: dict[str, Any]) -> Iterator[tuple
 
 
 def _by_rule(rule: Rule, book: Rulebook, source: Source, parsed: ParsedCapture) -> list[Event]:
+    site = site_name(source.url)
+    if not doubts(rule, source, book.fingerprints(rule, site)):
+        return rows_of(rule, book, source, parsed, Decision())
+    named: dict[str, Any] = {"url": source.url, "site": site, "rule": rule.name}
+    return [Doubt(**parsed.envelope("doubt", rule.name) | named, capture_id=parsed.capture.id)]
+
+
+def rows_of(
+    rule: Rule, book: Rulebook, source: Source, parsed: ParsedCapture, repair: Decision
+) -> list[Event]:
     fingerprints = book.fingerprints(rule, site_name(source.url))
-    # The links are looked for only to repair `follow`.
-    result, _, repairs, lost = run_rule(rule, source, fingerprints, follow=fingerprints is not None)
-    assert result
+    result, repairs, lost = run_rule(rule, source, fingerprints, repair, book.heal)
     common: dict[str, Any] = {"url": source.url, "site": site_name(source.url), "rule": rule.name}
     events: list[Event] = []
     for position, row in enumerate(result.rows):

@@ -36,16 +36,36 @@ def find_json(path: str, root: Any) -> list[Any]:
 def find_json_ld(path: str, scope: Node) -> list[Any]:
     """The path starts with a type, as in `Product.offers.price`. Outer objects come first."""
     (_, wanted), *steps = steps_of(path)
-    blocks = [
-        read_json(script.text.strip().removeprefix("<!--").removesuffix("-->").strip().removesuffix(";"))
-        for script in scope.select('script[type^="application/ld+json" i]')
-    ]
     typed = [
         thing
-        for thing in _objects(blocks)
+        for thing in _objects(_blocks(scope))
         if any(str(name).rpartition("/")[2] == wanted for name in _spread([thing.get("@type")]))
     ]
     return _follow(tuple(steps), typed)
+
+
+def json_ld_paths(scope: Node) -> Iterator[tuple[str, Any]]:
+    """Each plain value of the outer objects, with its path. A trail of links is about other pages."""
+
+    def below(path: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+        for each in _spread([value])[:1]:
+            if not isinstance(each, dict):
+                yield path, each
+            for key in filter(str.isidentifier, each) if isinstance(each, dict) and depth else ():
+                yield from below(f"{path}.{key}", each[key], depth - 1)
+
+    outer = _spread(_blocks(scope))
+    for thing in [*outer, *_follow((("key", "@graph"),), outer)]:
+        for kind in _spread([thing.get("@type")])[:1] if isinstance(thing, dict) else ():
+            if str(kind).isidentifier() and not str(kind).endswith("List"):
+                yield from below(kind, thing, 3)
+
+
+def _blocks(scope: Node) -> list[Any]:
+    return [
+        read_json(script.text.strip().removeprefix("<!--").removesuffix("-->").strip().removesuffix(";"))
+        for script in scope.select('script[type^="application/ld+json" i]')
+    ]
 
 
 def _follow(steps: tuple[tuple[str, str], ...], values: list[Any]) -> list[Any]:

@@ -15,16 +15,22 @@ class Report:
     def __init__(self) -> None:
         self.tallies: dict[tuple[str, str], Tally] = {}  # by site and rule
         self._lost: Counter[tuple[str, str, str]] = Counter()
+        self._repaired: dict[tuple[str, str], set[str]] = {}
         self._votes: Counter[tuple[str, str, str]] = Counter()
 
     def add(
-        self, site: str, rule: str, tally: Tally | None, repairs: Mapping[str, str], lost: Iterable[str]
+        self, site: str, rule: str, tally: Tally, repairs: Mapping[str, str], lost: Iterable[str]
     ) -> None:
-        """One page. It has no tally if the rule only followed its links."""
-        if tally:
-            self.tallies[site, rule] = self.tallies.get((site, rule), Tally()) + tally
+        """One page."""
+        self.tallies[site, rule] = self.tallies.get((site, rule), Tally()) + tally
         self._lost.update((site, rule, field) for field in lost)
+        self._repaired.setdefault((site, rule), set()).update(repairs)
         self._votes.update((rule, *repair) for repair in repairs.items())
+
+    def doubted(self, site: str, rule: str) -> set[str]:
+        """The paths that were repaired or lost on some page."""
+        lost = {path for *key, path in self._lost if key == [site, rule]}
+        return lost | self._repaired.get((site, rule), set())
 
     def lines(self) -> list[str]:
         return [line for key, tally in sorted(self.tallies.items()) for line in _lines(*key, tally)]
@@ -54,6 +60,10 @@ def _lines(site: str, rule: str, tally: Tally) -> Iterator[str]:
             notes = [f"{n:,} {word}" for n, word in ((field.failed, "failed"), (field.healed, "healed")) if n]
             # Rounded down, so that 100% means every row.
             yield ", ".join([f"  {path:<{width}}  {100 * field.filled // field.seen:>3}% filled", *notes])
+
+
+def left_out(repeats: int) -> list[str]:
+    return [f'Left out {counted(repeats, "row")} whose "key" came before.'] if repeats else []
 
 
 def strict_message(url: str, rule: str, problem: Problem) -> str:

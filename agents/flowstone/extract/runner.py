@@ -1,74 +1,140 @@
 """Runs rules on pages, with healing. A crawl calls `run_rule` for each capture; a `Runner` needs no crawl."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from flowstone.events.errors import FlowstoneError, OutageError
+from flowstone.events.seed import Heal
 from flowstone.extract.engine import Extraction, extract, follow_links
 from flowstone.extract.healing import Fingerprints, FingerprintStore, Healer, learn
+from flowstone.extract.healing.doubts import doubts
+from flowstone.extract.healing.fields import field_key, offered
 from flowstone.extract.healing.learning import MAX_SAMPLES
+from flowstone.extract.healing.search import Decision
+from flowstone.extract.healing.templates import Template, repairs_for
 from flowstone.extract.report import Report, strict_message
 from flowstone.extract.rules.rule import Rule
 from flowstone.extract.source import Source
+from flowstone.extract.tally import Tally
 from flowstone.urls.identity import site_name
 
 SAVED = "saved files"  # the site of all that have no address
+MAX_WAITING = 200  # pages
 
 
 class Result(NamedTuple):
-    found: Extraction | None  # None where `match` leaves the page out
-    links: list[str]
+    found: Extraction
     repairs: dict[str, str]
     lost: list[str]
 
 
-def run_rule(rule: Rule, source: Source, fingerprints: Fingerprints | None, follow: bool) -> Result:
-    """A rule's `follow` holds on its whole site. Raises RuleError past the limits."""
-    healer = Healer(fingerprints)
-    found = extract(rule, source, healer) if _site(source) == SAVED or rule.applies_to(source.url) else None
-    links = follow_links(rule, source, healer) if follow and rule.applies_to_host(source.url) else []
-    return Result(found, links, healer.repairs, healer.lost)
+def run_rule(
+    rule: Rule, source: Source, fingerprints: Fingerprints | None, repair: Decision, heal: Heal = "apply"
+) -> Result:
+    """With the repair of the page's template, which is empty where there is no doubt. Raises RuleError."""
+    healer = Healer(fingerprints, repair)
+    found = extract(rule, source, healer if heal == "apply" else None)
+    healer.items(rule, source)
+    if fingerprints and rule.applies_to_host(source.url):
+        follow_links(rule, source, healer)  # only for the repairs of `follow`
+    return Result(found, healer.repairs, healer.lost)
+
+
+def working_paths(tally: Tally) -> set[str]:
+    return {field_key(path) for path, field in tally.fields.items() if field.filled > field.healed}
+
+
+@dataclass
+class _Read:
+    """One rule on one page. A page that is in doubt has no result until its template has a repair."""
+
+    key: tuple[str, str]  # the site and the rule's name
+    source: Source
+    result: Result | None = None
 
 
 class Runner:
     """Reads pages one by one. It heals from the fingerprints in `store`, and leaves new ones there."""
 
-    def __init__(self, rules: Sequence[Rule], store: FingerprintStore | None, strict: bool) -> None:
+    def __init__(
+        self, rules: Sequence[Rule], store: FingerprintStore | None, strict: bool, heal: Heal = "apply"
+    ) -> None:
         self.report, self.pages, self.repeats = Report(), 0, 0
-        self._rules, self._store, self._strict = {rule.name: rule for rule in rules}, store, strict
-        self._fingerprints: dict[tuple[str, str], Fingerprints | None] = {}  # by site and rule, like the next
+        self._rules, self._strict, self._heal = {rule.name: rule for rule in rules}, strict, heal
+        self._store = None if heal == "off" else store
+        self._fingerprints = cache(lambda site, name: self._store.get(site, name) if self._store else None)
         self._samples: dict[tuple[str, str], list[Source]] = defaultdict(list)
+        self._templates: dict[tuple[str, str], list[Template[_Read]]] = defaultdict(list)
+        self._waiting: list[_Read] = []
         self._keys: set[tuple[str, str, str]] = set()
         self._has_file_links = False
 
     def read(self, source: Source, follow: bool) -> tuple[list[dict[str, Any]], list[str]]:
-        """The page's rows, less those whose `key` came before, and the links to follow."""
-        site, rows, links = _site(source), [], []
+        """The rows that are ready, in the order of their pages, and this page's links to follow."""
+        site, links = SAVED if source.is_saved else site_name(source.url), []
         self.pages += 1
         for name, rule in self._rules.items():
-            if (site, name) not in self._fingerprints:
-                self._fingerprints[site, name] = self._store.get(site, name) if self._store else None
-            found, followed, repairs, lost = run_rule(rule, source, self._fingerprints[site, name], follow)
-            links += followed
-            self.report.add(site, name, found.tally if found else None, repairs, lost)
-            if found is None:
+            fingerprints = self._fingerprints(site, name)
+            if follow and rule.applies_to_host(source.url):  # `follow` holds on a rule's whole site
+                links += follow_links(rule, source, Healer(fingerprints) if self._heal == "apply" else None)
+            if source.is_saved or rule.applies_to(source.url):
+                self._waiting.append(read := _Read((site, name), source))
+                if not doubts(rule, source, fingerprints):
+                    self._run(read, Decision())
+        is_due = len(self._waiting) >= MAX_WAITING or all(each.result for each in self._waiting)
+        return self.rest() if is_due else [], links
+
+    def rest(self) -> list[dict[str, Any]]:
+        """The rows of the pages that wait for a repair, and of those that came after them."""
+        waiting, self._waiting = self._waiting, []
+        for key in dict.fromkeys(each.key for each in waiting if not each.result):
+            held = [each for each in waiting if each.key == key and not each.result]
+            working = working_paths(self.report.tallies.get(key, Tally()))
+            templates = repairs_for(
+                self._rules[key[1]],
+                self._fingerprints(*key) or Fingerprints(),
+                held,
+                _source,
+                working,
+                self._templates[key],
+            )
+            for template in templates:
+                for read in template.pages:
+                    self._run(read, template.repair)
+            self._templates[key] = [
+                Template(t.markup, repair=t.repair) for t in templates if t.repair.selectors
+            ]
+        return [row for read in waiting for row in self._rows(read)]
+
+    def _run(self, read: _Read, repair: Decision) -> None:
+        rule, samples = self._rules[read.key[1]], self._samples[read.key]
+        read.result = run_rule(rule, read.source, self._fingerprints(*read.key), repair, self._heal)
+        found, repairs, lost = read.result
+        self.report.add(*read.key, found.tally, repairs, lost)
+        if (found.tally.rows or not rule.fields) and len(samples) < MAX_SAMPLES:
+            samples.append(read.source)
+
+    def _rows(self, read: _Read) -> Iterator[dict[str, Any]]:
+        """Less those whose `key` came before."""
+        assert read.result
+        (site, name), found, url = read.key, read.result.found, read.source.url
+        if self._strict and found.problems:
+            raise FlowstoneError(strict_message(url, name, found.problems[0]))
+        for row in found.rows:
+            if (site, name, row.key) in self._keys:
+                self.repeats += 1
                 continue
-            if self._strict and found.problems:
-                raise FlowstoneError(strict_message(source.url, name, found.problems[0]))
-            if (found.tally.rows or not rule.fields) and len(self._samples[site, name]) < MAX_SAMPLES:
-                self._samples[site, name].append(source)
-            for row in found.rows:
-                if (site, name, row.key) in self._keys:
-                    self.repeats += 1
-                    continue
-                if row.key is not None:
-                    self._keys.add((site, name, row.key))
-                if site == SAVED and any(str(value).startswith("file:/") for value in row.data.values()):
-                    self._has_file_links = True
-                healed = {"_healed": list(row.healed)} if row.healed else {}
-                rows.append({**row.data, "_rule": name, "_url": source.url, **healed})
-        return rows, links
+            if row.key is not None:
+                self._keys.add((site, name, row.key))
+            if site == SAVED and any(str(value).startswith("file:/") for value in row.data.values()):
+                self._has_file_links = True
+            healed = {"_healed": list(row.healed)} if row.healed else {}
+            yield {**row.data, "_rule": name, "_url": url, **healed}
 
     def warnings(self) -> list[str]:
         found = self.report.warnings()
@@ -82,14 +148,17 @@ class Runner:
         """Stores the fingerprints of what matched, and returns any warning."""
         if self._store is None:
             return []
-        for key, samples in self._samples.items():
-            if new := learn(self._rules[key[1]], samples, self.report.tallies[key], self._fingerprints[key]):
-                try:
-                    self._store.put(*key, new)
-                except OutageError as error:  # the rows are written, and worth more
-                    return [f"the fingerprints were not kept. {error}"]
+        try:
+            for key, samples in self._samples.items():
+                rule, tally = self._rules[key[1]], self.report.tallies[key]
+                if new := learn(rule, samples, tally, self._fingerprints(*key), self.report.doubted(*key)):
+                    self._store.put(*key, replace(new, is_of_crawl=False))
+            for name, selectors in self.report.repairs().items():
+                self._store.offer(name, offered(self._rules[name], selectors))
+        except OutageError as error:  # the rows are written, and worth more
+            return [f"the fingerprints were not kept. {error}"]
         return []
 
 
-def _site(source: Source) -> str:
-    return SAVED if source.url.startswith("file:") else site_name(source.url)
+def _source(read: _Read) -> Source:
+    return read.source

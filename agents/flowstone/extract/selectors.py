@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any, Literal
 
 import turbohtml
@@ -21,6 +22,7 @@ _AXES = {
     "following-sibling": Axis.NEXT_SIBLINGS,
     "preceding-sibling": Axis.PREVIOUS_SIBLINGS,
 }
+_SIBLING = re.compile(r"([+~])\s*((?:[^\s>+~\[(]|\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\))+)")
 _NEAREST = re.compile(rf"(?:^|(?<=[^/])/)({'|'.join(_AXES)})::([a-z][a-z0-9]*|\*)\[1\](?=/|$)")
 
 Kind = Literal["css", "xpath", "text", "after", "json", "jsonld"]
@@ -90,6 +92,7 @@ class Selector:
     expression: str
     containing: str | None = None  # keeps the elements with this text
     then_json: str | None = None  # a path into the JSON that each hit holds
+    heals: bool = field(default=True, compare=False)
     trusted: bool = field(default=True, compare=False)
 
     def __post_init__(self) -> None:
@@ -97,6 +100,8 @@ class Selector:
             raise ValueError(f"it must have 1 to {MAX_LENGTH} characters")
         if self.kind == "css":
             _check_css(self._css)
+            if self.expression[0] in "+~" and "," in re.sub(r"\(.*\)", "", _outline(self.expression)):
+                raise ValueError('one that starts with "+" or "~" cannot be a list')
         elif self.kind == "xpath":
             check_xpath(self.expression)
         elif self.kind == "json":
@@ -111,7 +116,7 @@ class Selector:
 
     @property
     def _css(self) -> str:
-        return f":scope {self.expression}" if self.expression.startswith(">") else self.expression
+        return f":scope {self.expression}" if self.expression.startswith((">", "+", "~")) else self.expression
 
     def select(self, scope: Hit) -> list[Hit]:
         """With no limit on time. `Finder` is the way to run a selector that is not trusted."""
@@ -129,7 +134,7 @@ class Selector:
             return find_json(self.expression, scope) if self.kind == "json" else []
         match self.kind:
             case "css":
-                return [scope] if self.expression == ":scope" else scope.select(self._css)
+                return [scope] if self.expression == ":scope" else _select(scope, self.expression)
             case "xpath":
                 return compiled_xpath(self.expression)(scope)
             case "text":
@@ -139,6 +144,16 @@ class Selector:
             case "jsonld":
                 return find_json_ld(self.expression, scope)
         return []
+
+
+def _select(scope: Node, css: str) -> list[Element]:
+    """The library searches only below a scope, and `+ tr` is beside it."""
+    if not (step := _SIBLING.match(css)):
+        return scope.select(f":scope {css}" if css.startswith(">") else css)
+    later = (node for node in scope.next_siblings if isinstance(node, Element))
+    found = [each for each in islice(later, 1 if step[1] == "+" else None) if each.matches(step[2])]
+    rest = css[step.end() :].strip()
+    return list(dict.fromkeys(hit for each in found for hit in _select(each, rest))) if rest else found
 
 
 def kind_of(expression: str) -> Kind:

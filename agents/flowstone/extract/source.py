@@ -26,6 +26,16 @@ class Source:
     def root(self) -> Any:
         return self.json if self.document is None else self.document
 
+    @property
+    def is_saved(self) -> bool:
+        """Whether it is a file with no address of its own."""
+        return self.url.startswith("file:")
+
+    @cached_property
+    def language(self) -> str:
+        root = self.document.select_one("html") if self.document is not None else None
+        return (root.attr("lang") or root.attr("xml:lang") or "").strip() if root is not None else ""
+
     @cached_property
     def base_url(self) -> str:
         return self.url if self.document is None else self.document.base_url(self.url)

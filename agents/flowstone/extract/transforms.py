@@ -3,9 +3,10 @@
 import inspect
 import json
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC
 from decimal import Decimal
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
@@ -13,11 +14,11 @@ from typing import Any
 
 import ada_url
 
-from flowstone.extract.dates import check_format, read_moment
-from flowstone.extract.numbers import read_number
 from flowstone.extract.patterns import compiled
 from flowstone.extract.rules.place import Place
 from flowstone.extract.source import Source
+from flowstone.extract.values.dates import check_format, read_moment
+from flowstone.extract.values.numbers import Reading, read_number
 
 ENTRY_POINTS = "flowstone.transforms"
 TYPES = ("str", "int", "float", "bool", "date", "datetime")
@@ -42,6 +43,7 @@ class Step:
 class Options:
     decimal: str | None = None
     formats: tuple[str, ...] = ()
+    is_data: bool = False  # the value is written for programs, as in JSON, and not in the page's language
 
     def updated(self, place: Place) -> "Options":
         options = self
@@ -69,7 +71,7 @@ def parse_step(name: str, place: Place, options: Options, *, bare: bool = False)
         if name in _CASES:
             return Step(name, "str", lambda value, _: _CASES[name](as_text(value)))
         gives = "int" if name == "cents" else name
-        return Step(name, gives, lambda value, source: _convert(value, name, options, source.captured_at))
+        return Step(name, gives, lambda value, source: _convert(value, name, options, source))
     if name == "strip":
         affixes = [] if bare or place.value is True else [affix.text() for affix in place.each()]
         return Step(name, "str", lambda value, _: _strip(as_text(value), affixes))
@@ -103,7 +105,8 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _convert(value: Any, kind: str, options: Options, now: datetime | None) -> Any:
+def _convert(value: Any, kind: str, options: Options, source: Source | None) -> Any:
+    language = source.language if source and not options.is_data else ""
     if kind == "str":
         return as_text(value)
     if isinstance(value, dict | list):
@@ -113,14 +116,17 @@ def _convert(value: Any, kind: str, options: Options, now: datetime | None) -> A
             raise ValueError("neither true nor false")
         return truth
     if kind in ("date", "datetime"):
-        moment = read_moment(as_text(value), options.formats, now)
+        moment = read_moment(
+            as_text(value), options.formats, source.captured_at if source else None, language
+        )
         if kind == "date":
             return moment.date().isoformat()
         return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat().replace("+00:00", "Z")
     if isinstance(value, int | float) and not isinstance(value, bool):
         number = Decimal(str(value))
     else:
-        number = read_number(as_text(value), options.decimal, whole=kind == "int")
+        is_plain = options.is_data and re.fullmatch(r"-?\d+\.(\d\d?|\d{4,})", as_text(value))
+        number = read_number(as_text(value), Reading("." if is_plain else options.decimal, kind, language))
     if not math.isfinite(number) or (
         kind != "float" and abs(number) * (100 if kind == "cents" else 1) >= 2**63
     ):

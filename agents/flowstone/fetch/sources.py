@@ -7,21 +7,24 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qs, urlsplit
 
 from flowstone.events.errors import InputError
 from flowstone.events.seed import Options, RenderMode
+from flowstone.extract.healing.templates import ALIKE, likeness, markup_of
 from flowstone.extract.source import Source, is_json, source_of
 from flowstone.fetch import TierChoice
 from flowstone.fetch.page import FetchError, Page
 from flowstone.settings import Settings
 from flowstone.settings.quantities import counted
-from flowstone.urls.identity import seed_url, split, url_key
+from flowstone.urls.identity import page_url, resolve, seed_url, split, url_key
 from flowstone.urls.scope import Scope
 
 if TYPE_CHECKING:
     from flowstone.extract.runner import Runner
     from flowstone.fetch.visitor import BlockingVisitor
 
+MAX_SIBLINGS = 3
 MAX_FILE = 32 << 20  # as for a page in a crawl
 
 _TIERS: dict[RenderMode, TierChoice] = {"auto": "auto", "always": "browser", "never": "http"}
@@ -78,12 +81,32 @@ class Sources(contextlib.ExitStack):
             return self._visitor.visit(str(source), linked_from)
         return _saved(Path(source), self._base_url)
 
+    def pages_like(self, page: Page) -> list[Source]:
+        """A few that it links to, at addresses of the same shape, and that are built as it is."""
+        source, found = source_from(page), list[Source]()
+        links = (resolve(link.attr("href") or "", source.base_url) for link in source.root.select("a[href]"))
+        alike = [
+            url
+            for url in dict.fromkeys(map(page_url, filter(None, links)))
+            if _shape(url) == _shape(page.url)
+        ]
+        ours = markup_of(source)
+        for url in [each for each in alike if url_key(each) != url_key(page.url)][: 2 * MAX_SIBLINGS]:
+            with contextlib.suppress(FetchError, InputError):
+                if (
+                    len(found) < MAX_SIBLINGS
+                    and (other := source_from(self.open(url, page))).document is not None
+                ):
+                    found += [other] * (likeness(ours, markup_of(other)) >= ALIKE)
+        return found
+
     def rows(self, runner: "Runner", max_pages: int) -> Iterator[dict[str, Any]]:
         for source in self._given:
             if _is_url(source):
                 yield from self._walk(str(source), runner, max_pages)
             else:
                 yield from runner.read(source_from(self.open(source)), follow=False)[0]
+        yield from runner.rest()
 
     def _walk(self, start: str, runner: "Runner", max_pages: int) -> Iterator[dict[str, Any]]:
         """Like a crawl with rules, it keeps to the hosts of the seed's scope."""
@@ -122,6 +145,12 @@ class Sources(contextlib.ExitStack):
             self.warnings.append(f"{start}: stopped at --max-pages {max_pages}, with {left} not followed.")
 
 
+def _shape(url: str) -> tuple[object, ...]:
+    parts = urlsplit(url)
+    first, *rest = parts.path.strip("/").split("/")
+    return parts.netloc, first if rest else "", len(rest), sorted(parse_qs(parts.query))
+
+
 def _is_url(source: object) -> bool:
     return isinstance(source, str) and re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", source) is not None
 
@@ -150,7 +179,7 @@ def _saved(path: Path, base_url: str | None) -> Page:
         raise InputError(f"{path} is empty.")
     url = base_url or path.absolute().as_uri()
     head = Page(url, body[:1024], "text/plain").text.lstrip()
-    if "\0" in head:
+    if "\0" in head and head[0] != "<":
         raise InputError(f"{path} is binary. A SOURCE is HTML or JSON, and not compressed.")
     holds_json = path.suffix.lower() == ".json" or (
         path.suffix.lower()[:4] != ".htm" and head[:1] in ("{", "[")

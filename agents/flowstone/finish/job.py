@@ -74,6 +74,7 @@ class _Job:
         fetched, reader = self._fetched, self._reader
         self._documents = reader.events(Document, fetched.derivation_id)
         self._failures = standing(reader.events(Failure, fetched.derivation_id), self._documents)
+        settled = self._settle() if fetched.options.rulebook else []
         if self.ending.state == "abandoned":
             self._count()
             return
@@ -87,7 +88,7 @@ class _Job:
         if fetched.options.rulebook:
             from flowstone.finish.report import closed
 
-            self.ending, observed = closed(self.ending, fetched, reader, self._bodies)
+            self.ending, observed = closed(self.ending, fetched, settled, reader, self._bodies)
             if self.ending.state == "failed":
                 self.events += observed
                 raise FlowstoneError(self.ending.reason)
@@ -95,6 +96,14 @@ class _Job:
             self.events += observed if self.ending.state == "finished" else []
         if not fetched.options.no_archive:
             self._pack()
+
+    def _settle(self) -> list[Event]:
+        from flowstone.finish.repairs import settled
+
+        events = settled(self._fetched, self._reader, self._bodies)
+        self.events += events
+        self._failures += [each for each in events if isinstance(each, Failure)]
+        return events
 
     def _set_aside_damaged(self, served: bool) -> None:
         is_intact = functools.cache(self._bodies.is_intact)

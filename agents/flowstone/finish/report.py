@@ -3,19 +3,20 @@
 from collections import defaultdict
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from flowstone.content.capture import ParsedCapture
-from flowstone.events.base import event_id
+from flowstone.events.base import Event, event_id
 from flowstone.events.derived import Extraction, Record
 from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Page
 from flowstone.events.memory import Observation
 from flowstone.extract.handler import source_for
-from flowstone.extract.healing import learn
-from flowstone.extract.report import Report, strict_message
+from flowstone.extract.healing import Fingerprints, FingerprintStore, learn
+from flowstone.extract.healing.fields import offered
+from flowstone.extract.report import Report, left_out, strict_message
 from flowstone.extract.rules.rulebook import Rulebook, rulebook
 from flowstone.extract.tally import Problem, Tally
 from flowstone.materialize.reader import CrawlReader
@@ -23,10 +24,11 @@ from flowstone.storage.bodies import BodyStore
 from flowstone.urls.identity import site_name
 from flowstone.urls.scope import pattern_of
 
-SAMPLES = 4
+SAMPLES = 5
 MAX_ENTITIES = 1000  # from one crawl; the `relations` table has them all
 MAX_URLS = 10
 
+E = TypeVar("E", bound=Event)
 Groups = dict[tuple[str, str], list[Extraction]]  # by site and rule
 
 MAX_LINES = 1000  # they travel in one event
@@ -37,6 +39,7 @@ def observations(
     groups: Groups,
     report: Report,
     fetched: CrawlFetched,
+    settled: list[Event],
     reader: CrawlReader,
     bodies: BodyStore,
 ) -> list[Observation]:
@@ -60,7 +63,11 @@ def observations(
         elif best:
             parsed = [ParsedCapture(captures[e.capture_id], e.derivation, bodies) for e in best[:SAMPLES]]
             samples = list(filter(None, map(source_for, parsed)))
-            fingerprints = learn(rule, samples, report.tallies[site, name], book.fingerprints(rule, site))
+            tally, earlier = report.tallies[site, name], book.fingerprints(rule, site)
+            fingerprints = book.heal != "off" and learn(
+                rule, samples, tally, earlier, report.doubted(site, name)
+            )
+            fingerprints = fingerprints and replace(fingerprints, is_of_crawl=True)
             value = {
                 "definition": bodies.put(msgspec.json.encode(rule.data)),
                 "marks": bodies.put(msgspec.json.encode(fingerprints)) if fingerprints else None,
@@ -72,9 +79,27 @@ def observations(
             observation(
                 "", f"entity:{kind}:{name}", room="relations", outcome="learned", value={"urls": urls}
             )
-            for (kind, name), urls in _entities(reader.events(Record, fetched.crawl_id))
+            for (kind, name), urls in _entities(
+                _all(Record, reader.events(Record, fetched.crawl_id), settled)
+            )
         ]
     return found
+
+
+def _all(kind: type[E], stored: list[E], settled: list[Event]) -> list[E]:
+    return list({each.id: each for each in (*stored, *settled) if isinstance(each, kind)}.values())
+
+
+def keep(observed: list[Observation], ending: CrawlFinished, book: Rulebook, bodies: BodyStore) -> None:
+    """Leaves the fingerprints where `rules run` finds them, and the repairs where `rules accept` does."""
+    store = FingerprintStore(bodies.storage)
+    for each in observed:
+        if marks := each.value.get("marks"):
+            found = msgspec.json.decode(bodies.get(marks), type=Fingerprints)
+            store.put(each.site, each.subject.removeprefix("rule:"), found)
+    for rule in book.rules:
+        if rule.name in ending.repairs:
+            store.offer(rule.name, offered(rule, ending.repairs[rule.name]))
 
 
 def _merit(extraction: Extraction) -> tuple[int, int]:
@@ -94,30 +119,45 @@ def _entities(records: list[Record]) -> list[tuple[tuple[str, str], list[str]]]:
 
 
 def closed(
-    ending: CrawlFinished, fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore
+    ending: CrawlFinished, fetched: CrawlFetched, settled: list[Event], reader: CrawlReader, bodies: BodyStore
 ) -> tuple[CrawlFinished, list[Observation]]:
+    """`settled` has the events of the pages that waited for a repair, which the tables have yet to get."""
     book = rulebook(fetched.options.rulebook, bodies)
     groups: Groups = defaultdict(list)
-    extractions = sorted(reader.events(Extraction, fetched.derivation_id), key=lambda each: each.url)
+    extractions = sorted(
+        _all(Extraction, reader.events(Extraction, fetched.derivation_id), settled), key=lambda each: each.url
+    )
     report = Report()
     for each in extractions:
         groups[each.site, each.rule].append(each)
         report.add(each.site, each.rule, msgspec.convert(each.tally, Tally), each.repairs, each.lost)
     observed = (
-        [] if fetched.options.no_memory else observations(book, groups, report, fetched, reader, bodies)
+        []
+        if fetched.options.no_memory
+        else observations(book, groups, report, fetched, settled, reader, bodies)
     )
     warnings = [*_unused(book, fetched, groups), *report.warnings()]
+    repeats = _repeats(fetched, settled, reader) if any(rule.key for rule in book.rules) else 0
     ending = replace(
         ending,
-        records=sum(extraction.rows for extraction in extractions),
-        report=tuple(line[:300] for line in report.lines()[:MAX_LINES]),
+        records=sum(extraction.rows for extraction in extractions) - repeats,
+        report=tuple(line[:300] for line in [*report.lines()[:MAX_LINES], *left_out(repeats)]),
         warnings=tuple(line[:400] for line in warnings[:MAX_LINES]),
         repairs=report.repairs(),
     )
     if fetched.options.strict and (faulty := next((each for each in extractions if each.problems), None)):
         problem = msgspec.convert(faulty.problems[0], Problem)
         ending = replace(ending, state="failed", reason=strict_message(faulty.url, faulty.rule, problem))
+    keep(observed if ending.state == "finished" else [], ending, book, bodies)
     return ending, observed
+
+
+def _repeats(fetched: CrawlFetched, settled: list[Event], reader: CrawlReader) -> int:
+    """The rows that the tables leave out, since another has their key."""
+    stored = reader.columns(Record, fetched.derivation_id, "id", "site", "rule", "key")
+    keys = {row["id"]: (row["site"], row["rule"], row["key"]) for row in stored if row.get("key")}
+    keys |= {e.id: (e.site, e.rule, e.key) for e in settled if isinstance(e, Record) and e.key}
+    return len(keys) - len(set(keys.values()))
 
 
 def _unused(book: Rulebook, fetched: CrawlFetched, groups: Groups) -> list[str]:

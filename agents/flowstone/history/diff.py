@@ -21,7 +21,7 @@ _PAGE = "{title: title, sha256: sha256, rendered_sha256: rendered_sha256}"
 _PAGES = f"""
     WITH a AS (SELECT *, to_json({_PAGE}) AS data FROM pages WHERE crawl_id = $old),
          b AS (SELECT *, to_json({_PAGE}) AS data FROM pages WHERE crawl_id = $new)
-    SELECT url, NULL, NULL, NULL, a.data, b.data, url IN ({_FAILED})
+    SELECT url, NULL, NULL, NULL, a.data, b.data, url IN ({_FAILED}), []
     FROM a FULL JOIN b USING (url)
     WHERE a.sha256 IS DISTINCT FROM b.sha256
        OR (a.rendered_sha256 != b.rendered_sha256 AND NOT (a."static" AND b."static"))
@@ -31,7 +31,7 @@ _PAGES = f"""
 _ROWS = """
     SELECT *, row_number() OVER (PARTITION BY site, rule, identity ORDER BY url, position) AS nth
     FROM (
-        SELECT site, rule, "key", url, position, data, coalesce(
+        SELECT site, rule, "key", url, position, data, confidence, coalesce(
             'key ' || "key", list_sort(map_entries(CAST(data AS MAP(VARCHAR, JSON))))::VARCHAR
         ) AS identity
         FROM records WHERE crawl_id = {}
@@ -40,7 +40,7 @@ _ROWS = """
 _RECORDS = f"""
     WITH a AS ({_ROWS.format("$old")}), b AS ({_ROWS.format("$new")})
     SELECT coalesce(b.url, a.url), site, rule, coalesce(b."key", a."key"), a.data, b.data,
-           a.url IN ({_FAILED})
+           a.url IN ({_FAILED}), json_keys(coalesce(b.confidence, a.confidence))
     FROM a FULL JOIN b USING (site, rule, identity, nth)
     WHERE a.data::VARCHAR IS DISTINCT FROM b.data::VARCHAR
     ORDER BY site, rule, identity, nth
@@ -57,6 +57,7 @@ class Change(NamedTuple):
     fields: list[str]  # those that differ, where it is in both crawls
     old: Values | None
     new: Values | None
+    healed: list[str]  # the fields of the newer row whose values came from a repair
 
 
 def changes(storage: Storage, old_id: str, new_id: str) -> Iterator[Change]:
@@ -68,11 +69,13 @@ def changes(storage: Storage, old_id: str, new_id: str) -> Iterator[Change]:
 
 def _changes(kind: Literal["page", "record"], result: duckdb.DuckDBPyConnection) -> Iterator[Change]:
     while rows := result.fetchmany(2048):
-        for url, site, rule, key, *texts, has_failed in rows:
+        for url, site, rule, key, *texts, has_failed, healed in rows:
             old, new = (None if text is None else json.loads(text) for text in texts)
             if old is None:
-                yield Change(kind, "added", url, site, rule, key, [], old, new)
+                yield Change(kind, "added", url, site, rule, key, [], old, new, healed)
             elif new is None:
-                yield Change(kind, "failed" if has_failed else "removed", url, site, rule, key, [], old, new)
+                yield Change(
+                    kind, "failed" if has_failed else "removed", url, site, rule, key, [], old, new, healed
+                )
             elif fields := [name for name in old | new if old.get(name) != new.get(name)]:
-                yield Change(kind, "changed", url, site, rule, key, fields, old, new)
+                yield Change(kind, "changed", url, site, rule, key, fields, old, new, healed)

@@ -53,6 +53,11 @@ class CrawlReader:
         """Those of every derivation, read without the rest of the rows."""
         return {row["url"] for row in self._rows(codec.tag(kind), ["url"], set())}
 
+    def columns(self, kind: type[Event], derivation: str, *names: str) -> Iterator[Row]:
+        """Of one derivation, with duplicates."""
+        rows = self._rows(codec.tag(kind), [*names, "derivation"], set())
+        return (row for row in rows if row["derivation"] == derivation)
+
     def ending(self) -> CrawlFinished | None:
         """That of the crawl's latest round, and not of a replay."""
         endings = (each for each in self.events(CrawlFinished) if not each.replay)

@@ -10,7 +10,18 @@ A view must let a filter on crawl_id through: join, group and partition by it.
 from dataclasses import dataclass
 
 from flowstone.events.base import Event
-from flowstone.events.derived import Archive, Digest, Document, Extraction, Links, Record, Removal, RuleUsed
+from flowstone.events.derived import (
+    Archive,
+    Digest,
+    Document,
+    Doubt,
+    Extraction,
+    Links,
+    Record,
+    Removal,
+    Repair,
+    RuleUsed,
+)
 from flowstone.events.facts import (
     Asset,
     CrawlDeleted,
@@ -170,6 +181,16 @@ TABLES = (
         """
         SELECT crawl_id, url, site, rule, "rows", tally, problems, repairs, lost, lesson, derivation
         FROM {extraction}
+        """,
+    ),
+    Table("doubts", (Doubt,), "SELECT crawl_id, url, site, rule, derivation FROM {doubt}"),
+    Table(
+        "repairs",
+        (Repair,),
+        """
+        SELECT crawl_id, site, rule, pages, selectors, confidence, evidence, lost, samples, applied,
+               derivation
+        FROM {repair}
         """,
     ),
     Table(

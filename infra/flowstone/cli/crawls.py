@@ -84,6 +84,10 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "no_digests": _switch("--no-digests", "Make no Markdown for language models."),
         "no_index": _switch("--no-index", "Leave the search index out of the archive."),
         "no_memory": _switch("--no-memory", "Use no lesson, and teach none."),
+        "no_heal": _switch("--no-heal", "Read pages by the rules as they are, and keep no fingerprints."),
+        "suggest_repairs": _switch(
+            "--suggest-repairs", "Find repairs and offer them, but do not apply them."
+        ),
         "no_assets": _switch("--no-assets", "Fetch pages only."),
     }
 

@@ -163,10 +163,13 @@ def _lines(change: "Change") -> Iterator[str]:
         fields = [name for name in change.fields if name == "title"]
     else:
         values = None if change.fields else _shown(old or new)
+        values = f"{values} (healed: {', '.join(change.healed)})" if values and change.healed else values
         yield " ".join(filter(None, [sign, "record", change.site, change.rule, change.key, values]))
         fields = change.fields
     for name in fields:
-        yield f"    {name}: {_shown(old.get(name))} -> {_shown(new.get(name))}"
+        yield f"    {name}: {_shown(old.get(name))} -> {_shown(new.get(name))}" + " (healed)" * any(
+            path.partition(".")[0] == name for path in change.healed
+        )
 
 
 def _shown(value: object) -> str:

@@ -62,7 +62,7 @@ def takes_page(command: Command) -> Command:
 
 def commands() -> typer.Typer:
     app = typer.Typer(help="Write, check and run extraction rules.", no_args_is_help=True)
-    for command in (validate, run, dump, suggest):
+    for command in (validate, run, accept, dump, suggest):
         app.command()(command)
     return app
 
@@ -96,6 +96,9 @@ def run(
     ] = False,
     max_pages: Annotated[int, flag("N", "With --follow: pages for each source. Default: 100.", min=1)] = 100,
     no_heal: Annotated[bool, switch("--no-heal", "Neither use nor keep fingerprints.")] = False,
+    suggest_repairs: Annotated[
+        bool, switch("--suggest-repairs", "Find repairs and offer them, but do not apply them.")
+    ] = False,
     render: Render = "auto",
     session: Session = None,
     no_robots: NoRobots = False,
@@ -114,6 +117,7 @@ def run(
                 max_pages=max_pages,
                 strict=strict,
                 heal=not no_heal,
+                suggest_repairs=suggest_repairs,
                 output=output,
                 format=format or (None if output else "jsonl"),
                 base_url=base_url,
@@ -133,6 +137,18 @@ def run(
         raise typer.Exit(3)
 
 
+def accept(
+    rules: Annotated[Path, argument("RULES", "A rule file, or a folder of them.")],
+    field: Annotated[list[str] | None, flag("NAME", "Only this field's. Repeat for more.")] = None,
+) -> None:
+    """Write the repairs that the last run or crawl found into the rule files."""
+    from flowstone.cli.repairs import shown
+
+    with open_client() as client:
+        for file, diff in client.accept_repairs(rules, *field or ()).items():
+            say(f"Repaired {file}:\n{shown(diff)}")
+
+
 @takes_page
 def dump(wanted: OnePage) -> None:
     """Print the HTML that rules see: rendered where that matters, and as the parser mended it."""
@@ -147,10 +163,14 @@ def suggest(
         list[str], flag("[NAME=]VALUE", "A value on the page. Repeat for more.", "--example", "-e")
     ],
     name: Annotated[str, typer.Option(help="Of the rule. Default: items.")] = "items",
+    sibling: Annotated[
+        list[str] | None, flag("SOURCE", "Another page like it, to check the draft on. Repeat for more.")
+    ] = None,
 ) -> None:
     """Draft a rule from example values, and print it as YAML."""
+    examples = [_named(text) for text in example]
     with open_client() as client:
-        _print(wanted.call(client.suggest_rule, examples=[_named(text) for text in example], name=name))
+        _print(wanted.call(client.suggest_rule, examples=examples, name=name, siblings=sibling or ()))
 
 
 def _named(example: str) -> tuple[str | None, str]:

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from flowstone.events.errors import FlowstoneError
 from flowstone.settings import Settings
-from flowstone.settings.quantities import counted
 
 if TYPE_CHECKING:
     from flowstone.events.seed import RenderMode
     from flowstone.extract.rules.rule import Rule
+    from flowstone.extract.source import Source as Parsed
     from flowstone.fetch.page import Page
 
     Rules = str | Path | dict[str, Any] | Rule  # a file, a folder of files, or one rule
@@ -58,21 +58,24 @@ def run_rules(
     max_pages: int = 100,
     strict: bool = False,
     heal: bool = True,
+    suggest_repairs: bool = False,
     output: str | Path | None = None,
     format: str | None = None,
     **options: Unpack[FetchOptions],
 ) -> Extracted:
     """With `output`, rows are written to that file as they come. With only `format`, to standard output."""
+    from flowstone.events.seed import Options
     from flowstone.extract.healing import FingerprintStore
     from flowstone.extract.outputs import Target, output_for
+    from flowstone.extract.report import left_out
     from flowstone.extract.runner import Runner
     from flowstone.fetch.sources import Sources
-    from flowstone.storage.files import Storage
 
     loaded, path = check_rules(settings, rules), Path(output) if output else None
     write = output_for(format, path) if path or format else None
-    store = FingerprintStore(Storage(str(settings.home)), "fingerprints") if heal else None
-    runner, opened = Runner(loaded, store, strict), Sources(settings, sources, follow, path, **options)
+    mode = Options(no_heal=not heal, suggest_repairs=suggest_repairs).heal
+    runner = Runner(loaded, FingerprintStore(settings.files()), strict, mode)
+    opened = Sources(settings, sources, follow, path, **options)
 
     def rows() -> Iterator[dict[str, Any]]:
         yield from opened.rows(runner, max_pages)
@@ -91,11 +94,29 @@ def run_rules(
                 raise
             except OSError as error:
                 raise FlowstoneError(f"Cannot write {output or 'the rows'}: {error.strerror}.") from None
-    report = runner.report.lines()
-    if runner.repeats:
-        report.append(f'Left out {counted(runner.repeats, "row")} whose "key" came before.')
+    report = [*runner.report.lines(), *left_out(runner.repeats)]
     warnings = [*opened.warnings, *runner.warnings(), *runner.remember()]
     return Extracted(kept, report, warnings, runner.report.repairs(), opened.missing)
+
+
+def accept_repairs(settings: Settings, rules: str | Path, *fields: str) -> dict[Path, str]:
+    """Writes the repairs of the last run or crawl into the rule files, and gives each one's diff.
+
+    With `fields`, only those. A repair of a selector that was edited since is left out.
+    """
+    from flowstone.extract.healing import FingerprintStore
+    from flowstone.extract.healing.accepting import accept
+    from flowstone.extract.rules.load import rule_files
+
+    check_rules(settings, rules)
+    store = FingerprintStore(settings.files())
+    diffs = {file: diff for file in rule_files(Path(rules)) if (diff := accept(file, store, fields))}
+    if not diffs:
+        what = f"for {', '.join(fields)} in" if fields else "for"
+        raise FlowstoneError(
+            f"No repair is on offer {what} {rules}. A run or a crawl that heals leaves them."
+        )
+    return diffs
 
 
 def suggest_rule(
@@ -103,19 +124,31 @@ def suggest_rule(
     source: Source,
     examples: Mapping[str, str] | Sequence[tuple[str | None, str]],
     name: str = "items",
+    siblings: Sequence[Source] = (),
     **options: Unpack[FetchOptions],
 ) -> str:
-    """A rule, as YAML, from values on the page, by field name. Rules that memory knows are tried first."""
+    """A rule, as YAML, from values on the page, by field name. Rules that memory knows are tried first.
+
+    The draft for a detail page is checked on `siblings`, or else on pages like it that it links to.
+    """
     from flowstone.client.memory import remembered_rules
     from flowstone.content.template import tags_of
     from flowstone.extract.suggest import suggest
-    from flowstone.fetch.sources import source_from
+    from flowstone.fetch.sources import Sources, source_from
     from flowstone.urls.identity import site_name
 
-    page = source_from(open_page(settings, source, **options))
-    site = "" if page.url.startswith("file:") else site_name(page.url)
-    hints = [] if page.document is None else remembered_rules(settings, site, tags_of(page.document))
-    return suggest(page, list(examples.items()) if isinstance(examples, Mapping) else examples, name, hints)
+    given = list(examples.items()) if isinstance(examples, Mapping) else examples
+    with Sources(settings, [source, *siblings], **options) as sources:
+        page = source_from(opened := sources.open(source))
+        site = "" if page.is_saved else site_name(page.url)
+        hints = [] if page.document is None else remembered_rules(settings, site, tags_of(page.document))
+
+        def others() -> list[Parsed]:
+            is_fetched = isinstance(source, str) and "://" in source
+            named = [source_from(sources.open(each)) for each in siblings]
+            return named or (sources.pages_like(opened) if is_fetched else [])
+
+        return suggest(page, given, name, hints, others)
 
 
 def open_page(settings: Settings, source: Source, **options: Unpack[FetchOptions]) -> Page:

@@ -29,6 +29,8 @@ PublicEvent = (
     | derived.RuleUsed
     | derived.Record
     | derived.Extraction
+    | derived.Doubt
+    | derived.Repair
     | derived.Digest
     | derived.Removal
     | derived.Archive

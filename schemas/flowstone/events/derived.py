@@ -86,6 +86,36 @@ class Extraction(Event, frozen=True, kw_only=True, tag="extraction"):
     round: int = 0
 
 
+class Doubt(Event, frozen=True, kw_only=True, tag="doubt"):
+    """A rule's selectors may no longer fit a capture. Its rows wait for the crawl's end, and a `repair`."""
+
+    derivation: str
+    capture_id: str
+    url: str
+    site: str
+    rule: str
+    round: int = 0
+
+
+class Repair(Event, frozen=True, kw_only=True, tag="repair"):
+    """New selectors for all the pages of one template, by field. A field that is `lost` is null on them."""
+
+    derivation: str
+    url: str  # the first of those pages
+    site: str
+    rule: str
+    rulebook: str
+    pages: int
+    selectors: dict[str, str]
+    confidence: dict[str, float]
+    evidence: dict[str, str]
+    lost: tuple[str, ...]
+    samples: tuple[str, ...]  # the URLs that it was decided from
+    applied: bool  # false where the crawl only suggests
+    redesign: bool
+    round: int = 0
+
+
 class Digest(Event, frozen=True, kw_only=True, tag="digest"):
     """A page's main content as Markdown, or a text file compressed. A long one comes in `parts`, in order."""
 

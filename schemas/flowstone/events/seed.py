@@ -13,6 +13,7 @@ CrawlId = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,63}\Z")]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 SessionName = CrawlId
+Heal = Literal["apply", "suggest", "off"]
 RenderMode = Literal["auto", "always", "never"]
 
 
@@ -48,11 +49,17 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     no_digests: bool = False
     no_index: bool = False
     no_memory: bool = False
+    no_heal: bool = False
+    suggest_repairs: bool = False  # find repairs and offer them, but read the pages by the rules as they are
     strict: bool = False
     accept: bool = False  # take the result as the new snapshot, even if it is far worse than the last
     # Set when the crawl starts: the SHA-256 of the rules and fingerprints in force.
     rulebook: str | None = None
     previous: str | None = None  # Set when the crawl starts: the last snapshot of the same seeds.
+
+    @property
+    def heal(self) -> Heal:
+        return "off" if self.no_heal else "suggest" if self.suggest_repairs else "apply"
 
 
 class Seed(Options, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

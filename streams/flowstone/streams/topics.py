@@ -70,6 +70,8 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     derived.RuleUsed: ("rules", "crawl_id"),
     derived.Record: ("records", "url"),
     derived.Extraction: ("extractions", "url"),
+    derived.Doubt: ("extractions", "url"),
+    derived.Repair: ("rules", "crawl_id"),
     derived.Digest: ("digests", "url"),
     derived.Archive: ("archives", "crawl_id"),
     work.Start: ("frontier", "site"),

@@ -296,7 +296,9 @@ def dokuwiki(folder):
         data / "pages",
         pages | {"start.txt": "====== Forest ======\n" + "".join(f"  * [[{t}]]\n" for t in TREES)},
     )
-    paths = [f"/doku.php?id={name}" for name in ("start", *TREES, "start&do=index")]  # the last is its sitemap
+    paths = [
+        f"/doku.php?id={name}" for name in ("start", *TREES, "start&do=index")
+    ]  # the last is its sitemap
     return Built("root/usr/share/dokuwiki", paths, php=True)
 
 

@@ -16,7 +16,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _NAMING = ("class", "id", "itemprop", "data-testid", "data-test", "name", "property")
-_FORMER = frozenset({"old", "was", "through", "strike", "compare", "rrp", "msrp", "former"})
+FORMER = frozenset({"old", "was", "through", "strike", "compare", "rrp", "msrp", "former"})
 _GENERIC = frozenset({"css", "text", "product", "item", "card", "col", "flex", "font", "row", "value", "the"})
 
 
@@ -98,7 +98,7 @@ def name_words(names: str) -> set[str]:
 def struck(element: Element) -> bool:
     """Whether it is shown as a former value."""
     return any(
-        node.tag in ("del", "s", "strike") or not _FORMER.isdisjoint(words(node.attr("class") or ""))
+        node.tag in ("del", "s", "strike") or not FORMER.isdisjoint(words(node.attr("class") or ""))
         for node in lineage(element, 2)
     )
 
@@ -115,7 +115,7 @@ def traits(element: Element, value: str, scope: Node, title: str) -> set[str]:
         found.add("compound")
     if struck(element):
         found.add("struck")
-    if not isinstance(scope, Element) and _listed(element):
+    if not isinstance(scope, Element) and is_listed(element):
         found.add("listed")
     if len(value) > 3 and value in title:
         found.add("title")
@@ -126,7 +126,7 @@ def traits(element: Element, value: str, scope: Node, title: str) -> set[str]:
     return found
 
 
-def _listed(element: Element) -> bool:
+def is_listed(element: Element) -> bool:
     """Whether it is in one of several like tiles, each of which leads to another page."""
     for node in lineage(element, 5):
         near = [*islice(node.previous_siblings, 4), *islice(node.next_siblings, 4), node]

@@ -10,6 +10,7 @@ from flowstone.content.parse import lineage, within
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.evidence import ENOUGH, Cell, Rows, Wanted, weigh
 from flowstone.extract.healing.selectors import ITSELF, proposals
+from flowstone.extract.selectors import compiled_xpath, kind_of
 
 MARGIN = 1.25  # over the next column that would give other values
 MAX_ELEMENTS = 5000  # looked at in one row
@@ -25,7 +26,9 @@ class Candidate:
 
 
 def select(scope: Node, css: str) -> list[Element]:
-    return [scope] if css == ITSELF and isinstance(scope, Element) else list(scope.select(css))
+    if css == ITSELF and isinstance(scope, Element):
+        return [scope]
+    return compiled_xpath(css)(scope) if kind_of(css) == "xpath" else scope.select(css)
 
 
 def cells_of(wanted: Wanted, column: Sequence[Sequence[Element]]) -> list[Cell]:
@@ -59,20 +62,29 @@ def promise(wanted: Wanted, element: Element) -> int:
 def candidates(wanted: Wanted, rows: Rows) -> list[Candidate]:
     """Best first."""
     found: dict[tuple[Element, ...], Candidate] = {}
-    for css in dict.fromkeys(_selectors(wanted, rows)):
+    relocated = wanted.relocated().css
+    for css in dict.fromkeys([*_selectors(wanted, rows), *filter(None, [relocated])]):
         column = []
         for scope in rows.scopes:
             elements = select(scope, css)
-            if not wanted.many and any(wanted.read(e) != wanted.read(elements[0]) for e in elements[1:9]):
+            if (
+                not wanted.many
+                and css != relocated
+                and any(wanted.read(e) != wanted.read(elements[0]) for e in elements[1:9])
+            ):
                 break
             column.append(elements)
-        if len(column) < len(rows.scopes) or max(map(len, column)) > MAX_MEMBERS:
+        if len(column) < len(rows.scopes) or (max(map(len, column)) > MAX_MEMBERS and css != relocated):
             continue
         filled = cells_of(wanted, column)
         key = tuple(cell.element for cell in filled)
-        if wanted.many and not _whole_list(wanted, css, filled):
+        if (
+            wanted.many
+            and (css != relocated or len(wanted.fingerprint.marks) > 1)
+            and not _whole_list(wanted, css, filled)
+        ):
             continue
-        if filled and key not in found and _of_one_kind(css, key):
+        if filled and key not in found and (css == relocated or _of_one_kind(css, key)):
             found[key] = Candidate(css, filled, weigh(wanted, filled, rows))
     return sorted(found.values(), key=lambda candidate: -candidate.points)
 
@@ -112,10 +124,10 @@ def _of_one_kind(css: str, elements: Sequence[Element]) -> bool:
 
 def assign(
     wanted: Sequence[Wanted], rows: Rows, held: Sequence[tuple[Wanted, list[Cell]]] = ()
-) -> dict[str, Candidate]:
+) -> dict[Wanted, Candidate]:
     """The surest field chooses first. `held` has the cells of the fields that still match."""
     taken = list(held)
-    chosen: dict[str, Candidate] = {}
+    chosen: dict[Wanted, Candidate] = {}
     waiting = {field.path: field for field in wanted}
     options = {field.path: candidates(field, rows) for field in wanted}
     while True:
@@ -126,7 +138,7 @@ def assign(
         if not clear:
             return chosen
         path = max(clear, key=lambda path: clear[path].points)
-        chosen[path] = clear[path]
+        chosen[waiting[path]] = clear[path]
         taken.append((waiting.pop(path), clear[path].cells))
 
 

@@ -1,9 +1,10 @@
 """Weighs the evidence that a column of the page is a remembered field. The unit is a point."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean, median
 
@@ -15,7 +16,30 @@ from flowstone.extract.healing.fingerprints import Column
 
 ENOUGH = 3.0
 NEVER = -99.0
+RELOCATED = 12.0
+_DATE = re.compile(r"\b((?:19|20)\d\d)[-/.]\d\d?[-/.]\d|\d\d?\b.{1,12}\b((?:19|20)\d\d)\b")
 _TRAITS = {"heading": 1.5, "h1": 1.0, "link": 1.0, "slug": 2.0, "title": 2.0}
+
+
+@dataclass
+class Relocated:
+    """What the field's own elements became, by all that the two pages' outlines say."""
+
+    chances: dict[Element, float] = field(default_factory=dict)
+    css: str | None = None  # finds them
+    is_compared: Callable[[Element], bool] = lambda _: False  # whether its page was looked at
+    is_other: Callable[[Element], bool] = lambda _: False  # whether it was something else there
+
+    def chance(self, elements: Sequence[Element]) -> float:
+        compared = [self.chances.get(each, 0) for each in elements if self.is_compared(each)]
+        return fmean(compared) if compared else 0
+
+    def points(self, elements: Sequence[Element]) -> float:
+        return max(0, RELOCATED * (self.chance(elements) - 0.3))
+
+    def is_claimed(self, found: Sequence["Cell"]) -> bool:
+        some = [cell.element for cell in found if self.is_compared(cell.element)][:3]
+        return 2 * sum(map(self.is_other, some)) > len(some)
 
 
 @dataclass(eq=False)
@@ -28,6 +52,7 @@ class Wanted:
     attr: str
     read: Callable[[Element], str]
     convert: Callable[[str], object]  # None where the field's transforms fail
+    relocated: Callable[[], Relocated] = Relocated
 
     @cached_property
     def constants(self) -> set[str]:
@@ -66,7 +91,7 @@ class Rows:
 
     scopes: Sequence[Node]
     keys: Sequence[str | None]  # of the remembered rows that they are
-    title: str = ""
+    titles: Sequence[str] = ()  # of their pages
     boilerplate: frozenset[str] = frozenset()
 
 
@@ -86,33 +111,28 @@ def weigh(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     ):
         return NEVER
     form = _address(wanted, values) if wanted.address else _form(wanted, values)
-    return (
+    points = (
         form + _spread(wanted, found, rows) + _recalled(wanted, found, rows) + _setting(wanted, found, rows)
+    )
+    if points < NEVER / 2 or not fingerprint.marks:
+        return points
+    relocated, elements = wanted.relocated(), [cell.element for cell in found]
+    # One value, from one page, says little of what a field's values are like.
+    is_slight = len(fingerprint.marks) == 1 and not isinstance(rows.scopes[0], Element)
+    # A rating is unlike a count wherever it stands, and a part of a list stands where the whole did.
+    is_unlike = not is_slight and (wanted.many or (wanted.numeric and form < -2))
+    if (bonus := relocated.points(elements)) and not is_unlike:
+        return bonus + (max(points / 2, 0.6) if is_slight else points)
+    return (
+        points
+        if points < 0
+        else points - (12 if is_slight else 4) * relocated.is_claimed(found) - 4 * is_slight
     )
 
 
 def confidence(points: float) -> float:
     """Orders answers from 0.5, for barely enough, towards 1. It is not a probability."""
     return round(1 - math.pow(0.5, 1 + max(0, points - ENOUGH) / 2), 3)
-
-
-def suspect(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> bool:
-    """A quick look at a selector that matches: could it be hitting something else?"""
-    fingerprint, some = wanted.fingerprint, found[:4]
-    if not some:
-        return False
-    if not fingerprint.traits.get("struck") and any(cells.struck(cell.element) for cell in some):
-        return True
-    if set(fingerprint.hints) & cells.hints(some[0].element):
-        return False
-    if not any(cells.shape(cell.value) in fingerprint.shapes for cell in some):
-        return True
-    if fingerprint.label:
-        return cells.label(some[0].element, rows.scopes[some[0].row]) != fingerprint.label
-    return any(
-        all(c.value in rival and c.value not in fingerprint.values for c in some)
-        for rival in fingerprint.rivals
-    )
 
 
 def stable_label(found: Sequence[Cell], rows: Rows) -> str:
@@ -125,7 +145,9 @@ def stable_label(found: Sequence[Cell], rows: Rows) -> str:
 def trait_shares(found: Sequence[Cell], rows: Rows) -> dict[str, float]:
     some = found[:8]
     counts = Counter(
-        t for c in some for t in cells.traits(c.element, c.value, rows.scopes[c.row], rows.title)
+        t
+        for c in some
+        for t in cells.traits(c.element, c.value, rows.scopes[c.row], "".join(rows.titles[c.row : c.row + 1]))
     )
     return {trait: counts[trait] / len(some) for trait in sorted(counts)}
 
@@ -146,7 +168,9 @@ def _form(wanted: Wanted, values: list[str]) -> float:
         having = fmean(
             len(wanted.constants & cells.tokens(value)) / len(wanted.constants) for value in values
         )
-        points += 2 if having >= 0.6 else -1.5
+        # "4 reviews" is not "4 in stock", while a price may come to be in another currency's sign.
+        has_others = wanted.numeric and not having and any(map(cells.words, values)) and wanted.vocabulary
+        points += 2 if having >= 0.6 else -6 if has_others else -1.5
     if len(set(values)) > 2 and cells.constants(values) - wanted.vocabulary - wanted.constants:
         points -= 1.5
     if wanted.numeric:
@@ -165,15 +189,27 @@ def _form(wanted: Wanted, values: list[str]) -> float:
 
 
 def _size(fingerprint: Column, values: list[str]) -> float:
+    if (years := _years(fingerprint.values)) and (now := _years(values)):
+        # Dates from many years, such as of publication, are not those of one, such as of the last update.
+        is_narrower = max(years) - min(years) > 3 and min(now) >= max(years) and len(set(now)) == 1
+        return -7 if is_narrower else 0.5
     old, new = _numbers(fingerprint.values), _numbers(values)
     if not old or not new:
         return 0
+    if len(old) >= 4 and "." in fingerprint.shapes[0] and median(new) < min(median(old) / 6, min(old)):
+        return -7  # a fee, where a price was
     slack = 1.5 if len(old) >= 8 else 5
     if fmean(min(old) / slack <= number <= max(old) * slack for number in new) < 0.6:
         return -2
     if min(len(old), len(new)) >= 5 and not median(old) / 3 <= median(new) <= median(old) * 3:
         return -1.5
     return 0.5
+
+
+def _years(values: Sequence[str]) -> list[int]:
+    """Empty unless all are dates."""
+    found = [_DATE.search(value) for value in values]
+    return [int(each[1] or each[2]) for each in found if each] if all(found) else []
 
 
 def _numbers(values: Sequence[str]) -> list[float]:
@@ -215,11 +251,16 @@ def _recalled(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     ]
     points = 0.0
     if pairs and wanted.numeric:
+        if _years([old for old, _ in pairs]):
+            is_same = fmean(old == new for old, new in pairs) >= 0.6
+            return 6 if is_same else -3 * fmean(_years([old]) != _years([new]) for old, new in pairs)
         sizes = [(cells.magnitude(old) or 0, cells.magnitude(new) or 0) for old, new in pairs]
         if fmean(old == new for old, new in sizes) >= 0.6:
             return 6 if len(pairs) > 2 else 3
         if len(pairs) > 2 and fmean(abs(old - new) <= 0.3 * old for old, new in sizes) >= 0.75:
             points = 1.5
+        elif "." in fingerprint.shapes[0] and not any(old / 2 <= new <= old * 2 for old, new in sizes):
+            points = -3  # A count may jump so, and a price does not.
     elif pairs:
         if fmean(old.casefold() == new.casefold() for old, new in pairs) >= 0.6:
             return 6
@@ -247,7 +288,7 @@ def _setting(wanted: Wanted, found: Sequence[Cell], rows: Rows) -> float:
     if fingerprint.traits.get("struck", 0) > 0.7:
         points += 3 if shares.get("struck", 0) > 0.7 else -2
     if shares.get("listed") and not fingerprint.traits.get("listed") and not wanted.many:
-        points -= 6
+        points -= 10
     if shares.get("compound") and not fingerprint.traits.get("compound") and wanted.attr == "text":
         points -= 2.5
     if shares.get("heading", 0) > 0.7 and not fingerprint.traits.get("heading") and not wanted.numeric:

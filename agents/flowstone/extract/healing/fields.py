@@ -3,17 +3,17 @@
 import dataclasses
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from turbohtml import Element, Node
 
-from flowstone.extract.engine import raw_value, value_of
+from flowstone.extract.engine import chosen, raw_value, value_of
 from flowstone.extract.finder import select_all
 from flowstone.extract.healing import cells
 from flowstone.extract.healing.evidence import Wanted
-from flowstone.extract.healing.fingerprints import Column, Fingerprints
-from flowstone.extract.rules.rule import Field
+from flowstone.extract.healing.fingerprints import Column, Fingerprints, Offer
+from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.selectors import Hit, Selector
 from flowstone.extract.source import Source
 
@@ -22,11 +22,20 @@ TEXT_STEP = re.compile(r"(?<=[^/])/(?:@([\w-]+)|text\(\))$")
 
 
 def spec(selector: Selector | None, attr: str = "") -> str:
-    """Empty for what cannot be healed: JSON, and a field that reads the item itself."""
-    if selector is None or selector.kind in ("json", "jsonld") or selector.then_json:
+    """Empty for what is not healed: `heal: false`, JSON, and a field that reads the item itself."""
+    if selector is None or not selector.heals or selector.kind in ("json", "jsonld") or selector.then_json:
         return ""
     named = repr((selector.kind, selector.expression, selector.containing, attr))
     return hashlib.sha256(named.encode()).hexdigest()[:12]
+
+
+def specs(rule: Rule) -> dict[str, str]:
+    found = {"item": spec(rule.item)} | {f"follow.{at}": spec(each) for at, each in enumerate(rule.follow)}
+    return found | {field_key(path): spec(field.selector, field.attr) for path, field in rule.walk()}
+
+
+def offered(rule: Rule, selectors: Mapping[str, str]) -> dict[str, Offer]:
+    return {path: Offer(specs(rule)[path], selector) for path, selector in selectors.items()}
 
 
 def field_key(path: str) -> str:
@@ -49,7 +58,8 @@ def on_elements(field: Field) -> Field:
 
 
 def elements_of(field: Field, scopes: Sequence[Node]) -> list[list[Element]]:
-    return [only_elements(hits) for hits in select_all(on_elements(field).selector, scopes)]
+    found = zip(select_all(on_elements(field).selector, scopes), scopes, strict=True)
+    return [chosen(field, only_elements(hits), scope) for hits, scope in found]
 
 
 def only_elements(hits: Sequence[Hit]) -> list[Element]:

@@ -1,10 +1,13 @@
 """What is remembered of one rule on one site, and where it is kept. Every collection here is bounded."""
 
 import hashlib
+from typing import TypeVar
 
 import msgspec
 
 from flowstone.storage.files import Storage
+
+T = TypeVar("T")
 
 
 class Column(msgspec.Struct, omit_defaults=True):
@@ -22,6 +25,7 @@ class Column(msgspec.Struct, omit_defaults=True):
     label: str = ""
     traits: dict[str, float] = {}
     rivals: list[list[str]] = []  # values of the same shape that stood beside it and were something else
+    marks: dict[str, tuple[int, ...]] = {}  # its elements, by the name of one of `Fingerprints.pages`
 
 
 class Fingerprints(msgspec.Struct, omit_defaults=True):
@@ -31,25 +35,42 @@ class Fingerprints(msgspec.Struct, omit_defaults=True):
     addresses: list[str] = []  # the shapes of the pages' URLs
     classes: list[str] = []  # the design's class names
     boilerplate: list[str] = msgspec.field(default=[], name="furniture")  # text that every page had
+    pages: dict[str, str] = {}  # outlines, as in a mark of `remember`
+    is_of_crawl: bool = False  # then they go with the lesson of that crawl
+
+
+class Offer(msgspec.Struct):
+    spec: str  # of the selector that it would replace
+    selector: str
 
 
 class FingerprintStore:
-    def __init__(self, storage: Storage, folder: str) -> None:
+    """For crawls, `rules run` and MCP alike. A damaged file counts as none: the next run writes it anew."""
+
+    def __init__(self, storage: Storage, folder: str = "fingerprints") -> None:
         self._storage, self._folder = storage, folder
 
     def get(self, site: str, rule_name: str) -> Fingerprints | None:
-        """A damaged file counts as none: the next run that matches writes it anew."""
-        try:
-            return msgspec.json.decode(self._storage.read(self._name(site, rule_name)), type=Fingerprints)
-        except (FileNotFoundError, msgspec.DecodeError):
-            return None
+        return self._read([site, rule_name], Fingerprints)
 
     def put(self, site: str, rule_name: str, fingerprints: Fingerprints) -> None:
         self._storage.write(
-            self._name(site, rule_name), msgspec.json.encode(fingerprints, order="deterministic")
+            self._name([site, rule_name]), msgspec.json.encode(fingerprints, order="deterministic")
         )
 
-    def _name(self, site: str, rule_name: str) -> str:
+    def offers(self, rule_name: str) -> dict[str, Offer]:
+        """By path, the repairs of the last run or crawl that found any."""
+        return self._read([rule_name], dict[str, Offer]) or {}
+
+    def offer(self, rule_name: str, repairs: dict[str, Offer]) -> None:
+        self._storage.write(self._name([rule_name]), msgspec.json.encode(repairs))
+
+    def _read(self, key: list[str], kind: type[T]) -> T | None:
+        try:
+            return msgspec.json.decode(self._storage.read(self._name(key)), type=kind)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+
+    def _name(self, key: list[str]) -> str:
         # Hashed, since a rule's name can come from a seed event.
-        digest = hashlib.sha256(msgspec.json.encode([site, rule_name])).hexdigest()
-        return f"{self._folder}/{digest[:32]}.json"
+        return f"{self._folder}/{hashlib.sha256(msgspec.json.encode(key)).hexdigest()[:32]}.json"

@@ -25,7 +25,8 @@ _ASIDE = re.compile(r"related|recommend|similar|also|recently|upsell|cross.?sell
 class Group:
     css: str
     items: list[Element]
-    fields: dict[str, Candidate]
+    fields: dict[Wanted, Candidate]
+    points: float
 
 
 def is_the_list(items: Sequence[Element], fingerprint: Column, usual_address: bool) -> bool:
@@ -80,27 +81,29 @@ def find_items(
         if sum(len(item.text) for item in some) > len(some) * longest:
             continue
         found = assign(fields, rows_of(some))
-        count = sum(field.path in found for field in usual)
+        count = sum(field in found for field in usual)
         if count < min(2, len(usual)) or count < len(usual) / 2:
             continue
         filled = sum(len({cell.row for cell in column.cells}) for column in found.values())
-        if filled < 0.75 * len(some) * sum(field.fingerprint.fill for field in fields if field.path in found):
+        if filled < 0.75 * len(some) * sum(field.fingerprint.fill for field in fields if field in found):
             continue  # unlike boxes, each with a field or two
         if (size := filled * len(items) / len(some)) > most:
-            best, most = Group(css, items, found), size
+            best, most = Group(css, items, found, max(column.points for column in found.values())), size
     return best and _without_strays(best, scopes)
 
 
 def _without_strays(group: Group, scopes: Sequence[Node]) -> Group:
     """Leaves out a header row or an advertisement among the items."""
-    columns = [column.css for column in group.fields.values() if column.css != ":scope"]
+    columns = [
+        column.css for column in group.fields.values() if column.css[0] != "." and column.css != ":scope"
+    ]
     full = [
         i for i in group.items if 2 * sum(i.select_one(css) is not None for css in columns) >= len(columns)
     ]
     if len(full) < len(group.items):
         for css in (f"{group.css}:has({inner.removeprefix(':scope ')})" for inner in columns):
             if [item for scope in scopes for item in scope.select(css)] == full:
-                return Group(css, full, group.fields)
+                return Group(css, full, group.fields, group.points)
     return group
 
 
@@ -118,7 +121,12 @@ def _groups(scopes: Sequence[Node], fields: Sequence[Wanted]) -> Iterator[tuple[
                 exemplars.setdefault(kind, (element, scope))
     groups: dict[tuple[Element, ...], str] = {}
     chosen = sorted(exemplars.values(), key=lambda pair: -worth[pair[0]])[:80]
-    proposed = (css for element, scope in chosen for css in proposals(element, scope) if ":nth" not in css)
+    proposed = (
+        css
+        for element, scope in chosen
+        for css in proposals(element, scope)
+        if ":nth" not in css and css[0] != "."
+    )
     for css in dict.fromkeys(proposed):
         items = tuple(item for scope in scopes for item in scope.select(css))
         if items and items not in groups and _alike(items):

@@ -1,15 +1,18 @@
 """Makes the fingerprints of a rule from pages on which it matched by its own selectors."""
 
+import dataclasses
+import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import median_high
 
 import msgspec
-from turbohtml import Node
+from turbohtml import Document, Element, Node
 
 from flowstone.content.parse import children_of, lineage, within
+from flowstone.extract.engine import follow_links
 from flowstone.extract.finder import Finder
 from flowstone.extract.healing import cells, links
 from flowstone.extract.healing.columns import cells_of
@@ -18,15 +21,18 @@ from flowstone.extract.healing.fields import (
     class_names,
     elements_of,
     field_key,
-    fingerprint_of,
     only_elements,
     spec,
+    specs,
     title_of,
     wanted_for,
 )
 from flowstone.extract.healing.fingerprints import Column, Fingerprints
 from flowstone.extract.healing.healer import Healer
+from flowstone.extract.healing.identity import address_of, page_key
 from flowstone.extract.healing.items import aside, heading_over
+from flowstone.extract.healing.places import is_same, place_of
+from flowstone.extract.relocation import remember_elements
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.source import Source
 from flowstone.extract.tally import Tally
@@ -34,30 +40,42 @@ from flowstone.extract.tally import Tally
 MAX_SAMPLES = 5
 MAX_ROWS = 24  # of one page
 MAX_VALUES = 60
+MAX_MARKS = 3  # outlines of one field
 
 
 @dataclass
 class _Page:
     source: Source
-    document: Node
+    document: Document
     scopes: list[Node]
     keys: list[str]
+    outlines: dict[str, str]  # of all pages, by name
 
 
 def learn(
-    rule: Rule, samples: Sequence[Source], tally: Tally, earlier: Fingerprints | None
+    rule: Rule,
+    samples: Sequence[Source],
+    tally: Tally,
+    earlier: Fingerprints | None,
+    doubted: Iterable[str] | None = None,
 ) -> Fingerprints | None:
-    """None if there is nothing to remember. What needed healing keeps its earlier fingerprint."""
-    fields = {path: fingerprint for path, fingerprint in _still_valid(rule, earlier) if fingerprint}
-    pages, doubted = [], set()
+    """None if there is nothing to remember. What needed healing keeps its earlier fingerprint.
+
+    `doubted` has the paths that were repaired or lost in the run. By default the samples are healed to tell.
+    """
+    fields = {
+        p: each for p, each in (earlier.fields if earlier else {}).items() if each.spec == specs(rule).get(p)
+    }
+    pages: list[_Page] = []
+    doubted = set(_doubted(rule, samples, earlier) if doubted is None else doubted)
+    outlines = dict(earlier.pages if earlier else {})
     for source in sorted(samples, key=lambda source: source.url)[:MAX_SAMPLES]:
         if source.document is None:
             continue
-        if earlier:
-            doubted |= Healer(earlier).doubts(rule, source)
         if scopes := [s for s in Finder().items(rule, source).elements if isinstance(s, Node)]:
-            keys = [f"{source.url[-60:]} {at}" if rule.item else source.url for at in range(len(scopes))]
-            pages.append(_Page(source, source.document, scopes, keys))
+            key = page_key(source)
+            keys = [f"{len(pages)} {at}" if rule.item else key for at in range(len(scopes))]
+            pages.append(_Page(source, source.document, scopes, keys, outlines))
     doubted |= {field_key(path) for path, counts in tally.fields.items() if counts.healed}
     fresh = {} if "item" in doubted else dict(_fingerprints(rule, pages, tally))
     fresh = {
@@ -73,24 +91,26 @@ def learn(
         fields = {
             path: msgspec.structs.replace(fingerprint, known={}) for path, fingerprint in fields.items()
         }
+    used = {name: outlines[name] for each in (fields | fresh).values() for name in each.marks}
     if earlier and (doubted or not fresh):
-        return msgspec.structs.replace(earlier, fields=fields | fresh)
+        return msgspec.structs.replace(earlier, fields=fields | fresh, pages=used)
     if not fresh:
         return None
     return Fingerprints(
         fields | fresh,
-        sorted({cells.address_shape(page.source.url) for page in pages}),
+        sorted({address_of(page.source) for page in pages}),
         sorted({name[:60] for page in pages for name in class_names(page.document)})[:1000],
         _boilerplate(pages),
+        used,
     )
 
 
-def _still_valid(rule: Rule, earlier: Fingerprints | None) -> Iterator[tuple[str, Column | None]]:
-    yield "item", fingerprint_of(earlier, "item", rule.item)
-    for index, selector in enumerate(rule.follow):
-        yield f"follow.{index}", fingerprint_of(earlier, f"follow.{index}", selector)
-    for path, field in rule.walk():
-        yield field_key(path), fingerprint_of(earlier, field_key(path), field.selector, field.attr)
+def _doubted(rule: Rule, samples: Sequence[Source], earlier: Fingerprints | None) -> Iterator[str]:
+    for source in samples[:MAX_SAMPLES] if earlier else ():
+        healer = Healer(earlier)
+        healer.items(rule, source)
+        follow_links(rule, source, healer)
+        yield from (*healer.repairs, *healer.lost)
 
 
 def _fingerprints(rule: Rule, pages: Sequence[_Page], tally: Tally) -> Iterator[tuple[str, Column]]:
@@ -98,7 +118,16 @@ def _fingerprints(rule: Rule, pages: Sequence[_Page], tally: Tally) -> Iterator[
         count = median_high(len(page.scopes) for page in pages)
         for first in only_elements(pages[0].scopes[:1]):
             traits = {"aside": float(aside(first))}
-            yield "item", Column(spec(rule.item), count=count, label=heading_over(first), traits=traits)
+            yield (
+                "item",
+                Column(
+                    spec(rule.item),
+                    count=count,
+                    label=heading_over(first),
+                    traits=traits,
+                    marks=_marks((page, only_elements(page.scopes)) for page in pages),
+                ),
+            )
     for index, selector in enumerate(rule.follow):
         found = {
             page.source.url: only_elements(Finder().links(rule, index, page.source).elements)
@@ -106,8 +135,16 @@ def _fingerprints(rule: Rule, pages: Sequence[_Page], tally: Tally) -> Iterator[
         }
         if spec(selector) and (fingerprint := links.remember(spec(selector), found)):
             yield f"follow.{index}", fingerprint
-    cut = [_Page(p.source, p.document, p.scopes[:MAX_ROWS], p.keys[:MAX_ROWS]) for p in pages]
-    yield from _columns(rule.fields, "", cut, tally)
+    yield from _columns(rule.fields, "", pages, tally)
+
+
+def _marks(found: Iterable[tuple[_Page, list[Element]]]) -> dict[str, tuple[int, ...]]:
+    marks: dict[str, tuple[int, ...]] = {}
+    for page, elements in found:
+        if len(marks) < MAX_MARKS and (mark := remember_elements(page.document, elements))["targets"]:
+            name = hashlib.sha256(mark["page"].encode()).hexdigest()[:12]
+            page.outlines[name], marks[name] = mark["page"], tuple(mark["targets"])
+    return marks
 
 
 def _columns(
@@ -117,18 +154,30 @@ def _columns(
         path = prefix + field.name
         if not spec(field.selector):
             continue
-        fingerprint = _column(field, path, pages)
+        cut = [dataclasses.replace(p, scopes=p.scopes[:MAX_ROWS], keys=p.keys[:MAX_ROWS]) for p in pages]
+        fingerprint = _column(field, path, cut)
         if fingerprint and (counts := tally.fields.get(path)) and counts.seen:
             fingerprint.fill = counts.filled / counts.seen
         if fingerprint:
+            fingerprint.marks = _marks((page, _marked(field, page.scopes)) for page in pages)
             yield field_key(path), fingerprint
         if field.fields:
-            inner = []
-            for page in pages:
-                found = elements_of(field, page.scopes)
-                scopes: list[Node] = [e for each in found for e in each[: None if field.many else 1]]
-                inner.append(_Page(page.source, page.document, scopes[:MAX_ROWS], []))
+            inner = [dataclasses.replace(p, scopes=[*_read(field, p.scopes)], keys=[]) for p in pages]
             yield from _columns(field.fields, f"{path}.", inner, tally)
+
+
+def _read(field: Field, scopes: Sequence[Node]) -> list[Element]:
+    return [element for each in elements_of(field, scopes) for element in each[: None if field.many else 1]]
+
+
+def _marked(field: Field, scopes: Sequence[Node]) -> list[Element]:
+    """A page's field that takes the first of a list is found again as the first of that list."""
+    found = _read(field, scopes)
+    if len(found) != 1 or isinstance(scopes[0], Element):
+        return found
+    every = _read(dataclasses.replace(field, many=True), scopes)
+    alike = [each for each in every if is_same(place_of(each), place_of(found[0]))]
+    return alike if len(alike) > 2 else found
 
 
 def _column(field: Field, path: str, pages: Sequence[_Page]) -> Column | None:
@@ -138,7 +187,7 @@ def _column(field: Field, path: str, pages: Sequence[_Page]) -> Column | None:
         wanted = wanted_for(field, path, fingerprint, page.source)
         found = cells_of(wanted, [each[:MAX_ROWS] for each in elements_of(field, page.scopes)])
         if found := [cell for cell in found if wanted.convert(cell.value) is not None]:
-            seen.append((found, Rows(page.scopes, page.keys, title_of(page.source))))
+            seen.append((found, Rows(page.scopes, page.keys, [title_of(page.source)] * len(page.scopes))))
             fingerprint.known |= {
                 page.keys[c.row]: c.value[: cells.MAX_LENGTH] for c in reversed(found) if page.keys
             }

@@ -85,7 +85,7 @@ def find_single(root: Node, fingerprint: Column, url: str) -> tuple[str, list[El
         found = [a for a in links if a.text.strip() != "»" or wording(a) & _FORWARD] or links
     if len({a.attr("href") for a in found}) != 1:
         return None
-    for css in sorted(proposals(found[0], root), key=_weakness):
+    for css in sorted((each for each in proposals(found[0], root) if each[0] != "."), key=_weakness):
         if (matched := root.select(css)) and set(matched) <= set(found):
             return css, list(matched)
     return None
@@ -109,6 +109,6 @@ def find_several(
     targets = {a.attr("href") for a in found}
     for link in found[:3]:
         for css in proposals(link, root):
-            if {a.attr("href") for a in root.select(css)} == targets:
+            if css[0] != "." and {a.attr("href") for a in root.select(css)} == targets:
                 return css, list(root.select(css))
     return None

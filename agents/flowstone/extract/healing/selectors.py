@@ -7,6 +7,7 @@ from turbohtml import Element, Node
 
 from flowstone.content.parse import children_of, lineage, parent_of
 from flowstone.extract.healing.cells import classes
+from flowstone.extract.writing import by_label
 
 ITSELF = ":scope"
 _PLAIN = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
@@ -50,6 +51,7 @@ def proposals(element: Element, scope: Node) -> Iterator[str]:
     start = [ITSELF] if inside and scope.parent is not None and len(line) <= 4 else []
     path = [_kind(node) for node in reversed(line[:4])]
     yield " > ".join(start + path)
+    yield from by_label(element)
     for at, node in enumerate(reversed(line[:4])):
         for place in _places(node):
             counted = [*path[:at], path[at] + place, *path[at + 1 :]]

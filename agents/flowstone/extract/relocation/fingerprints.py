@@ -39,7 +39,7 @@ class Match:
         return self.element.css_path()
 
 
-class _Outlined:
+class Outlined:
     """The work on a page that all its fields share."""
 
     def __init__(self, document: Document) -> None:
@@ -59,9 +59,9 @@ class _Outlined:
 
 
 @lru_cache(maxsize=2)
-def _outlined(document: Document, markup: str) -> _Outlined:
+def _outlined(document: Document, markup: str) -> Outlined:
     # The markup is part of the key because the caller may have edited the tree.
-    return _Outlined(document)
+    return Outlined(document)
 
 
 @lru_cache(maxsize=2)
@@ -70,7 +70,7 @@ def _parse(html: str | bytes) -> Document:
 
 
 @lru_cache(maxsize=4)
-def _old_page(packed: str) -> Page:
+def old_page(packed: str) -> Page:
     return Page(unpack(packed))
 
 
@@ -104,7 +104,7 @@ def relocate_in(document: Document, mark: Mark) -> list[Match]:
     if not isinstance(mark, dict) or mark.get("format") != _FORMAT:
         raise ValueError("This is not a mark made by this version of remember(). Remember the element again.")
     try:
-        targets, old = mark["targets"], _old_page(mark["page"])
+        targets, old = mark["targets"], old_page(mark["page"])
         for target in targets:
             old.rows[target]
     except (ValueError, TypeError, LookupError, zlib.error) as error:
@@ -112,11 +112,11 @@ def relocate_in(document: Document, mark: Mark) -> list[Match]:
     if not targets:
         return []
     outlined = _outlined(document, document.html)
-    found = _locate(Pairing(old, outlined.page, by_kind=len(targets) > 1), targets)
+    found = locate(Pairing(old, outlined.page, by_kind=len(targets) > 1), targets)
     return [Match(outlined.elements[index], confidence) for index, confidence in found]
 
 
-def _locate(pairing: Pairing, targets: list[int]) -> list[tuple[int, float]]:
+def locate(pairing: Pairing, targets: list[int]) -> list[tuple[int, float]]:
     """The rows of the new page that the targets became, each with its confidence."""
     if len(targets) == 1:
         found = {

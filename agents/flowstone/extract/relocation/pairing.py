@@ -3,6 +3,8 @@
 import math
 from collections.abc import Collection
 
+from rapidfuzz import fuzz
+
 from flowstone.extract.relocation.clues import BAGS, KEYS, Bag, Page
 from flowstone.extract.relocation.weights import WEIGHTS
 
@@ -13,7 +15,9 @@ _AGREEING = ("masked", "shape", "id", "class", "before", "after", "place", "hold
 _AGREEING_CHANNELS = [KEYS.index(key) for key in _AGREEING]
 _TELLING = ("masked", "shape", "id", "link", "name")
 _TELLING_CHANNELS = [KEYS.index(key) for key in _TELLING]
-_MASKED = KEYS.index("masked")
+_MASKED, _NAME = KEYS.index("masked"), KEYS.index("name")
+_IDENTIFYING = [KEYS.index(key) for key in ("id", "link", "name")]
+CONTROLS = ("input", "select", "textarea")
 
 FEATURES = (
     *(f"same {key}" for key in _AGREEING),
@@ -65,6 +69,18 @@ class Pairing:
         return sum(bool(text and self.new.count((_MASKED, text), False)) for text in others) / (
             len(others) + 1
         )
+
+    def is_another(self, old: int, new: int) -> bool:
+        """Whether they are two entries of one menu or form. Fixed wording is not replaced as a value is."""
+        a, b, was, now = self.old.rows[old], self.new.rows[new], self.old.keys[old], self.new.keys[new]
+        if a.tag in CONTROLS and was[_NAME] and now[_NAME]:
+            return was[_NAME] != now[_NAME] and not (a.id and a.id == b.id)
+        if was[_MASKED] == now[_MASKED] or any(was[c] and was[c] == now[c] for c in _IDENTIFYING):
+            return False
+        ours, theirs = set(a.text.split()), set(b.text.split())
+        if ours and theirs and (ours <= theirs or theirs <= ours):
+            return False
+        return a.length < 40 and self._steadiness(old) >= 0.5 and fuzz.ratio(a.text, b.text) < 80
 
     def features(self, old: int, new: int) -> list[float]:
         """One value for each of FEATURES."""

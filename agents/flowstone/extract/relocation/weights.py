@@ -1,20 +1,20 @@
-"""Log odds for each feature of a pair. Written by tests/benchmarks/healing_fit.py."""
+"""Log odds for each feature of a pair. Written by tests/benchmarks/healing/fit.py."""
 
 WEIGHTS = {
-    "same masked": 2.54,
-    "same shape": 1.6,
+    "same masked": 2.5,
+    "same shape": 1.61,
     "same id": 2.97,
     "same class": 1.62,
     "same before": 2.74,
     "same after": 2.43,
     "same place": 0.88,
     "same holder": 1.62,
-    "other masked": -0.46,
+    "other masked": -0.47,
     "other shape": -1.84,
     "other id": -0.98,
     "other link": -0.07,
     "other name": -1.05,
-    "similar text": 2.37,
+    "similar text": 2.38,
     "similar link": 2.66,
     "similar attributes": 2.96,
     "similar names": 1.92,
@@ -28,5 +28,5 @@ WEIGHTS = {
     "other text and link": -2.89,
     "reworded among steady kin": -2.99,
     "other number of kin": -2.16,
-    "bias": -2.28,
+    "bias": -2.27,
 }

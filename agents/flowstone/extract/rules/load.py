@@ -1,6 +1,7 @@
 """Checks rule files and builds their rules. Every fault is an InputError with file, line and field."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -18,7 +19,7 @@ SELECTOR_KEYS = ("selector", "xpath", "text", "after", "json", "jsonld")
 _BEFORE = ("regex", "replace", "strip")  # short forms, in the order in which they run around `transforms`
 _AFTER = ("url_join", "type")
 _VALUE_KEYS = ("attr", "transforms", *_BEFORE, *_AFTER, "format", "entity")
-_FIELD_KEYS = (*SELECTOR_KEYS, *_VALUE_KEYS, "decimal", "default", "many", "fields", "description")
+_FIELD_KEYS = (*SELECTOR_KEYS, *_VALUE_KEYS, "decimal", "default", "many", "fields", "heal", "description")
 _RESERVED = ("_rule", "_url", "_healed")
 
 SUFFIXES = (".yaml", ".yml", ".json")
@@ -65,6 +66,8 @@ def _field(name: str, place: Place, options: Options, trusted: bool, prefix: str
         return Field(name, parse_selector(place, trusted))
     place.keys(_FIELD_KEYS)
     selector = parse_selector(place, trusted)
+    if selector and "heal" in place.value and not place["heal"].flag():
+        selector = replace(selector, heals=False)
     many = "many" in place.value and place["many"].flag()
     options = options.updated(place)
     if nested := place.get("fields"):
@@ -72,7 +75,10 @@ def _field(name: str, place: Place, options: Options, trusted: bool, prefix: str
             raise place[extra].error(f'has "fields", so "{extra}" belongs on one of them.')
         fields = parse_fields(nested, options, trusted, f"{prefix}{name}.")
         return Field(name, selector, many=many, fields=fields, type="json")
-    steps, default = _steps(place, options)
+    is_json = selector is not None and (selector.kind in ("json", "jsonld") or bool(selector.then_json))
+    steps, default = _steps(
+        place, replace(options, is_data=is_json or place.value.get("attr") in ("content", "value"))
+    )
     kind = steps[-1].gives if steps else "str"
     if "format" in place.value and not any(step.gives in ("date", "datetime") for step in steps):
         raise place["format"].error('has a "format" but no "type: date" or "type: datetime".')

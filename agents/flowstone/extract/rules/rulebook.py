@@ -2,7 +2,8 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -11,8 +12,9 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.derived import RuleUsed
 from flowstone.events.errors import InputError
+from flowstone.events.seed import Heal
 from flowstone.events.work import Hint, Start
-from flowstone.extract.healing import Fingerprints, Healer
+from flowstone.extract.healing import Fingerprints, FingerprintStore, Healer
 from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.rules.rule import Rule
 from flowstone.storage.bodies import BodyError, BodyStore
@@ -20,7 +22,7 @@ from flowstone.urls.identity import site_name
 
 
 class Recalled(msgspec.Struct):
-    lesson: str
+    lesson: str | None
     fingerprints: str | None = msgspec.field(name="marks")  # a SHA-256
 
 
@@ -28,13 +30,14 @@ class Stored(msgspec.Struct):
     rules: list[dict[str, Any]]
     recalled: dict[str, dict[str, Recalled]]  # by site and rule
     is_remembered: bool = False  # then each rule applies only on the sites that it was recalled for
+    heal: Heal = "apply"
 
 
 class Rulebook:
     def __init__(self, sha256: str, bodies: BodyStore) -> None:
         stored = msgspec.json.decode(bodies.get(sha256), type=Stored)
         self.rules = parse_rules(stored.rules)
-        self.is_remembered = stored.is_remembered
+        self.is_remembered, self.heal = stored.is_remembered, stored.heal
         self._recalled, self._bodies = stored.recalled, bodies
 
     def rules_for(self, url: str) -> list[Rule]:
@@ -45,14 +48,14 @@ class Rulebook:
         return recalled.lesson if recalled else None
 
     def fingerprints(self, rule: Rule, site: str) -> Fingerprints | None:
-        recalled = self._recalled.get(site, {}).get(rule.name)
+        recalled = self._recalled.get(site, {}).get(rule.name) if self.heal != "off" else None
         return (
             _fingerprints(recalled.fingerprints, self._bodies) if recalled and recalled.fingerprints else None
         )
 
     def healer(self, rule: Rule, url: str) -> Healer | None:
         fingerprints = self.fingerprints(rule, site_name(url))
-        return Healer(fingerprints) if fingerprints else None
+        return Healer(fingerprints) if fingerprints and self.heal == "apply" else None
 
 
 rulebook = functools.lru_cache(maxsize=32)(Rulebook)
@@ -60,8 +63,9 @@ rulebook = functools.lru_cache(maxsize=32)(Rulebook)
 
 def with_rules(sha256: str | None, rules: Sequence[dict[str, Any] | str], bodies: BodyStore) -> str:
     """Pins other rules beside the fingerprints of a rulebook."""
-    recalled = msgspec.json.decode(bodies.get(sha256), type=Stored).recalled if sha256 else {}
-    return bodies.put(msgspec.json.encode(Stored([rule.data for rule in parse_rules(rules)], recalled)))
+    stored = msgspec.json.decode(bodies.get(sha256), type=Stored) if sha256 else Stored([], {})
+    data = [rule.data for rule in parse_rules(rules)]
+    return bodies.put(msgspec.json.encode(replace(stored, rules=data, is_remembered=False)))
 
 
 def parse_rules(given: Sequence[dict[str, Any] | str]) -> list[Rule]:
@@ -98,10 +102,25 @@ def pinned(
             recalled[site][name] = Recalled(
                 hint.lesson, fingerprints if fingerprints and bodies.has(fingerprints) else None
             )
-    stored = Stored([rule.data for rule in rules.values()], recalled, is_remembered=not given)
+    if not start.options.no_memory:
+        _add_stored(recalled, rules if given else (), set(map(site_name, start.urls)), bodies)
+    stored = Stored([rule.data for rule in rules.values()], recalled, not given, start.options.heal)
     sha256 = bodies.put(msgspec.json.encode(stored)) if rules else None
     start = replace(start, options=replace(start.options, rulebook=sha256), hints=hints, notes=tuple(notes))
     return start, [used(rule, start.crawl_id, start.crawl_id, start.at) for rule in rules.values()]
+
+
+def _add_stored(
+    recalled: dict[str, dict[str, Recalled]], given: Iterable[str], sites: set[str], bodies: BodyStore
+) -> None:
+    """The store has the newest, from a crawl or from `rules run`. A lesson's stand in where it has none."""
+    store = FingerprintStore(bodies.storage)
+    for site, name in sorted({*product(sites, given), *((s, n) for s in recalled for n in recalled[s])}):
+        known, found = recalled[site].get(name), store.get(site, name)
+        if found and (known or not found.is_of_crawl):
+            recalled[site][name] = Recalled(
+                known.lesson if known else None, bodies.put(msgspec.json.encode(found))
+            )
 
 
 def used(rule: Rule, crawl_id: str, derivation: str, at: float) -> RuleUsed:

@@ -9,6 +9,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from turbohtml import Document, Element, Node
 
@@ -47,7 +48,8 @@ class _Sandbox:
     def try_in_sandbox(self, selector: Selector, scopes: Sequence[Hit]) -> None:
         nodes = [scope for scope in scopes if isinstance(scope, Element | Document)]
         with self._lock:
-            if not nodes or (self._stalls[selector] < MAX_STALLS and self._finishes(selector, nodes)):
+            pages = (list(each) for _, each in groupby(nodes, lambda node: [node, *node.ancestors][-1]))
+            if all(self._stalls[selector] < MAX_STALLS and self._finishes(selector, each) for each in pages):
                 return
             self._stalls[selector] += 1
         raise RuleError(

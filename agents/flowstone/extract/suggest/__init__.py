@@ -1,7 +1,7 @@
 """Drafts a rule from a page and example values, and runs it before handing it over."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
@@ -14,10 +14,11 @@ from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.rules.rule import Rule
 from flowstone.extract.similar import Likeness
 from flowstone.extract.source import Source
+from flowstone.extract.suggest.detail import detail_field, is_one_thing
 from flowstone.extract.suggest.examples import Spot, fold, locate, tidy
-from flowstone.extract.suggest.fields import Drafter, Field
-from flowstone.extract.suggest.items import Listing, find_listing
-from flowstone.extract.suggest.selectors import meaningful, selector_for
+from flowstone.extract.suggest.fields import Drafter, Field, name_for
+from flowstone.extract.suggest.items import find_listing
+from flowstone.extract.writing import meaningful, selector_for
 
 Example = tuple[str | None, str]
 Draft = dict[str, Any]
@@ -26,8 +27,17 @@ _NEXT = re.compile(r"(next( page)?|older( posts)?|weiter|suivant|siguiente|ä¸‹ä¸
 _MAX_FIELDS = 12
 
 
-def suggest(source: Source, examples: Sequence[Example], name: str, hints: Sequence[Rule] = ()) -> str:
-    """A rule, as YAML, for the items like the one that holds the (name or None, value) examples."""
+def suggest(
+    source: Source,
+    examples: Sequence[Example],
+    name: str,
+    hints: Sequence[Rule] = (),
+    siblings: Callable[[], Sequence[Source]] = tuple,
+) -> str:
+    """A rule, as YAML, for the items like the one that holds the (name or None, value) examples.
+
+    Where the page shows one thing, `siblings` is asked for others like it, to check the draft on.
+    """
     root = source.document.select_one("html") if source.document is not None else None
     if root is None:
         raise InputError(f"{source.url} is not an HTML page, so no rule can be drafted from it.")
@@ -35,7 +45,7 @@ def suggest(source: Source, examples: Sequence[Example], name: str, hints: Seque
         raise InputError("Give at least one example: a value as the page shows it.")
     places = [locate(root, source.base_url, value) for _, value in examples]
     hinted = (_from_hint(hint, source, examples) for hint in hints)
-    draft = next(filter(None, hinted), None) or _from_page(root, examples, places)
+    draft = next(filter(None, hinted), None) or _from_page(source, root, examples, places, siblings)
     fields = draft.pop("fields")
     draft = {"name": name, **draft}
     result = _run({**draft, "fields": fields}, source)
@@ -59,12 +69,15 @@ def _run(draft: Draft, source: Source) -> Extraction:
     return extract(parse_rule(draft, "the draft", trusted=True), source)
 
 
-def _from_page(root: Element, examples: Sequence[Example], places: list[list[Spot]]) -> Draft:
+def _from_page(
+    source: Source,
+    root: Element,
+    examples: Sequence[Example],
+    places: list[list[Spot]],
+    siblings: Callable[[], Sequence[Source]],
+) -> Draft:
     likeness = Likeness()
     listing = find_listing(places, likeness)
-    draft: Draft = {"item": selector_for(root, listing.items)} if listing else {}
-    listing = listing or Listing([root], [spots[0] for spots in places])
-    drafter = Drafter(listing, likeness)
     fields: dict[str, Field] = {}
     reserved = {label for label, _ in examples}
 
@@ -76,13 +89,22 @@ def _from_page(root: Element, examples: Sequence[Example], places: list[list[Spo
         free = (n for n in names if n not in fields and (n == given or n not in reserved))
         fields[next(free)] = field
 
+    if listing is None or is_one_thing(listing.spots, places, listing.items):
+        others = siblings()
+        for label, value in examples:
+            spot, field = detail_field(
+                source, label, value, locate(root, source.base_url, value, every=True), others
+            )
+            add(label, name_for(spot, root, field), field)
+        return {"fields": fields}
+    drafter = Drafter(listing, likeness)
     for (label, _), spot in zip(examples, listing.spots, strict=True):
         add(label, *drafter.field(spot))
     for spot in drafter.evident():
         if len(fields) >= _MAX_FIELDS:
             break
         add(None, *drafter.field(spot))
-    return {**draft, "fields": fields}
+    return {"item": selector_for(root, listing.items), "fields": fields}
 
 
 def _from_hint(hint: Rule, source: Source, examples: Sequence[Example]) -> Draft | None:

@@ -37,8 +37,8 @@ def fold(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def locate(root: Element, url: str, example: str) -> list[Spot]:
-    """The places that hold the example: as a whole text, else an attribute, else part of a text."""
+def locate(root: Element, url: str, example: str, every: bool = False) -> list[Spot]:
+    """Where it is a whole text, else an attribute, else part of a text. With `every`, all three."""
     wanted = fold(example)
     if not wanted:
         raise InputError("An example is empty. Give a value as the page shows it.")
@@ -60,6 +60,12 @@ def locate(root: Element, url: str, example: str) -> list[Spot]:
         for name in element.attrs
         if name not in ("class", "style") and _holds(element, name, url, wanted)
     ]
+    if every and (whole or attributes or parts):
+        return [
+            *whole[:_MAX_PLACES],
+            *attributes[:4],
+            *[each for each in parts if fold(each.value) != wanted][:_MAX_PLACES],
+        ]
     if spots := whole or (attributes + parts):
         return spots[:_MAX_PLACES]
     texts = [tidy(element.text) for element in elements if not children_of(element)]

@@ -11,7 +11,7 @@ from flowstone.content.parse import children_of, lineage, parent_of, within
 from flowstone.extract.similar import Likeness
 from flowstone.extract.suggest.examples import ADDRESSES, Spot, pattern_for, tidy
 from flowstone.extract.suggest.items import Listing, after
-from flowstone.extract.suggest.selectors import meaningful, selector_within
+from flowstone.extract.writing import meaningful, selector_within
 
 Field = dict[str, Any]
 
@@ -29,7 +29,7 @@ _MAX_SPOTS = 40
 
 
 class Drafter:
-    """Drafts fields for one listing. A page with no repetition is a listing of one item."""
+    """Drafts fields for one listing."""
 
     def __init__(self, listing: Listing, likeness: Likeness) -> None:
         self._listing = listing
@@ -66,7 +66,7 @@ class Drafter:
         field |= {"url_join": True} if spot.attr in ADDRESSES else typed([v for v in values if v])
         if many:
             field["many"] = True
-        return _name(spot, item, field), field
+        return name_for(spot, item, field), field
 
     def evident(self) -> Iterator[Spot]:
         """What else the examples' item shows: values that many items have, and not all the same."""
@@ -154,8 +154,10 @@ def _are_dates(values: Sequence[str], layout: str) -> bool:
         return False
 
 
-def _name(spot: Spot, item: Element, field: Field) -> str:
+def name_for(spot: Spot, item: Element, field: Field) -> str:
     element = spot.element
+    if label := _slug(field.get("after") or field.get("jsonld", "").rpartition(".")[2]):
+        return label
     if spot.attr != "text":
         return _ATTRIBUTE_NAMES.get(spot.attr) or _slug(spot.attr.removeprefix("data-")) or "value"
     path = lineage(element)

@@ -3,14 +3,13 @@
 import argparse
 import json
 import statistics
-import subprocess
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from healing_trials import load, real, selector, trials
+from tests.benchmarks.healing.trials import load, selector, trials
 
 from flowstone.extract.relocation import relocate, relocate_in, remember, remember_elements
 from flowstone.extract.relocation.weights import WEIGHTS
@@ -65,43 +64,13 @@ def cpu_seconds(old, new, cases):
     return time.process_time() - start
 
 
-def scrapling(python, sites):
-    def ask(jobs):
-        script = Path(__file__).with_name("healing_scrapling.py")
-        done = subprocess.run(
-            [python, script], input=json.dumps(jobs), stdout=subprocess.PIPE, text=True, check=True
-        )
-        return json.loads(done.stdout)
-
-    timed = ask([(old, new, ten_fields(cases)) for old, new, cases in sites.values()])
-    print(
-        f"Scrapling CPU for ten fields: {statistics.mean(job['cpu'] for job in timed) * 1000:.0f} ms",
-        flush=True,
-    )
-    groups = defaultdict(Counter)
-    for data in sites.values():
-        batch = list(real(*data))
-        jobs = [(trial.old.html, trial.new.html, [trial.targets[0].css_path()]) for trial in batch]
-        for trial, answer in zip(batch, ask(jobs), strict=True):
-            found = [trial.new.xpath_one(path) for path in answer["paths"][0]]
-            tally(groups[trial.group], trial, found)
-    for name, counts in groups.items():
-        show(f"Scrapling, {name}", counts)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--folds", type=Path, help="score each site with the weights fitted without it")
-    parser.add_argument(
-        "--scrapling", metavar="PYTHON", help="score Scrapling instead, with this interpreter"
-    )
     parser.add_argument("--failures", type=int, default=0, metavar="WIDTH", help="print each failure")
     options = parser.parse_args()
     sites = load(options.data)
-    if options.scrapling:
-        scrapling(options.scrapling, sites)
-        return
     print(
         f"CPU for ten fields: {statistics.mean(cpu_seconds(*data) for data in sites.values()) * 1000:.0f} ms"
     )

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from turbohtml import Element
+from turbohtml import Element, Node
 
 from flowstone.content.parse import children_of, lineage, parent_of
+from flowstone.extract.selectors import MAX_LENGTH, Selector, kind_of
 from flowstone.extract.similar import classes_of
 
 _NAME = re.compile(r"[^\W\d][\w-]*")
@@ -17,6 +18,7 @@ _UTILITY = re.compile(
 _MARKERS = ("itemprop", "data-testid", "data-test", "role", "rel", "name", "property")
 _MAX_TRIES = 600
 _MAX_BRANCHES = 6
+_MAX_PRICED = 12
 
 
 def meaningful(element: Element) -> list[str]:
@@ -39,7 +41,7 @@ def _steps(element: Element) -> list[tuple[float, str]]:
     steps.append((2.5 if tag in ("div", "span", "*") else 1.5, tag))
     for name in _MARKERS:
         if re.fullmatch(r"[\w:-]+", value := element.attr(name) or ""):
-            steps.append((1.2, f'{tag}[{name}="{value}"]'))
+            steps.append((0.6 if name == "itemprop" else 1.2, f'{tag}[{name}="{value}"]'))
     own = element.attr("id") or ""
     if _NAME.fullmatch(own) and not re.search(r"\d\d", own):
         steps.append((1.1, f"#{own}"))
@@ -109,6 +111,75 @@ def selector_for(root: Element, members: Sequence[Element]) -> str:
         return len(matched & wanted) / len(matched | wanted)
 
     return max([*_ranked(members[:1]), ", ".join(branches[:3])], key=fit)
+
+
+def priced(element: Element, root: Node) -> list[tuple[float, str]]:
+    """A few selectors whose first match it is, with their costs. One that matches more may slip."""
+    found: list[tuple[float, str]] = []
+    for cost, css in sorted(set(_candidates(element, None)))[:_MAX_TRIES]:
+        if ":has(" not in css and root.select_one(css) == element:
+            is_bare = not re.search(r"[.#\[]|\bh1\b|^title$", css)
+            found.append((cost + 3 * is_bare + 1.5 * (len(root.select(css)) > 1), css))
+            if len(found) == _MAX_PRICED:
+                break
+    return sorted(found)[:4] or [(12.0, element.css_path())]
+
+
+def xpath_to(css: str) -> str | None:
+    """For a selector of one tag with a class or an id."""
+    if not (parts := re.fullmatch(r"(\w*)(?:([.#])([\w-]+))?", css)):
+        return None
+    tests = {
+        ".": f"[contains(concat(' ', @class, ' '), ' {parts[3]} ')]",
+        "#": f"[@id='{parts[3]}']",
+        None: "",
+    }
+    return f"//{parts[1] or '*'}{tests[parts[2]]}"
+
+
+def by_label(element: Element) -> Iterator[str]:
+    """An XPath from the short text just before it, which holds where rows come and go."""
+    down = ""
+    for node in lineage(element, 3):
+        if (label := next((n for n in node.previous_siblings if isinstance(n, Element)), None)) is not None:
+            text = " ".join(re.split(r"[ \t\r\n]+", label.text)).strip(" ")
+            is_marked = label.tag in ("dt", "th", "label") or text.endswith(":")
+            if is_marked and re.fullmatch(r"[^\d\"]{2,40}", text):
+                yield f'.//{_tag(label)}[normalize-space()="{text}"]/following-sibling::*[1]{down}'
+            return
+        down = f"/{_tag(node)}[1]{down}"
+
+
+def selector_across(targets: Mapping[Node, Sequence[Element]], *, many: bool) -> str | None:
+    """The selector that finds just their targets in the most of the scopes that have any."""
+    wanted = {scope: list(own[: None if many else 1]) for scope, own in targets.items() if own}
+    scope, members = next(iter(wanted.items()))
+    inside = scope if isinstance(scope, Element) else None
+    path = lineage(members[0])
+    path = path[: path.index(inside)] if inside else path[:-1]
+    start = ":scope" if inside else "html"
+    ranked = _ranked(members[:1], inside)
+    options = [each for each in ranked if ":nth" not in each]
+    options += [] if many else by_label(members[0])
+    options += [each for each in ranked if ":nth" in each]
+    if many and (root := scope.select_one("html")) is not None:
+        options.append(selector_for(root, members))
+    options.append(" > ".join([start, *map(_placed, reversed(path))]))
+    if many and not inside:
+        options.append(", ".join(member.css_path() for member in members))
+
+    def fit(expression: str) -> float:
+        selector = Selector(kind_of(expression), expression)
+        pairs = ((set(selector.select(each)), set(own)) for each, own in wanted.items())
+        return sum(len(got & own) / len(got | own) if many else got == own for got, own in pairs) / len(
+            wanted
+        )
+
+    best, most = None, 0.49
+    for option in options:
+        if len(option) <= MAX_LENGTH and most < 1 and (share := fit(option)) > most:
+            best, most = option, share
+    return best
 
 
 def selector_within(

@@ -1,4 +1,4 @@
-"""Fits the weights of relocation: python tests/benchmarks/healing_fit.py DATA FOLDS.json
+"""Fits the weights of relocation: python -m tests.benchmarks.healing.fit DATA FOLDS.json
 
 Rewrites weights.py from all sites. FOLDS.json gets, for each site, the weights fitted without it.
 """
@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
-from healing_trials import load, trials
+from tests.benchmarks.healing.trials import load, trials
 
 from flowstone.extract.relocation import lists, weights
 from flowstone.extract.relocation.clues import Page
@@ -89,7 +89,7 @@ def main(folder, folds):
         for left_out in [None, *by_site]
     }
     lines = "".join(f'    "{name}": {value},\n' for name, value in fitted.pop(None).items())
-    header = '"""Log odds for each feature of a pair. Written by tests/benchmarks/healing_fit.py."""'
+    header = '"""Log odds for each feature of a pair. Written by tests/benchmarks/healing/fit.py."""'
     Path(weights.__file__).write_text(f"{header}\n\nWEIGHTS = {{\n{lines}}}\n")
     Path(folds).write_text(json.dumps(fitted))
 

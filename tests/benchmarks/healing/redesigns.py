@@ -1,6 +1,6 @@
 """Redesigns generated sites at random, and counts the values that healed rules get right, null and wrong.
 
-    python -m tests.benchmarks.redesigns [--seeds N] [--first SEED] [--verbose]
+    python -m tests.benchmarks.healing.redesigns [--seeds N] [--first SEED] [--verbose]
 
 A rule learns from two pages of one design. It is then run on another design: on one of those pages ("seen"),
 on a page of other items ("unseen"), and on pages of other kinds, where any row is wrong.
@@ -12,7 +12,7 @@ import time
 from collections import Counter, defaultdict
 from html import escape
 
-from tests.support.healing import heal, learned, rule_of
+from tests.benchmarks.healing.runs import Home
 
 SYLLABLES = [
     "ka",
@@ -176,6 +176,12 @@ class Design:
         return f"<title>{title} - Shop</title><header><ul>{menu}</ul></header><main>{body}{strip}</main>"
 
 
+def heal(rule, before, path, html):
+    with Home() as home:
+        home.run_site(rule, before)
+        return home.run_site(rule, {path: html})
+
+
 def trial(seed):
     """Yields (case, outcome, detail) for every value."""
     catalogue, chance = Catalogue(seed), random.Random(f"design {seed}")
@@ -196,13 +202,11 @@ def trial(seed):
         names = [name for name in catalogue.fields if kind == "listing" or name != "link"]
         attrs = {"link": "href", "image": "src"}
         fields = {n: {"selector": f".{n}", "attr": attrs.get(n, "text"), "many": n == "tags"} for n in names}
-        rule = rule_of({"name": kind, "fields": fields} | ({"item": ".entry"} if kind == "listing" else {}))
-        marks = learned(
-            rule, dict(page(kind, old, number)[:2] for number in range(2 if kind == "listing" else 5))
-        )
+        rule = {"name": kind, "fields": fields} | ({"item": ".entry"} if kind == "listing" else {})
+        before = dict(page(kind, old, number)[:2] for number in range(2 if kind == "listing" else 5))
         for case, number in [("seen", 1), ("unseen", 7)]:
             path, html, items = page(kind, new, number)
-            rows, _ = heal(rule, marks, path, html)
+            rows = heal(rule, before, path, html)
             if rows and len(rows) != len(items):
                 yield from [(f"{kind}, {case}", "wrong", f"{len(rows)} rows")] * len(items) * len(names)
                 continue
@@ -217,13 +221,13 @@ def trial(seed):
         about = new.page("About", "<h1>About Us</h1><p>We have sold good things since 1987.</p>", others)
         empty = new.page("Goods", "<p>Nothing was found.</p>", others)
         for path, html in [page(other, new, 3)[:2], ("/about", about), ("/list/99", empty)]:
-            yield f"{kind}, other kind of page", "wrong" if heal(rule, marks, path, html)[0] else "null", path
+            yield f"{kind}, other kind of page", "wrong" if heal(rule, before, path, html) else "null", path
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--first", type=int, default=2000)
+    parser.add_argument("--seeds", type=int, default=150)
+    parser.add_argument("--first", type=int, default=3000)
     parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()
     counts, started = defaultdict(Counter), time.process_time()

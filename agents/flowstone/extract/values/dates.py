@@ -1,11 +1,15 @@
 """Reads dates. Relative ones count from the capture time, so a replay gives the same answer."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from email.utils import parsedate_to_datetime
 
+from babel import Locale
 from dateutil import parser, tz
 from dateutil.relativedelta import relativedelta
+
+from flowstone.extract.values.locales import fold, locale_of, months, months_in
 
 MAX_LENGTH = 200
 
@@ -27,17 +31,22 @@ _RELATIVE = re.compile(rf"[^\d]*?(?P<future>\bin )?(?:{_AMOUNT.pattern}(?:,? and
 _DAYS = {"now": 0, "just now": 0, "today": 0, "yesterday": -1, "tomorrow": 1}
 _NAMED_DAY = re.compile(r"(just now|now|today|yesterday|tomorrow)(?:,? (?:at )?(\d.*))?")
 _YEAR_FIRST = re.compile(r"\d{4}\D")
+_MONTHS = ["", *Locale("en").months["format"]["wide"].values()]
+_WORD = re.compile(r"(?:[^\W\d_]|[\u0900-\u0e4f])+(?:-feira)?\.?")
+_FILLERS = re.compile(
+    r"(?<=\d)(?:er|º|°)|\b(?:de|del|el|le|il|den|um|à|às|a las|Uhr|года|г|р|r|kl)\b\.?|(?<=\d)\.(?= )"
+)
 _EPOCH = re.compile(r"(\d{9,10})(\d{3})?")
 
 
-def read_moment(text: str, formats: tuple[str, ...], now: datetime | None) -> datetime:
+def read_moment(text: str, formats: tuple[str, ...], now: datetime | None, language: str = "") -> datetime:
     """With a zone only where the text gives one. `formats` are for strptime, and exclude any guess."""
     if len(text) > MAX_LENGTH:
         raise ValueError("too long for a date")
     text = " ".join(text.split())
-    for layout in formats:
+    for layout, words in ((layout, words) for words in _readings(text, language) for layout in formats):
         try:
-            return datetime.strptime(text, layout)
+            return datetime.strptime(words, layout)
         except ValueError:
             continue
     if now and (moment := _relative(text.lower(), now)):
@@ -51,7 +60,34 @@ def read_moment(text: str, formats: tuple[str, ...], now: datetime | None) -> da
             pass
     if formats:
         raise ValueError(f"not a date in the format {' or '.join(formats)}")
-    return _written(re.sub(r"(?<=\d)\s?[年月]\s?", "-", text).replace("日", " "))
+    text = re.sub(r"(?<=\d)\s?[年月년월]\s?", "-", text).replace("日", " ").replace("일", " ")
+    locale = locale_of(language)
+    # Never month first, since `en-US` is the default of many a theme.
+    is_day_first = locale is not None and locale.date_formats["short"].pattern.startswith("d")
+    english = _in_english(text, language)
+    return _written(_FILLERS.sub(" ", english) if english != text else text, is_day_first)
+
+
+def _readings(text: str, language: str) -> Iterator[str]:
+    yield text
+    yield (english := _in_english(text, language))
+    yield re.sub("|".join(_MONTHS[1:]), lambda month: month[0][:3], english)
+
+
+def _in_english(text: str, language: str) -> str:
+    """Its month, that is, and with no weekday. A name that two languages use for different months stays."""
+    locale = locale_of(language)
+
+    def translated(word: re.Match[str]) -> str:
+        name = fold(word[0])
+        if locale and locale.language != "en" and name in months_in(locale):
+            return _MONTHS[months_in(locale)[name]]
+        if name in months_in(Locale("en")) or len(name) < 3:
+            return word[0]
+        meanings = months().get(name, set())
+        return _MONTHS[min(meanings)] if len(meanings) == 1 else word[0]
+
+    return _WORD.sub(translated, text)
 
 
 def check_format(layout: str) -> None:
@@ -78,10 +114,11 @@ def _relative(text: str, now: datetime) -> datetime | None:
     return now - span if match["past"] else now + span
 
 
-def _written(text: str) -> datetime:
+def _written(text: str, is_day_first: bool = False) -> datetime:
     """Read twice, with opposite assumptions: only what the text itself says comes out the same."""
     try:
-        one = parser.parse(text, default=datetime(2000, 1, 1), tzinfos=_zone)
+        is_day_first &= not _YEAR_FIRST.match(text)
+        one = parser.parse(text, default=datetime(2000, 1, 1), dayfirst=is_day_first, tzinfos=_zone)
         other = parser.parse(
             text, default=datetime(2004, 3, 2), dayfirst=not _YEAR_FIRST.match(text), tzinfos=_zone
         )

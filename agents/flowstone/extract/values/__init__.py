@@ -1,0 +1,1 @@
+"""Reads numbers and dates as people write them, or refuses."""
