@@ -119,9 +119,10 @@ def test_topics_that_a_producer_or_an_earlier_release_made_are_kept_and_made_saf
     earlier = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
     create(user, "crawls", earlier | {"compression.type": "zstd"})
     assert "/early" in user.run("tail", "seeds", "--from", "beginning").stdout
-    assert described(user, "seeds")["retention.ms"] == "-1"
+    # A broker hears of new settings a little after the controller has accepted them.
+    eventually(lambda: described(user, "seeds")["retention.ms"] == "-1")
     wanted = earlier | {"compression.type": "zstd", "flush.messages": "1", "segment.bytes": str(64 << 20)}
-    assert described(user, "crawls").items() >= wanted.items()
+    eventually(lambda: described(user, "crawls").items() >= wanted.items())
 
 
 @pytest.mark.parametrize(

@@ -43,9 +43,11 @@ function startPressing() {
 
 // Not a frameset, nor a page that has nothing to run.
 const hasControls = () => document.body?.localName === "body" && !!document.head && (changes > 0 || !!document.querySelector(names.scripted));
-const isRoute = (url) => /#[!/]+[^!/]/.test(url);
+// "#/" is the home route of a page with other routes, and elsewhere a button that goes nowhere.
+const isRoute = (url) => /#[!/]+[^!/]/.test(url)
+  || (/#!?\/$/.test(url) && [...document.links].some((link) => /^#[!/]+[^!/]/.test(link.hash)));
 // Some only fold a part of the page, and note that in the address.
-const isRouteLink = (element) => element.localName === "a" && /^#[!/]+[^!/]/.test(element.getAttribute("href"));
+const isRouteLink = (element) => element.localName === "a" && element.getAttribute("href")?.[0] === "#" && isRoute(element.getAttribute("href"));
 const labelOf = (element) => (element.ariaLabel || element.textContent.trim() || element.title || element.value || "").toString();
 const anchorIn = (url) => {
   const name = url.slice(url.indexOf("#") + 1 || url.length);
