@@ -55,6 +55,17 @@ PUBLIC = [
     derived.Record(**DERIVED, url=URL, site="s", rule="r", position=0, data={"a": [1.5, None]}),
     derived.Extraction(**DERIVED, capture_id="p", url=URL, site="s", rule="r", rows=1, tally={"rows": 1}),
     derived.Doubt(**DERIVED, capture_id="p", url=URL, site="s", rule="r"),
+    derived.Structured(
+        **DERIVED,
+        url=URL,
+        position=0,
+        format="json-ld",
+        kind="Product",
+        name="é",
+        price=1.5,
+        currency="EUR",
+        data={"a": [1]},
+    ),
     derived.Repair(
         **DERIVED,
         url=URL,

@@ -186,8 +186,9 @@ def test_only_a_private_seed_opens_private_addresses():
 
 
 def test_refused_seed_is_reported_and_the_others_go_on():
-    run = crawl({"/b/": page()}, "/a/", "/b/", refused={at("/a/"): "private"})
-    assert (run.asked, run.failures) == (["/b/"], {"/a/": "private"})
+    inner = "http://10.0.0.1/a/"
+    run = crawl({"/b/": page()}, inner, f"{inner}too", "/b/", refused={inner: "private"})
+    assert (run.asked, run.failures) == (["/b/"], {inner: "private", f"{inner}too": "private"})
 
 
 def test_page_names_its_referrer_and_depth():

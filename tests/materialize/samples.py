@@ -12,6 +12,7 @@ from flowstone.events.derived import (
     Removal,
     Repair,
     RuleUsed,
+    Structured,
 )
 from flowstone.events.facts import (
     Asset,
@@ -69,6 +70,15 @@ _DEFAULTS = {
         "data": {"price": 2.5, "tags": ["a"]},
     },
     Extraction: {"capture_id": "", "site": "example.org", "rule": "Shop 1", "rows": 1, "tally": {}},
+    Structured: {
+        "position": 0,
+        "format": "json-ld",
+        "kind": "Product",
+        "name": None,
+        "price": 1.5,
+        "currency": None,
+        "data": {},
+    },
     Doubt: {"capture_id": "", "site": "example.org", "rule": "Shop 1"},
     Repair: {
         "site": "example.org",

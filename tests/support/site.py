@@ -39,6 +39,7 @@ class Request:
     time: float  # time.monotonic()
     method: str = "GET"
     port: int = 0  # the client's, which tells connections apart
+    body: bytes = b""
 
 
 class Site:
@@ -99,8 +100,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server.site
         path = self.requestline.split()[1]  # self.path has its leading slashes folded
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = Request(path, self.headers, time.monotonic(), self.command, self.client_address[1])
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = Request(path, self.headers, time.monotonic(), self.command, self.client_address[1], body)
         site.requests.append(request)
         reply = site.routes.get(path, site.routes.get("*", Reply("Not found", 404, media_type="text/plain")))
         if callable(reply):

@@ -13,6 +13,7 @@ from flowstone.events.errors import FlowstoneError
 from flowstone.events.facts import Asset, CrawlFetched, CrawlStarted, Failure, Page, Redirect
 from flowstone.materialize.reader import CrawlReader, standing
 from flowstone.storage.bodies import BodyStore
+from flowstone.storage.seed_lists import seeds_of
 from flowstone.urls.identity import is_logout, url_key
 from flowstone.urls.scope import Scope, is_excluded
 
@@ -25,11 +26,13 @@ def contents_of(
     documents: list[Document],
     failures: list[Failure],
     reader: CrawlReader,
+    bodies: BodyStore,
 ) -> Contents:
     redirects = {redirect.url: redirect.target for redirect in reader.events(Redirect)}
     captured_at = min(document.at for document in documents)
     skipped = crawl.skipped if isinstance(crawl, CrawlFetched) else 0
-    return Contents(crawl.urls, captured_at, documents, redirects, crawl.options, failures, skipped)
+    seeds = seeds_of(crawl.urls, crawl.options, bodies)
+    return Contents(seeds, captured_at, documents, redirects, crawl.options, failures, skipped)
 
 
 def damaged(documents: Iterable[Document], is_sound: Callable[[str], bool]) -> dict[str, Failure]:
@@ -72,7 +75,7 @@ def read_crawl(reader: CrawlReader, bodies: BodyStore) -> Contents:
     if not crawl or not any(document.sha256 for document in documents):
         cure = "`flowstone status` says why" if finished else "Run its `flowstone crawl` command to resume it"
         raise FlowstoneError(f"Crawl {reader.crawl_id} has captured nothing to pack. {cure}.")
-    contents = contents_of(crawl, documents, standing(failures, documents), reader)
+    contents = contents_of(crawl, documents, standing(failures, documents), reader, bodies)
     if not finished:
         links = [*reader.events(Links, derivation), *(event for event in late if isinstance(event, Links))]
         failures = [*contents.failures, *_unreached(contents, links)]

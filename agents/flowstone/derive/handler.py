@@ -13,6 +13,7 @@ from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, Page
 from flowstone.events.work import Derive
+from flowstone.extract.data.handler import described
 from flowstone.sanitize import handler as sanitize
 from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.streams import oversized
@@ -47,6 +48,7 @@ def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Ev
         from flowstone.extract.handler import extracted
 
         events += _attempt("extract", extracted, parsed)
+    events += _attempt("structured", described, parsed)
     if not capture.no_digests:
         from flowstone.compress.handler import digested
 

@@ -129,7 +129,8 @@ class ImportBatch:
         fields |= {name: getattr(outcome, name) for name in names}
         fields |= {"depth": depth, "rulebook": options.rulebook}
         if not outcome.is_page:
-            return Asset(**fields, use=use or "asset")
+            # Data that no page embeds was asked for by name, so rules may read it.
+            return Asset(**fields, use=use or ("page" if outcome.media_type.endswith("json") else "asset"))
         return Page(
             **fields,
             title=outcome.title,

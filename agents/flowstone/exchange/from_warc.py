@@ -19,7 +19,13 @@ from warcio.statusandheaders import StatusAndHeadersParser
 
 from flowstone.events.work import Captured, Failed, Outcome, Redirected
 from flowstone.exchange.batch import OPTIONS, ImportBatch, unix_time, web_url
-from flowstone.exchange.warc import PLAYBACK_FIELD, RENDERED_FIELD, SEED_FIELD, UNRENDERED_FIELD
+from flowstone.exchange.warc import (
+    IDENTITY_FIELD,
+    PLAYBACK_FIELD,
+    RENDERED_FIELD,
+    SEED_FIELD,
+    UNRENDERED_FIELD,
+)
 from flowstone.storage.bodies import CHUNK
 from flowstone.urls.identity import resolve
 from flowstone.web.content_encoding import Undecodable, codecs_of, decoded
@@ -127,10 +133,11 @@ class WarcImport:
         if kind == "warcinfo":
             seeds = re.findall(rf"(?m)^{SEED_FIELD}: (\S+)", block.read(CHUNK).decode(errors="replace"))
             self._batch.seeds += filter(None, map(web_url, seeds))
-        url = web_url(fields.get("warc-target-uri", "").strip("<>"))
+        identity = fields.get(IDENTITY_FIELD.lower())
+        url = web_url(identity or fields.get("warc-target-uri", "").strip("<>"))
         if url is None or PLAYBACK_FIELD.lower() in fields:
             return
-        if kind == "request" and block.read(4) not in (b"GET ", b""):
+        if kind == "request" and not identity and block.read(4) not in (b"GET ", b""):
             self._not_get.update(filter(None, ids))
         elif kind == "conversion" and (state := fields.get(RENDERED_FIELD.lower())):
             dom = self._batch.bodies.put(block.read())

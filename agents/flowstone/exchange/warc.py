@@ -9,27 +9,31 @@ from datetime import UTC, datetime
 from http.client import responses as REASONS
 from pathlib import Path
 from typing import IO, NamedTuple
+from urllib.parse import urlsplit
 
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from flowstone.content.parse import parse_page
-from flowstone.events.facts import Asset, Page, Redirect
+from flowstone.events.facts import Asset, Page, Redirect, Request
 from flowstone.exchange.playback import Playback
 from flowstone.exchange.stored import StoredCrawl
 from flowstone.sanitize import patch
 from flowstone.sanitize.page import markup_of
 from flowstone.storage.bodies import CHUNK
 from flowstone.storage.whole import whole_file
+from flowstone.urls.requests import target_of
 
 SEED_FIELD = "flowstone-seed"
 RENDERED_FIELD = "Flowstone-Rendered"  # "drawn", or "static" where scripts changed nothing that matters
 UNRENDERED_FIELD = "Flowstone-Unrendered"  # why a page that needed a browser was kept as served
+IDENTITY_FIELD = "Flowstone-Identity"  # of a POST: its address, with the method and a hash of the body
 PLAYBACK_FIELD = "Flowstone-Playback"  # marks a record that was made for players, and that no site sent
 
 # These describe the bytes on the wire, and the stored body is decompressed.
 _OF_THE_WIRE = re.compile(r"(?:content|transfer)-encoding|content-(?:length|md5)|(?:content-|repr-)?digest")
 _RESPONSE = "application/http; msgtype=response"
+_REQUEST = "application/http; msgtype=request"
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -76,7 +80,8 @@ def write_records(
     fields = _fields("warcinfo", crawl.reader.crawl_id, responses[0].at)
     _write(writer, fields, "application/warc-fields", [f"{line}\r\n".encode() for line in info])
     for response in responses:
-        start, address = counter.position, {"WARC-Target-URI": response.url}
+        start, address = counter.position, {"WARC-Target-URI": target_of(response.url)}
+        address |= {IDENTITY_FIELD: response.url} if target_of(response.url) != response.url else {}
         fields = _fields("response", response.id, response.at) | address
         if isinstance(response, Page) and response.unrendered:
             fields[UNRENDERED_FIELD] = _CONTROL.sub(" ", response.unrendered)
@@ -85,6 +90,11 @@ def write_records(
         media_type = "unk" if isinstance(response, Redirect) else response.media_type
         place = start, counter.position - start
         yield Written(response.id, response.url, response.at, response.status, media_type, digest, *place)
+        if IDENTITY_FIELD in address:
+            more = {"WARC-Concurrent-To": fields["WARC-Record-ID"]}
+            sent = getattr(response, "request", None) or Request("POST")  # A page's own call keeps no body.
+            about = _fields("request", response.id, response.at) | address | more
+            _write(writer, about, _REQUEST, [sent.body.encode()], _request(response.url, sent))
         if isinstance(response, Page) and (dom := _after_scripts(crawl, response)):
             more = {"WARC-Refers-To": fields["WARC-Record-ID"], RENDERED_FIELD: dom[0]}
             fields = _fields("conversion", response.id, response.at) | address | more
@@ -153,6 +163,14 @@ def _http(response: Page | Asset | Redirect) -> StatusAndHeaders:
         headers.append(("content-length", str(response.bytes)))
     status = f"{response.status} {REASONS.get(response.status, 'Unknown')}"
     return StatusAndHeaders(status, [(n, _CONTROL.sub(" ", v)) for n, v in headers], protocol="HTTP/1.1")
+
+
+def _request(url: str, request: Request) -> StatusAndHeaders:
+    parts = urlsplit(target_of(url))
+    headers = [("host", parts.netloc), *request.headers, ("content-length", str(len(request.body.encode())))]
+    headers += [("content-type", request.content_type)] if request.content_type else []
+    line = f"POST {parts._replace(scheme='', netloc='').geturl()} HTTP/1.1"
+    return StatusAndHeaders(line, headers, is_http_request=True)
 
 
 def _write(

@@ -1,8 +1,9 @@
 """Runs one rule on one source, a column at a time. The same input always gives the same rows."""
 
+import contextlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ import msgspec
 from turbohtml import Element, Node
 
 from flowstone.content.text import text_of
-from flowstone.extract.finder import Finder
+from flowstone.extract.finder import Finder, select_all
 from flowstone.extract.limits import Budget
 from flowstone.extract.rules.rule import Field, Rule
 from flowstone.extract.selectors import Hit
@@ -100,20 +101,77 @@ class Extraction(msgspec.Struct):
     problems: list[Problem]
 
 
-def extract(rule: Rule, source: Source, finder: Finder | None = None) -> Extraction:
+Details = Callable[[str], Source | None]  # gives the page at a URL, if it was captured
+
+
+def no_details(url: str) -> None:
+    return None
+
+
+def extract(
+    rule: Rule, source: Source, finder: Finder | None = None, details: Details = no_details
+) -> Extraction:
     """The caller decides whether the rule applies to the URL. Raises RuleError past the limits."""
     run = _Run(rule, source, finder or Finder())
     items, confidence = run.finder.items(rule, source)
-    found = [row for row in run.objects(rule.fields, "", items, confidence) if row is not None]
+    objects = run.objects(rule.fields, "", items, confidence)
+    missing = _add_details(rule, run, items, objects, details) if rule.detail else 0
+    found = [row for row in objects if row is not None]
+    whole = [row for row in found if _is_whole(rule.all_fields, row.data)]
     rows = []
-    for row in found:
+    for row in whole:
         run.budget.spend()
         if rule.where is None or rule.where.holds(row.data):
             parts = [row.data[name] for name in rule.key]
             if any(part not in (None, []) for part in parts):
                 row.key = json.dumps(parts, ensure_ascii=False, sort_keys=True)
             rows.append(row)
-    return Extraction(rows, Tally(len(found), run.tallies, len(rows), pages=1), run.problems)
+    tally = Tally(len(found), run.tallies, len(rows), 1, len(found) - len(whole), missing)
+    return Extraction(rows, tally, run.problems)
+
+
+def _is_whole(fields: tuple[Field, ...], data: dict[str, Any]) -> bool:
+    return not any(field.is_required and data[field.name] in (None, []) for field in fields)
+
+
+def _add_details(rule: Rule, run: "_Run", items: list[Hit], rows: list[Row | None], details: Details) -> int:
+    """Gives the number of rows whose detail page is missing. Those have its fields null."""
+    assert rule.detail
+    fields, missing = rule.detail.fields, 0
+    for at, item in enumerate(items):
+        url = detail_link(rule, item, run.source) if rows[at] or not rule.fields else None
+        if (row := rows[at] or (Row({}) if url else None)) is None:
+            continue
+        rows[at] = row
+        if (page := details(url) if url else None) is None or page.root is None:
+            row.data |= {field.name: field.default if field.is_constant else None for field in fields}
+            missing += 1
+            for field in fields:
+                run.tallies[field.name].seen += 1
+        else:
+            there = _Run(rule, page, Finder(), run)
+            [more] = there.objects(fields, "", [page.root], None, keeps_empty=True)
+            row.data |= more.data if more else {}
+    return missing
+
+
+def detail_link(rule: Rule, item: Hit, source: Source) -> str | None:
+    assert rule.detail
+    link = rule.detail.link
+    if link.steps or link.attr != "text":
+        href = first_value(link, item, source)
+    else:
+        href = next(filter(None, map(href_of, select_all(link.selector, [item])[0])), None)
+    url = resolve(href, source.base_url) if isinstance(href, str) else None
+    return url and page_url(url)
+
+
+def first_value(field: Field, scope: Hit, source: Source) -> Any:
+    """A JSON value keeps its type, unless a step changes it. None where a step fails."""
+    for hit in select_all(field.selector, [scope])[0][:1]:
+        with contextlib.suppress(ValueError):
+            return value_of(field, hit, source) if field.steps else raw_value(field, hit)
+    return None
 
 
 def follow_links(rule: Rule, source: Source, finder: Finder | None = None) -> list[str]:
@@ -124,13 +182,13 @@ def follow_links(rule: Rule, source: Source, finder: Finder | None = None) -> li
     for index in range(len(rule.follow)):
         for hit in finder.links(rule, index, source)[0]:
             budget.spend(hits=1)
-            if (href := _href(hit)) and (url := resolve(href, source.base_url)):
+            if (href := href_of(hit)) and (url := resolve(href, source.base_url)):
                 urls[page_url(url)] = None
         budget.spend()
     return list(urls)
 
 
-def _href(hit: Hit) -> str | None:
+def href_of(hit: Hit) -> str | None:
     if not isinstance(hit, Element):
         return hit if isinstance(hit, str) else None
     link = hit if "href" in hit.attrs else hit.select_one("a[href]") or hit.closest("a[href]")
@@ -138,31 +196,32 @@ def _href(hit: Hit) -> str | None:
 
 
 class _Run:
-    def __init__(self, rule: Rule, source: Source, finder: Finder) -> None:
+    def __init__(self, rule: Rule, source: Source, finder: Finder, listing: "_Run | None" = None) -> None:
+        """A detail page's counts go to those of its `listing`."""
         self.source = source
         self.finder = finder
         self.budget = Budget(f'rule "{rule.name}"', rule.trusted)
-        self.tallies = {path: FieldTally() for path, _ in rule.walk()}
-        self.problems: list[Problem] = []
+        self.tallies: dict[str, FieldTally] = (
+            listing.tallies if listing else {path: FieldTally() for path, _ in rule.walk()}
+        )
+        self.problems: list[Problem] = listing.problems if listing else []
 
     def objects(
-        self, fields: tuple[Field, ...], prefix: str, scopes: Sequence[Hit], inherited: float | None
+        self,
+        fields: tuple[Field, ...],
+        prefix: str,
+        scopes: Sequence[Hit],
+        inherited: float | None,
+        keeps_empty: bool = False,
     ) -> list[Row | None]:
         """One for each scope: None where no field has a value of its own."""
         self.budget.spend(hits=len(scopes) * len(fields))
         rows = [Row({}) for _ in scopes]
-        filled = [False] * len(scopes)
+        filled = [keeps_empty] * len(scopes)
         for field in fields if scopes else ():
             path = prefix + field.name
             tally = self.tallies[path]
-            hits, own = self.finder.column(field, path, scopes)
-            confidence = min((c for c in (own, inherited) if c is not None), default=None)
-            hits = [chosen(field, each, scope) for each, scope in zip(hits, scopes, strict=True)]
-            self.budget.spend(hits=sum(map(len, hits)) if field.many else 0)
-            if field.fields:
-                column = self._nested(field, path, hits, confidence, rows)
-            else:
-                column = [[v for hit in each for v in self._values(field, path, hit)] for each in hits]
+            column, confidence = self._column(field, path, scopes, inherited, rows)
             for index, (row, values) in enumerate(zip(rows, column, strict=True)):
                 if not values:
                     row.data[field.name] = list(field.default or ()) if field.many else field.default
@@ -175,7 +234,36 @@ class _Run:
                     tally.healed += 1
         for field in fields:
             self.tallies[prefix + field.name].seen += sum(filled)
+            self.tallies[prefix + field.name].filled += sum(filled) * field.is_constant
         return [row if has_value else None for row, has_value in zip(rows, filled, strict=True)]
+
+    def _column(
+        self, field: Field, path: str, scopes: Sequence[Hit], inherited: float | None, rows: list[Row]
+    ) -> tuple[list[list[Any]], float | None]:
+        if field.is_constant:
+            return [[] for _ in scopes], None
+        if field.alternatives:
+            return [self._any(field, path, scope) for scope in scopes], inherited
+        hits, own = self.finder.column(field, path, scopes)
+        confidence = min((c for c in (own, inherited) if c is not None), default=None)
+        hits = [chosen(field, each, scope) for each, scope in zip(hits, scopes, strict=True)]
+        self.budget.spend(hits=sum(map(len, hits)) if field.many else 0)
+        if field.fields:
+            return self._nested(field, path, hits, confidence, rows), confidence
+        return [[v for hit in each for v in self._values(field, path, hit)] for each in hits], confidence
+
+    def _any(self, field: Field, path: str, scope: Hit) -> list[Any]:
+        """A way that fails to convert is no failure where a later one gives the value."""
+        tally, known = self.tallies[path], len(self.problems)
+        before = tally.failed, tally.example
+        for way in field.alternatives:
+            hits = chosen(way, select_all(way.selector, [scope])[0], scope)
+            self.budget.spend(hits=len(hits))
+            if values := [value for hit in hits for value in self._values(way, path, hit)]:
+                tally.failed, tally.example = before
+                del self.problems[known:]
+                return values
+        return []
 
     def _nested(
         self, field: Field, path: str, hits: list[list[Hit]], confidence: float | None, parents: list[Row]
@@ -184,7 +272,11 @@ class _Run:
         children = iter(self.objects(field.fields, f"{path}.", scopes, confidence))
         column = []
         for parent, each in zip(parents, hits, strict=True):
-            own = [child for child in islice(children, len(each)) if child is not None]
+            own = [
+                child
+                for child in islice(children, len(each))
+                if child and _is_whole(field.fields, child.data)
+            ]
             for child in own:
                 parent.healed |= child.healed
             column.append([child.data for child in own])

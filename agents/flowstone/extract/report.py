@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from flowstone.extract.tally import Problem, Tally
+from flowstone.extract.rules.rule import Rule
+from flowstone.extract.tally import FieldTally, Problem, Tally
 from flowstone.settings.quantities import counted
 
 MAX_EMPTY = 0.3
@@ -32,6 +33,20 @@ class Report:
         lost = {path for *key, path in self._lost if key == [site, rule]}
         return lost | self._repaired.get((site, rule), set())
 
+    def shortfalls(self, rules: Iterable[Rule], repeats: Mapping[str, int]) -> list[str]:
+        """What falls short of a rule's `expect`. `repeats` has each rule's rows with a known key."""
+        found = []
+        for rule in rules:
+            tally = sum((each for (_, name), each in self.tallies.items() if name == rule.name), Tally())
+            if (rows := tally.kept - repeats.get(rule.name, 0)) < rule.expect.min_rows:
+                found.append(f"{rule.name} has {counted(rows, 'row')}, and expects {rule.expect.min_rows:,}")
+            for name, least in rule.expect.filled:
+                field = tally.fields.get(name, FieldTally())
+                if field.filled < least * max(field.seen, 1):
+                    share = f"{field.filled:,} of {counted(field.seen, 'row')}"
+                    found.append(f'{rule.name} has "{name}" in {share}, and expects {100 * least:g}%')
+        return found
+
     def lines(self) -> list[str]:
         return [line for key, tally in sorted(self.tallies.items()) for line in _lines(*key, tally)]
 
@@ -52,7 +67,8 @@ class Report:
 
 
 def _lines(site: str, rule: str, tally: Tally) -> Iterator[str]:
-    dropped = f', {tally.kept:,} kept by "where"' if tally.kept != tally.rows else ""
+    dropped = f", {tally.incomplete:,} dropped for want of a required field" if tally.incomplete else ""
+    dropped += f', {tally.kept:,} kept by "where"' if tally.kept != tally.rows - tally.incomplete else ""
     yield f"{rule} on {site}: {counted(tally.rows, 'row')} from {counted(tally.pages, 'page')}{dropped}"
     width = max(map(len, tally.fields), default=0)
     for path, field in tally.fields.items():
@@ -75,7 +91,10 @@ def _warnings(tally: Tally) -> Iterator[str]:
         cure = 'Check "item" and the selectors' if tally.pages else 'Check "match"'
         yield f"no rows from {counted(tally.pages, 'page')}. {cure}."
     elif tally.rows and not tally.kept:
-        yield f'no rows: "where" dropped all {tally.rows:,}.'
+        cause = '"required"' if tally.incomplete == tally.rows else '"where"'
+        yield f"no rows: {cause} dropped all {tally.rows:,}."
+    if tally.no_details:
+        yield f"the detail page of {counted(tally.no_details, 'row')} is missing, so its fields are null."
     for path, field in tally.fields.items():
         empty = field.seen - field.filled
         if field.seen and empty / field.seen > MAX_EMPTY:

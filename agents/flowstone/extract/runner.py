@@ -1,7 +1,7 @@
 """Runs rules on pages, with healing. A crawl calls `run_rule` for each capture; a `Runner` needs no crawl."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -9,14 +9,18 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from flowstone.events.errors import FlowstoneError, OutageError
-from flowstone.events.seed import Heal
-from flowstone.extract.engine import Extraction, extract, follow_links
+from flowstone.events.facts import Request
+from flowstone.events.seed import Heal, Options
+from flowstone.events.work import Ref
+from flowstone.extract.engine import Details, Extraction, extract, follow_links, no_details
+from flowstone.extract.finder import Finder
 from flowstone.extract.healing import Fingerprints, FingerprintStore, Healer, learn
 from flowstone.extract.healing.doubts import doubts
 from flowstone.extract.healing.fields import field_key, offered
 from flowstone.extract.healing.learning import MAX_SAMPLES
 from flowstone.extract.healing.search import Decision
 from flowstone.extract.healing.templates import Template, repairs_for
+from flowstone.extract.paging import next_ref
 from flowstone.extract.report import Report, strict_message
 from flowstone.extract.rules.rule import Rule
 from flowstone.extract.source import Source
@@ -34,11 +38,16 @@ class Result(NamedTuple):
 
 
 def run_rule(
-    rule: Rule, source: Source, fingerprints: Fingerprints | None, repair: Decision, heal: Heal = "apply"
+    rule: Rule,
+    source: Source,
+    fingerprints: Fingerprints | None,
+    repair: Decision,
+    heal: Heal = "apply",
+    details: Details = no_details,
 ) -> Result:
     """With the repair of the page's template, which is empty where there is no doubt. Raises RuleError."""
     healer = Healer(fingerprints, repair)
-    found = extract(rule, source, healer if heal == "apply" else None)
+    found = extract(rule, source, healer if heal == "apply" else None, details)
     healer.items(rule, source)
     if fingerprints and rule.applies_to_host(source.url):
         follow_links(rule, source, healer)  # only for the repairs of `follow`
@@ -55,6 +64,7 @@ class _Read:
 
     key: tuple[str, str]  # the site and the rule's name
     source: Source
+    details: Details
     result: Result | None = None
 
 
@@ -64,7 +74,8 @@ class Runner:
     def __init__(
         self, rules: Sequence[Rule], store: FingerprintStore | None, strict: bool, heal: Heal = "apply"
     ) -> None:
-        self.report, self.pages, self.repeats = Report(), 0, 0
+        self.rules, self.report, self.pages = rules, Report(), 0
+        self.repeats: Counter[str] = Counter()  # by rule
         self._rules, self._strict, self._heal = {rule.name: rule for rule in rules}, strict, heal
         self._store = None if heal == "off" else store
         self._fingerprints = cache(lambda site, name: self._store.get(site, name) if self._store else None)
@@ -74,18 +85,28 @@ class Runner:
         self._keys: set[tuple[str, str, str]] = set()
         self._has_file_links = False
 
-    def read(self, source: Source, follow: bool) -> tuple[list[dict[str, Any]], list[str]]:
-        """The rows that are ready, in the order of their pages, and this page's links to follow."""
-        site, links = SAVED if source.is_saved else site_name(source.url), []
+    def read(
+        self,
+        source: Source,
+        follow: bool,
+        request: Request | None = None,
+        headers: Iterable[tuple[str, str]] = (),
+        details: Details = no_details,
+    ) -> tuple[list[dict[str, Any]], list[Ref]]:
+        """The rows that are ready, in the order of their pages, and where the rules lead from this page."""
+        site, links = SAVED if source.is_saved else site_name(source.url), list[Ref]()
         self.pages += 1
         for name, rule in self._rules.items():
             fingerprints = self._fingerprints(site, name)
-            if follow and rule.applies_to_host(source.url):  # `follow` holds on a rule's whole site
-                links += follow_links(rule, source, Healer(fingerprints) if self._heal == "apply" else None)
-            if source.is_saved or rule.applies_to(source.url):
-                self._waiting.append(read := _Read((site, name), source))
+            finder = Healer(fingerprints) if self._heal == "apply" else Finder()
+            if source.is_saved or rule.reads(source.url, request):
+                following = next_ref(rule, source, request, headers, finder, Options().max_variants)
+                links += [following] if following else []
+                self._waiting.append(read := _Read((site, name), source, details))
                 if not doubts(rule, source, fingerprints):
                     self._run(read, Decision())
+            if follow and rule.applies_to_host(source.url):  # `follow` holds on a rule's whole site
+                links += [Ref(url, "page") for url in follow_links(rule, source, finder)]
         is_due = len(self._waiting) >= MAX_WAITING or all(each.result for each in self._waiting)
         return self.rest() if is_due else [], links
 
@@ -113,7 +134,9 @@ class Runner:
 
     def _run(self, read: _Read, repair: Decision) -> None:
         rule, samples = self._rules[read.key[1]], self._samples[read.key]
-        read.result = run_rule(rule, read.source, self._fingerprints(*read.key), repair, self._heal)
+        read.result = run_rule(
+            rule, read.source, self._fingerprints(*read.key), repair, self._heal, read.details
+        )
         found, repairs, lost = read.result
         self.report.add(*read.key, found.tally, repairs, lost)
         if (found.tally.rows or not rule.fields) and len(samples) < MAX_SAMPLES:
@@ -127,7 +150,7 @@ class Runner:
             raise FlowstoneError(strict_message(url, name, found.problems[0]))
         for row in found.rows:
             if (site, name, row.key) in self._keys:
-                self.repeats += 1
+                self.repeats[name] += 1
                 continue
             if row.key is not None:
                 self._keys.add((site, name, row.key))

@@ -1,7 +1,7 @@
 """The ways in which a rule points at part of a page: CSS, XPath, text, a label, JSON and JSON-LD."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import islice
@@ -11,8 +11,8 @@ import turbohtml
 from turbohtml import Axis, Element, Node, XPath
 
 from flowstone.content.text import after_label, folded, text_of, with_text
-from flowstone.extract.jsonpath import find_json, find_json_ld, steps_of
-from flowstone.extract.source import read_json
+from flowstone.extract.data.paths import find_json, find_json_ld, steps_of
+from flowstone.extract.data.reading import values_in
 
 _STRING = re.compile(r""""[^"]*"|'[^']*'""")
 _CALL = re.compile(r"(?<![\w.-])([A-Za-z][\w.-]*(?::[\w.-]+)?)\s*\(")
@@ -92,6 +92,7 @@ class Selector:
     expression: str
     containing: str | None = None  # keeps the elements with this text
     then_json: str | None = None  # a path into the JSON that each hit holds
+    json_attr: str | None = None  # where that JSON is in an attribute
     heals: bool = field(default=True, compare=False)
     trusted: bool = field(default=True, compare=False)
 
@@ -125,9 +126,13 @@ class Selector:
             wanted = folded(self.containing)
             hits = [h for h in hits if wanted in folded(text_of(h) if isinstance(h, Node) else str(h))]
         if self.then_json:
-            texts = (hit.text if isinstance(hit, Element) else str(hit) for hit in hits)
-            hits = [value for text in texts for value in find_json(self.then_json, read_json(text))]
+            hits = _within(self.then_json, (self._json_text(hit) for hit in hits))
         return hits
+
+    def _json_text(self, hit: Hit) -> str:
+        if not isinstance(hit, Element):
+            return str(hit)
+        return hit.attr(self.json_attr) or "" if self.json_attr else hit.text
 
     def _hits(self, scope: Hit) -> list[Hit]:
         if not isinstance(scope, Node):
@@ -143,7 +148,11 @@ class Selector:
                 return after_label(scope, self.expression)
             case "jsonld":
                 return find_json_ld(self.expression, scope)
-        return []
+        return _within(self.expression, (each.text for each in scope.select("script:not([src])")))
+
+
+def _within(path: str, texts: Iterable[str]) -> list[Hit]:
+    return [hit for value in values_in(texts) for hit in find_json(path, value)]
 
 
 def _select(scope: Node, css: str) -> list[Element]:

@@ -31,6 +31,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     fields: dict[str, FieldTally] = {}  # by dotted path
     kept: int = 0  # after `where`
     pages: int = 0
+    incomplete: int = 0  # rows that were dropped for want of a required field
+    no_details: int = 0  # rows whose detail page is missing
 
     def __add__(self, other: "Tally") -> "Tally":
         none = FieldTally()
@@ -38,4 +40,11 @@ class Tally(msgspec.Struct, omit_defaults=True):
             path: self.fields.get(path, none) + other.fields.get(path, none)
             for path in self.fields | other.fields
         }
-        return Tally(self.rows + other.rows, fields, self.kept + other.kept, self.pages + other.pages)
+        return Tally(
+            self.rows + other.rows,
+            fields,
+            self.kept + other.kept,
+            self.pages + other.pages,
+            self.incomplete + other.incomplete,
+            self.no_details + other.no_details,
+        )

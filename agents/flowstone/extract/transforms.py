@@ -71,7 +71,7 @@ def parse_step(name: str, place: Place, options: Options, *, bare: bool = False)
         if name in _CASES:
             return Step(name, "str", lambda value, _: _CASES[name](as_text(value)))
         gives = "int" if name == "cents" else name
-        return Step(name, gives, lambda value, source: _convert(value, name, options, source))
+        return Step(name, gives, lambda value, source: convert(value, name, options, source))
     if name == "strip":
         affixes = [] if bare or place.value is True else [affix.text() for affix in place.each()]
         return Step(name, "str", lambda value, _: _strip(as_text(value), affixes))
@@ -96,7 +96,7 @@ def parse_step(name: str, place: Place, options: Options, *, bare: bool = False)
 def literal(value: Any, kind: str) -> Any:
     """A value written in a rule, as the type of its field: "10" and 10 read the same."""
     try:
-        return value if kind == "json" else _convert(value, kind, Options(decimal="."), None)
+        return value if kind == "json" else convert(value, kind, Options(decimal="."), None)
     except ArithmeticError:
         raise ValueError("out of range") from None
 
@@ -105,7 +105,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _convert(value: Any, kind: str, options: Options, source: Source | None) -> Any:
+def convert(value: Any, kind: str, options: Options, source: Source | None) -> Any:
     language = source.language if source and not options.is_data else ""
     if kind == "str":
         return as_text(value)

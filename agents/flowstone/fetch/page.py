@@ -16,7 +16,7 @@ from flowstone.content.encoding import decode
 from flowstone.content.parse import parent_of, parse_page
 from flowstone.content.text import folded, for_layout, matching, text_of, with_text
 from flowstone.events.errors import FlowstoneError, InputError
-from flowstone.events.facts import Tier
+from flowstone.events.facts import Request, Tier
 from flowstone.sanitize.links import is_page
 from flowstone.urls.identity import resolve
 
@@ -147,6 +147,9 @@ class Page(_Searchable):
     fetched_at: float = field(default_factory=time.time)
     private: bool = False  # whether its links may lead to private addresses
     unrendered: str | None = None  # why its scripts did not run, or did not finish
+    damage: str | None = None
+    request: Request | None = None  # as a rule had it asked for
+    data: "list[Page]" = field(default_factory=list)  # the JSON that it fetched, if a rule wants that
 
     @property
     def is_html(self) -> bool:

@@ -6,17 +6,17 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Self, TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
 
 from flowstone.events.errors import InputError
-from flowstone.events.facts import Tier
+from flowstone.events.facts import Request, Tier
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Fetch, Listed, Outcome, Redirected, Render
 from flowstone.fetch import TierChoice
@@ -26,12 +26,17 @@ from flowstone.settings import Settings
 from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
 from flowstone.storage.sessions import SessionStore
+from flowstone.urls import requests
 from flowstone.urls.identity import is_logout, page_url, seed_url, split
 from flowstone.web import retries, tiers
 from flowstone.web.fetcher import Fetcher
 from flowstone.web.guard import Guard, Refusal, endpoint, kind_of
 from flowstone.web.pace import MAX_BACKOFF, Pace
 from flowstone.web.robots import Robots, is_absent
+
+if TYPE_CHECKING:
+    from flowstone.extract.guide import Script
+    from flowstone.extract.rules.rule import Rule
 
 MAX_BODY = 256 << 20  # it is held in memory
 HOST_SECONDS = 3600  # for which a host's robots.txt and bot challenges are remembered
@@ -102,9 +107,20 @@ class Visitor:
             await self._renderer.close()
             await self._fetcher.close()
 
-    async def visit(self, url: str, tier: TierChoice | None = None, linked_from: Page | None = None) -> Page:
-        """Raises FetchError. With `linked_from`, a public page cannot lead to a private address."""
-        url, choice = page_url(seed_url(url)), _checked(tier or self._tier)
+    async def visit(
+        self,
+        url: str,
+        tier: TierChoice | None = None,
+        linked_from: Page | None = None,
+        *,
+        rules: "Sequence[Rule]" = (),
+        request: Request | None = None,
+    ) -> Page:
+        """Raises FetchError. With `linked_from`, a public page cannot lead to a private address.
+
+        `rules` may act on the page, and take the JSON that it fetches. `request` is one of theirs.
+        """
+        url, choice = requests.identity(page_url(seed_url(url)), request), _checked(tier or self._tier)
         lease = Fetch(
             id="visit",
             crawl_id="visitor",
@@ -121,11 +137,12 @@ class Visitor:
             ),
             referrer=linked_from.url if linked_from else None,
             allow_private=linked_from.private if linked_from else await self._may_be_private(url),
-            tier="http" if choice == "auto" else choice,
+            tier="http" if choice == "auto" or (request and request.is_special) else choice,
+            request=request,
         )
         self._visits += 1
         try:
-            return await self._follow(lease)
+            return await self._follow(lease, rules)
         finally:
             self._visits -= 1
             if not self._visits:
@@ -141,14 +158,21 @@ class Visitor:
             raise FetchError(url, "it is a private address, and those are not allowed")
         return is_private or bool(self._allow_private)
 
-    async def _follow(self, lease: Fetch) -> Page:
+    async def _follow(self, lease: Fetch, rules: "Sequence[Rule]") -> Page:
         first = lease.url
         for _ in range(retries.MAX_REDIRECTS + 1):
             if lease.options.session and is_logout(lease.url):
                 raise FetchError(lease.url, "it would end the session")
-            if not lease.options.no_robots and not (await self._robots_of(lease)).allows(lease.url):
+            if not lease.options.no_robots and not (await self._robots_of(lease)).allows(
+                requests.target_of(lease.url)
+            ):
                 raise FetchError(lease.url, "robots.txt forbids it")
-            outcome, lease = await self._persist(lease)
+            script = None
+            if rules:
+                from flowstone.extract.guide import script_of
+
+                script = script_of(rules, lease.url, lease.request)
+            outcome, lease = await self._persist(lease, script)
             if isinstance(outcome, Failed):
                 is_curable = retries.is_curable(outcome) or bool(outcome.block)
                 raise FetchError(lease.url, outcome.reason, outcome.status, is_curable)
@@ -157,7 +181,8 @@ class Visitor:
             assert isinstance(outcome, Redirected)
             if self._allow_private is False:  # the browser's guard refuses too, but cannot say why
                 await self._may_be_private(outcome.target)
-            lease = replace(lease, url=outcome.target)
+            request = requests.redirected(lease.request, lease.url, outcome.status, outcome.target)
+            lease = replace(lease, url=requests.identity(outcome.target, request), request=request)
         raise FetchError(first, f"it redirects more than {retries.MAX_REDIRECTS} times")
 
     def _host(self, url: str) -> _Host:
@@ -169,7 +194,9 @@ class Visitor:
     async def _robots_of(self, lease: Fetch) -> Robots:
         origin, known = split(lease.url).origin, self._host(lease.url).robots
         if origin not in known:
-            outcome, _ = await self._persist(replace(lease, url=f"{origin}/robots.txt", purpose="robots"))
+            outcome, _ = await self._persist(
+                replace(lease, url=f"{origin}/robots.txt", purpose="robots", request=None)
+            )
             if isinstance(outcome, Failed) and not is_absent(outcome):
                 why = (
                     f"its robots.txt cannot be read ({outcome.reason})" if outcome.status else outcome.reason
@@ -180,14 +207,15 @@ class Visitor:
             )
         return known[origin]
 
-    async def _persist(self, lease: Fetch) -> tuple[Outcome, Fetch]:
+    async def _persist(self, lease: Fetch, script: "Script | None" = None) -> tuple[Outcome, Fetch]:
         """Tries again after a passing fault, and a tier higher at a bot challenge."""
         host, errors, block = self._host(lease.url), 0, None
         may_climb, is_minor = lease.options.render == "auto", lease.purpose == "robots"
+        may_climb &= not (lease.request and lease.request.is_special)
         if may_climb:
             lease = replace(lease, tier=tiers.first(host.blocks, lease.tier))
         deadline = math.inf
-        while isinstance(outcome := await self._ask(lease, host, deadline), Failed):
+        while isinstance(outcome := await self._ask(lease, host, deadline, script), Failed):
             if met := tiers.block_behind(outcome, block):
                 if not (may_climb and (tier := tiers.above(host.blocks, lease.tier, met, is_minor))):
                     host.blocks["lost"] += may_climb and not is_minor
@@ -201,7 +229,7 @@ class Visitor:
         host.blocks[lease.tier] += bool(block)
         return outcome, lease
 
-    async def _ask(self, lease: Fetch, host: _Host, deadline: float) -> Outcome:
+    async def _ask(self, lease: Fetch, host: _Host, deadline: float, script: "Script | None") -> Outcome:
         """A crawl sits out any pause. Here a caller is waiting, so one that ends after `deadline` fails."""
         robots = host.robots.get(split(lease.url).origin)
         delay = max(lease.options.delay or 0, robots.delay if robots else 0)
@@ -214,7 +242,7 @@ class Visitor:
             released_at = time.monotonic()
             if lease.purpose != "robots":  # which does not delay the first page
                 host.pace.requested(released_at)
-        outcome = await self._request(lease)
+        outcome = await self._request(lease, script)
         if isinstance(outcome, Failed) and retries.is_refusal(outcome):
             host.refusal = outcome
             host.pace.refused(outcome.retry_after, released_at, time.monotonic())
@@ -222,15 +250,18 @@ class Visitor:
             host.pace.served(released_at, time.monotonic())
         return outcome
 
-    async def _request(self, lease: Fetch) -> Outcome:
+    async def _request(self, lease: Fetch, script: "Script | None") -> Outcome:
         served = None
         if lease.tier == "http":
             outcome, needs_browser = await self._fetcher.fetch(lease)
+            needs_browser |= bool(
+                script and script.actions and isinstance(outcome, Captured) and outcome.is_page
+            )
             if not (isinstance(outcome, Captured) and (needs_browser or outcome.template)):
                 return outcome
             served = outcome
         job = Render(id=lease.id, crawl_id=lease.crawl_id, at=0, fetch=lease, served=served)
-        return await self._renderer.render(job)
+        return await self._renderer.render(job, script)
 
     def _page(self, lease: Fetch, captured: Captured) -> Page:
         dom = None if captured.static else captured.rendered_sha256
@@ -246,6 +277,11 @@ class Visitor:
             tier=tier,
             unrendered=captured.unrendered,
             private=lease.allow_private,
+            damage=captured.damage,
+            request=lease.request,
+            data=[
+                self._page(replace(lease, url=url, request=None), each) for url, each in captured.data.items()
+            ],
         )
 
 
@@ -265,8 +301,18 @@ class BlockingVisitor:
 
         _outside_loop(close)
 
-    def visit(self, url: str, linked_from: Page | None = None) -> Page:
-        return _outside_loop(lambda: self._runner.run(self._visitor.visit(url, linked_from=linked_from)))
+    def visit(
+        self,
+        url: str,
+        linked_from: Page | None = None,
+        rules: "Sequence[Rule]" = (),
+        request: Request | None = None,
+    ) -> Page:
+        return _outside_loop(
+            lambda: self._runner.run(
+                self._visitor.visit(url, linked_from=linked_from, rules=rules, request=request)
+            )
+        )
 
 
 def _outside_loop(job: Callable[[], T]) -> T:

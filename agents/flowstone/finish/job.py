@@ -1,5 +1,6 @@
 """The last step of a crawl whose tables are complete: pack it, and say how it ended."""
 
+import contextlib
 import functools
 import itertools
 import logging
@@ -24,6 +25,7 @@ from flowstone.finish.verdict import BLANK, Outcome, judge
 from flowstone.materialize import snapshots
 from flowstone.materialize.reader import CrawlReader, standing
 from flowstone.storage.bodies import CHUNK, BodyError, BodyStore
+from flowstone.storage.seed_lists import seeds_of
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +53,7 @@ class _Job:
         self._fetched, self._reader, self._bodies = fetched, reader, bodies
         self._documents: list[Document] = []
         self._failures: list[Failure] = []
+        self._known: dict[str, str] = {}
         self.events: list[Event] = []
         self.removals: list[Removal] = []
         replay = fetched.replay if isinstance(fetched, CrawlReplayed) else None
@@ -92,6 +95,8 @@ class _Job:
             if self.ending.state == "failed":
                 self.events += observed
                 raise FlowstoneError(self.ending.reason)
+            if self.ending.state == "suspect" and self._known:
+                self._remove(now)
             # A maintenance page is no redesign to learn from.
             self.events += observed if self.ending.state == "finished" else []
         if not fetched.options.no_archive:
@@ -135,7 +140,7 @@ class _Job:
 
     def _count(self) -> Outcome:
         fetched, documents, failures = self._fetched, self._documents, self._failures
-        now = _outcome(fetched, documents, failures, self._reader)
+        now = _outcome(fetched, documents, failures, self._reader, self._bodies)
         lost = len({each.url for each in failures if each.derivation and each.curable})
         if not self._reader.is_complete(fetched, fetched.derivation_id):
             lost += max(1, fetched.pages + fetched.assets - len(documents))
@@ -170,12 +175,12 @@ class _Job:
         fetched, storage = self._fetched, self._bodies.storage
         # A crawl that began with nothing before it, as an import does, is measured against nothing.
         earlier = (
-            snapshots.series(storage, fetched.urls, fetched.crawl_id) if fetched.options.previous else ()
+            snapshots.series(storage, fetched.series, fetched.crawl_id) if fetched.options.previous else ()
         )
         newest, candidates, history = itertools.tee(earlier, 3)
         last, baseline = next(newest, None), snapshots.baseline(candidates)
-        before, since = (_outcome_of(last), last.ending.short_since) if last else (None, None)
-        good = before if baseline is last else _outcome_of(baseline) if baseline else None
+        before, since = (_outcome_of(last, self._bodies), last.ending.short_since) if last else (None, None)
+        good = before if baseline is last else _outcome_of(baseline, self._bodies) if baseline else None
         found = judge(now, good, before, since)
         if self.ending.lost:
             lost = f"{self.ending.lost:,} of its captures did not survive in the storage"
@@ -183,10 +188,14 @@ class _Job:
         # A site that cannot be reached at all is a failure, and one that serves nothing is suspect.
         if not now.captured and not any(each.reason.startswith(BLANK) for each in now.failed.values()):
             return
-        known = removals.last_known(history)
-        self.removals, carried = removals.removals(now, found.verdict, known, self._reader)
-        self.note(**found._asdict(), carried=carried)
-        self.note(state="suspect" if found.verdict == "suspect" else "finished")
+        self._known = removals.last_known(history)
+        self.note(**found._asdict(), state="suspect" if found.verdict == "suspect" else "finished")
+        self._remove(now)
+
+    def _remove(self, now: Outcome) -> None:
+        assert self.ending.verdict
+        self.removals, carried = removals.removals(now, self.ending.verdict, self._known, self._reader)
+        self.note(carried=carried)
 
     def _pack(self) -> None:
         fetched, reader, bodies = self._fetched, self._reader, self._bodies
@@ -214,7 +223,7 @@ def _archive(
     reader: CrawlReader,
     bodies: BodyStore,
 ) -> tuple[Archive, Packed]:
-    contents = contents_of(fetched, documents, failures, reader)
+    contents = contents_of(fetched, documents, failures, reader, bodies)
     # The suffix keeps ids that differ only in case apart on a file system that does not.
     name = f"archives/{fetched.job}-{event_id(fetched.job)[:4]}.zim"
     packed = _store(contents, bodies, name)
@@ -245,14 +254,22 @@ def _store(contents: Contents, bodies: BodyStore, name: str) -> Packed:
         return packed
 
 
-def _outcome_of(snapshot: snapshots.Snapshot) -> Outcome:
+def _outcome_of(snapshot: snapshots.Snapshot, bodies: BodyStore) -> Outcome:
     reader, shown = snapshot.reader, snapshot.reader.shown()
     documents = reader.events(Document, shown)
-    return _outcome(snapshot.fetched, documents, standing(reader.events(Failure, shown), documents), reader)
+    return _outcome(
+        snapshot.fetched, documents, standing(reader.events(Failure, shown), documents), reader, bodies
+    )
 
 
 def _outcome(
-    fetched: CrawlFetched, documents: list[Document], failures: list[Failure], reader: CrawlReader
+    fetched: CrawlFetched,
+    documents: list[Document],
+    failures: list[Failure],
+    reader: CrawlReader,
+    bodies: BodyStore,
 ) -> Outcome:
+    with contextlib.suppress(BodyError):  # An old crawl's list may have been pruned.
+        fetched = replace(fetched, urls=seeds_of(fetched.urls, fetched.options, bodies))
     redirects = {redirect.url: redirect.target for redirect in reader.events(Redirect)}
     return Outcome(fetched, snapshots.reach(fetched, reader), documents, failures, redirects)

@@ -1,5 +1,6 @@
-"""Decides a repair for each template whose pages were in doubt, and gives those pages their rows."""
+"""Gives the pages that waited their rows: with their template's repair, and with their detail pages."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -8,8 +9,9 @@ import msgspec
 from flowstone.content.capture import ParsedCapture
 from flowstone.events.base import Event, event_id
 from flowstone.events.derived import Doubt, Extraction, Repair
-from flowstone.events.facts import CrawlFetched, Page
+from flowstone.events.facts import Asset, CrawlFetched, Page, Redirect
 from flowstone.extract.handler import rows_of, source_for
+from flowstone.extract.healing.doubts import doubts as find_doubts
 from flowstone.extract.healing.search import Decision
 from flowstone.extract.healing.templates import Template, repairs_for
 from flowstone.extract.limits import RuleError
@@ -20,6 +22,8 @@ from flowstone.extract.source import Source
 from flowstone.extract.tally import Tally
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.bodies import BodyStore
+from flowstone.urls.identity import page_url, url_key
+from flowstone.web.retries import MAX_REDIRECTS
 
 
 def settled(fetched: CrawlFetched, reader: CrawlReader, bodies: BodyStore) -> list[Event]:
@@ -32,7 +36,15 @@ class _Settling:
         self, fetched: CrawlFetched, doubts: list[Doubt], reader: CrawlReader, bodies: BodyStore
     ) -> None:
         self._fetched, self._bodies = fetched, bodies
-        self._pages = {each.id: each for each in reader.events(Page)}
+        captures: list[Page | Asset] = [*reader.events(Asset), *reader.events(Page)]
+        self._pages = {each.id: each for each in captures}
+        self._by_key = {url_key(each.url): each for each in captures}
+        self._by_url = {each.url: each for each in captures}
+        self._redirects = {each.url: each.target for each in reader.events(Redirect)}
+        self._by_redirect = {
+            key: to for url, to in self._redirects.items() if (key := url_key(url)) not in self._by_key
+        }
+        self._detail = functools.lru_cache(maxsize=16)(self._read)
         self._decided = {(r.rulebook, r.rule, r.url): r for r in reader.events(Repair, fetched.crawl_id)}
         self._groups: dict[tuple[str, str, str], list[Doubt]] = defaultdict(list)
         for doubt in doubts:
@@ -62,18 +74,49 @@ class _Settling:
                 for doubt in template.pages:
                     parsed = self._parsed(doubt)
                     try:
-                        yield from rows_of(rule, book, _source(parsed), parsed, template.repair)
+                        yield from rows_of(rule, book, _source(parsed), parsed, template.repair, self._detail)
                     except RuleError as error:
                         yield parsed.failure("extract", str(error), name)
 
     def _templates(self, sha256: str, site: str, rule: Rule, doubts: list[Doubt]) -> list[Template[Doubt]]:
         fingerprints = rulebook(sha256, self._bodies).fingerprints(rule, site)
-        assert fingerprints
         working = working_paths(self._tallies[site, rule.name])
         try:
-            return repairs_for(rule, fingerprints, doubts, lambda each: _source(self._parsed(each)), working)
+            # Those of a rule with `detail` wait whether they are in doubt or not.
+            unsure = {
+                each.id
+                for each in doubts
+                if not rule.detail or find_doubts(rule, self._source(each), fingerprints)
+            }
+            sure = Template(frozenset(), [each for each in doubts if each.id not in unsure])
+            held = [each for each in doubts if each.id in unsure]
+            found = (
+                repairs_for(rule, fingerprints, held, self._source, working) if fingerprints and held else []
+            )
+            return [*found, sure] if sure.pages else found
         except RuleError:  # Each page that meets it says so.
             return [Template(frozenset(), doubts)]
+
+    def _read(self, url: str) -> Source | None:
+        """The detail page that a link leads to."""
+        for _ in range(MAX_REDIRECTS + 1):
+            target = (
+                None
+                if url in self._by_url
+                else self._redirects.get(url) or self._by_redirect.get(url_key(url))
+            )
+            if not target or target == url:
+                break
+            url = page_url(target)
+        capture = self._by_url.get(url) or self._by_key.get(url_key(url))
+        if capture is None or not self._bodies.is_intact(
+            (parsed := ParsedCapture(capture, "", self._bodies)).sha256
+        ):
+            return None
+        return source_for(parsed)
+
+    def _source(self, doubt: Doubt) -> Source:
+        return _source(self._parsed(doubt))
 
     def _parsed(self, doubt: Doubt) -> ParsedCapture:
         return ParsedCapture(self._pages[doubt.capture_id], doubt.derivation, self._bodies)

@@ -1,6 +1,6 @@
 """The end of a crawl with rules: its report, and what memory is to learn from it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 from itertools import product
 from typing import Any, TypeVar
@@ -26,6 +26,7 @@ from flowstone.urls.scope import pattern_of
 
 SAMPLES = 5
 MAX_ENTITIES = 1000  # from one crawl; the `relations` table has them all
+MAX_REASON = 2000
 MAX_URLS = 10
 
 E = TypeVar("E", bound=Event)
@@ -137,7 +138,8 @@ def closed(
         else observations(book, groups, report, fetched, settled, reader, bodies)
     )
     warnings = [*_unused(book, fetched, groups), *report.warnings()]
-    repeats = _repeats(fetched, settled, reader) if any(rule.key for rule in book.rules) else 0
+    by_rule = _repeats(fetched, settled, reader) if any(rule.key for rule in book.rules) else Counter()
+    repeats = by_rule.total()
     ending = replace(
         ending,
         records=sum(extraction.rows for extraction in extractions) - repeats,
@@ -145,6 +147,11 @@ def closed(
         warnings=tuple(line[:400] for line in warnings[:MAX_LINES]),
         repairs=report.repairs(),
     )
+    if short := "; ".join(report.shortfalls(book.rules, by_rule))[:MAX_REASON]:
+        if fetched.options.accept:
+            ending = replace(ending, warnings=(*ending.warnings, f"{short}."))
+        else:
+            ending = replace(ending, state="suspect", verdict="suspect", reason=short, short_since=None)
     if fetched.options.strict and (faulty := next((each for each in extractions if each.problems), None)):
         problem = msgspec.convert(faulty.problems[0], Problem)
         ending = replace(ending, state="failed", reason=strict_message(faulty.url, faulty.rule, problem))
@@ -152,19 +159,19 @@ def closed(
     return ending, observed
 
 
-def _repeats(fetched: CrawlFetched, settled: list[Event], reader: CrawlReader) -> int:
-    """The rows that the tables leave out, since another has their key."""
+def _repeats(fetched: CrawlFetched, settled: list[Event], reader: CrawlReader) -> Counter[str]:
+    """By rule, the rows that the tables leave out, since another has their key."""
     stored = reader.columns(Record, fetched.derivation_id, "id", "site", "rule", "key")
     keys = {row["id"]: (row["site"], row["rule"], row["key"]) for row in stored if row.get("key")}
     keys |= {e.id: (e.site, e.rule, e.key) for e in settled if isinstance(e, Record) and e.key}
-    return len(keys) - len(set(keys.values()))
+    return Counter(rule for _, rule, _ in keys.values()) - Counter(rule for _, rule, _ in set(keys.values()))
 
 
 def _unused(book: Rulebook, fetched: CrawlFetched, groups: Groups) -> list[str]:
     if book.is_remembered:
         return []
     sites, names = {site for site, _ in groups}, {name for _, name in groups}
-    idle = [rule.name for rule in book.rules if rule.fields and rule.name not in names]
+    idle = [rule.name for rule in book.rules if rule.all_fields and rule.name not in names]
     bare = [site for site in dict.fromkeys(map(site_name, fetched.urls)) if site not in sites]
     warnings = [f'{name}: no rows, as it applied to no page. Check "match".' for name in idle]
     return warnings + [f"{site}: no rows, as no rule applied to a page of it." for site in bare]

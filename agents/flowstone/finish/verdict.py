@@ -9,8 +9,10 @@ from flowstone.events.derived import Document
 from flowstone.events.facts import CrawlFetched, Failure, Verdict
 from flowstone.events.seed import Options
 from flowstone.urls.identity import is_address, site_of, split, url_key
+from flowstone.urls.requests import REPEATED, STOPPED, target_of
 from flowstone.urls.scope import Scope, is_excluded
 
+MAX_REASON = 1000
 GONE = (404, 410)
 TRAP = "crawler trap"
 BLANK = "blank page"
@@ -49,6 +51,13 @@ class Outcome:
         }
         failures = [each for each in failures if (each.url or "").startswith(("http://", "https://"))]
         self.traps = sum(each.reason.startswith(TRAP) for each in failures)
+        reasons = (*((e.url, e.reason) for e in failures), *((e.url, e.damage or "") for e in documents))
+        # Where a rule's pages or clicks ended before the site's did.
+        self.cut = min(
+            (f"{url}: {why}" for url, why in reasons if why.startswith(STOPPED) and why != REPEATED),
+            default=None,
+        )
+        failures = [each for each in failures if each.reason != REPEATED]
         self.gone = {each.url for each in failures if each.status in GONE}
         self.failed = {
             key: each for each in failures if (key := url_key(each.url or "")) not in self.captured
@@ -56,6 +65,11 @@ class Outcome:
         self.redirected = set(map(url_key, redirects))
         self.final_urls = [_final_url(url, redirects) for url in fetched.urls]
         self.seeds = set(map(url_key, self.final_urls))
+        self.seeds |= {
+            key
+            for key, each in self.failed.items()
+            if not each.referrer and target_of(each.url or "") != each.url
+        }
         homes = {*fetched.urls, *self.final_urls}
         self._hosts = {split(url).host for url in homes}
         self._sites = {site_of(url) for url in homes if not is_address(split(url).hostname)}
@@ -96,9 +110,16 @@ def judge(now: Outcome, baseline: Outcome | None, last: Outcome | None, since: f
     agrees = last is not None and since is not None and not new and _agree(now, last)
     since = since if agrees and since is not None else now.fetched.at
     is_settled = agrees and (not is_outage or now.fetched.at - since >= OUTAGE_SECONDS)
+    if now.cut and not collapse:  # That the crawl before was cut too makes it no better.
+        reason, is_settled = now.cut[:MAX_REASON], False
     if reason is None or is_settled or now.fetched.options.accept:
         return Judgement("good", None, len(now.failed_seeds), None)
-    return Judgement("suspect" if collapse else "incomplete", reason, len(worse | now.failed_seeds), since)
+    return Judgement(
+        "suspect" if collapse else "incomplete",
+        reason,
+        len(worse | now.failed_seeds) or int(bool(now.cut)),
+        since,
+    )
 
 
 def is_narrower(now: Options, before: Options) -> bool:

@@ -1,13 +1,16 @@
 """Decides which of the URLs that were found join the crawl: scope, depth, nofollow, duplicates and traps."""
 
 import mimetypes
+from collections import defaultdict
 from collections.abc import Sequence
 
-from flowstone.events.work import Purpose, Ref
+from flowstone.events.facts import Request
+from flowstone.events.work import Purpose, Ref, Start
 from flowstone.frontier import duplicates, traps
 from flowstone.frontier.crawl import NOFOLLOW, Crawl
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import MAX_URL, is_logout, resolve, split, url_key
+from flowstone.urls.requests import REPEATED, STOPPED, identity
 from flowstone.urls.scope import is_excluded
 
 MAX_AHEAD = 10_000  # waiting pages, at which no further sitemap is read
@@ -131,6 +134,32 @@ def admit(crawl: Crawl, new: Entry, at: float) -> None:
         crawl.add(new)
 
 
+def plant(crawl: Crawl, start: Start) -> None:
+    """Adds the seeds. One that rules have asked for by POST redirects to the first of those requests."""
+    refused = {split(url).host: reason for url, reason in start.refused.items()}
+    requests: dict[int, list[Request]] = defaultdict(list)
+    for request, numbers in start.requests:
+        for number in numbers:
+            requests[number].append(request)
+    for number, url in enumerate(crawl.urls):
+        asked: dict[str, Request | None] = {identity(url, each): each for each in requests.get(number, ())}
+        for address, how in (asked or {url: None}).items():
+            entry = Entry(key=url_key(address), url=address, seed=number, is_seed=True, request=how)
+            if (known := crawl.entries.get(entry.key)) and duplicates.is_new_duplicate(
+                crawl, known, address, "page"
+            ):
+                entry.key, entry.duplicate_of = duplicates.duplicate_key(address), known.key
+            if entry.key not in crawl.entries:
+                if reason := refused.get(split(url).host):
+                    crawl.report(entry, reason, start.at)
+                crawl.add(entry)
+        if asked and url not in asked and url_key(url) not in crawl.entries:
+            first = next(iter(asked))
+            entry = Entry(key=url_key(url), url=url, seed=number, state="redirect", target=url_key(first))
+            crawl.redirect(entry, duplicates.SEE_OTHER, first, start.at)
+            crawl.add(entry)
+
+
 def follow(crawl: Crawl, source: Entry, refs: Sequence[Ref], at: float, scripted: bool = False) -> int:
     """Admits what a capture or a sitemap refers to. Returns how many of a sitemap's URLs found no room.
 
@@ -144,6 +173,16 @@ def follow(crawl: Crawl, source: Entry, refs: Sequence[Ref], at: float, scripted
         depth = source.depth + is_link
         key = key_for(ref.url, ref.use)
         known = crawl.entries.get(key)
+        if ref.request and ref.request.page and (reason := _why_stopped(crawl, source, ref, known)):
+            again = "#again" * bool(known)  # or the capture of that URL would hide the failure
+            stop = Entry(
+                key=f"after {source.key}",
+                url=ref.url[:MAX_URL] + again,
+                seed=source.seed,
+                referrer=source.url,
+            )
+            _refuse(crawl, stop, reason, at)
+            continue
         if known and source.chain > 1 and not source.cross_links and "?" in key:
             source.cross_links = traps.is_cross_link(source, known)
         is_left = _is_nofollow(crawl, source, ref)
@@ -166,7 +205,7 @@ def follow(crawl: Crawl, source: Entry, refs: Sequence[Ref], at: float, scripted
             continue
         new = Entry(key=key, url=ref.url, purpose=ref.use, seed=seed, depth=depth, referrer=source.url)
         new.nesting, new.followed = 0 if is_link else source.nesting + 1, ref.followed
-        new.scripted = scripted and is_link
+        new.scripted, new.request = scripted and is_link, ref.request
         trap = None
         if source.purpose == "sitemap" and not known and is_surplus(crawl, new):
             unread += 1
@@ -223,6 +262,19 @@ def switch(entry: Entry, url: str, purpose: Purpose) -> None:
     entry.spares = tuple(spare for spare in entry.spares if spare != (url, purpose))
     entry.url, entry.purpose, entry.state = url, purpose, "open"
     entry.errors, entry.not_before, entry.deadline, entry.curable = 0, 0, 0, False
+
+
+def _why_stopped(crawl: Crawl, source: Entry, ref: Ref, known: Entry | None) -> str:
+    """For a rule's next page."""
+    assert ref.request
+    if known is source:
+        return ref.refusal or REPEATED
+    if known and known.seed == source.seed and source.request and known.referrer != source.url:
+        is_earlier = known.is_seed or (known.request and 0 < known.request.page < ref.request.page)
+        return REPEATED if is_earlier else ""
+    if not known and owner(crawl, source, ref.url, "page", followed=True) is None:
+        return f"{STOPPED}the next page is outside the crawl's scope"
+    return ref.refusal
 
 
 def _is_nofollow(crawl: Crawl, source: Entry, ref: Ref) -> bool:

@@ -15,6 +15,7 @@ from flowstone.frontier.machine import HEARTBEAT, Frontier, Message, tick
 from flowstone.materialize import snapshots
 from flowstone.memory.palace import Palace
 from flowstone.memory.reader import MemoryReader
+from flowstone.storage.seed_lists import seeds_of
 from flowstone.streams.stage import Context, Effects, Input, Stage, Write
 from flowstone.streams.topics import Addressed, Output
 from flowstone.urls.identity import site_name
@@ -31,6 +32,7 @@ class FrontierAgent(Stage[Message]):
         super().__init__(context)
         self._memory = memory
         self._earlier = functools.partial(snapshots.captures, context.bodies.storage)
+        self._seeds = functools.partial(seeds_of, bodies=context.bodies)
         self._frontiers: dict[int, Frontier] = {}
         self._ticked: dict[int, float] = {}  # partitions with a tick on its way
         self._changed = asyncio.Event()
@@ -44,7 +46,7 @@ class FrontierAgent(Stage[Message]):
         for message, value in zip(inputs, values, strict=True):
             if message.partition not in self._frontiers:
                 self._frontiers[message.partition] = Frontier(
-                    self.state.rows(message.partition), now, self._earlier
+                    self.state.rows(message.partition), now, self._earlier, self._seeds
                 )
             if isinstance(message.value, Tick):
                 self._ticked.pop(message.partition, None)

@@ -12,7 +12,8 @@ from flowstone.frontier import admission, duplicates, lessons, sampling, traps
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
 from flowstone.sanitize.page import MAX_TITLE
-from flowstone.urls.identity import site_name
+from flowstone.urls.identity import site_name, url_key
+from flowstone.urls.scope import is_excluded
 
 MAX_TAGGED = 200  # sites
 _OF_PAGES = ("rendered_sha256", "static", "unrendered", "patch_sha256", "damage")
@@ -33,6 +34,7 @@ def receive(crawl: Crawl, entry: Entry, visit: Visit, captured: Captured) -> Non
     if entry.is_seed or not duplicates.original(crawl, entry, captured, is_final=True):
         admission.follow(crawl, entry, captured.refs, visit.at, scripted=entry.served is not None)
         _hold_files(crawl, captured.loaded, visit.at)
+        _hold_data(crawl, entry, captured.data, visit.at)
     if entry.is_seed and captured.is_page:
         admission.explore(crawl, entry, visit.at, with_sitemaps=not captured.guided)
     if captured.tags:
@@ -78,7 +80,10 @@ def _recognize(crawl: Crawl, site: str, tags: tuple[str, ...], similar_site: Hin
 
 
 def _hold(entry: Entry, captured: Captured, at: float) -> None:
-    entry.served, entry.served_at = replace(captured, refs=(), loaded={}, passages=(), study=None), at
+    entry.served, entry.served_at = (
+        replace(captured, refs=(), loaded={}, data={}, passages=(), study=None),
+        at,
+    )
     entry.bytes = captured.bytes
 
 
@@ -91,6 +96,18 @@ def _hold_files(crawl: Crawl, loaded: dict[str, Captured], at: float) -> None:
             admission.follow(crawl, entry, captured.refs, at)
             with crawl.changing(entry):
                 _hold(entry, captured, at)
+
+
+def _hold_data(crawl: Crawl, page: Entry, data: dict[str, Captured], at: float) -> None:
+    """The JSON that a page fetched for itself is captured, wherever it came from."""
+    for url, captured in data.items():
+        if (key := url_key(url)) not in crawl.entries and not is_excluded(url, crawl.options.exclude):
+            entry = Entry(
+                key=key, url=url, seed=page.seed, depth=page.depth, referrer=page.url, followed=True
+            )
+            admission.follow(crawl, entry, captured.refs, at)
+            _hold(entry, captured, at)
+            crawl.add(entry)
 
 
 def _awaiting(crawl: Crawl, url: str) -> Entry | None:
@@ -110,6 +127,7 @@ def _publish(crawl: Crawl, entry: Entry) -> None:
     fields = {name: getattr(captured, name) for name in names}
     fields |= {"id": event_id(crawl.id, "capture", entry.key), "crawl_id": crawl.id, "at": entry.served_at}
     fields |= {"url": entry.url, "referrer": entry.referrer, "depth": entry.depth, "tier": entry.tier}
+    fields["request"] = entry.request
     fields |= {"rulebook": crawl.options.rulebook, "no_digests": crawl.options.no_digests}
     fields |= {"lessons": entry.lessons, "round": 0 if crawl.is_reused(entry) else crawl.record.round}
     if captured.is_page:

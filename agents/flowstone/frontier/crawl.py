@@ -21,6 +21,7 @@ MAX_NOTES = 20
 NOFOLLOW = "nofollow "  # opens the key of an entry that only notes a link which was left
 
 Earlier = Callable[[str], Mapping[str, Captured]]  # gives the captures of a snapshot, by URL
+Seeds = Callable[[tuple[str, ...], Options], tuple[str, ...]]  # gives all URLs of a seed, also of a list
 
 
 @dataclass
@@ -99,7 +100,9 @@ class Journal:
 
 
 class Crawl:
-    def __init__(self, crawl_id: str, record: Record, journal: Journal, earlier: Earlier) -> None:
+    def __init__(
+        self, crawl_id: str, record: Record, journal: Journal, earlier: Earlier, seeds: Seeds
+    ) -> None:
         self.id, self.record, self.journal = crawl_id, record, journal
         self.earlier = earlier(record.options.previous) if record.options.previous else {}
         self.entries: dict[str, Entry] = {}
@@ -121,8 +124,11 @@ class Crawl:
         self.waiting: list[Entry] = []  # opened, and not yet in a host's queue
         self.behind: dict[str, list[Entry]] = defaultdict(list)  # by the key of the entry that they wait for
         self.notes: dict[str, None] = {}
-        self._private = frozenset(record.private)
-        self._seeds_on = Counter(site_name(url) for url in record.urls)
+        self.urls = seeds(record.urls, record.options)
+        self._final_urls = dict(record.final_urls)
+        self._private = {split(url).host for url in record.private}
+        self._seeds_on = Counter(site_name(url) for url in self.urls)
+        self._open: dict[int, Budget] = {}  # of the seeds that have open entries
         self.set_options(record.options)
 
     @property
@@ -130,15 +136,23 @@ class Crawl:
         return self.record.options
 
     def set_options(self, options: Options) -> None:
-        record = self.record
-        record.options = options
-        self.scopes = [Scope.of(url, options, record.final_urls.get(n)) for n, url in enumerate(record.urls)]
+        self.record.options = options
+        self.scopes = [Scope.of(url, options, self._final_urls.get(n)) for n, url in enumerate(self.urls)]
         self._robots: dict[str, Robots] = {}
         self._seed_at: dict[str, int] = {}  # by host and folder
         for seed, scope in enumerate(self.scopes):
-            self.set_scope(seed, scope)
+            self._set_scope(seed, scope)
 
-    def set_scope(self, seed: int, scope: Scope) -> None:
+    def move_scope(self, seed: int, final_url: str) -> Scope | None:
+        """For a seed that redirects. Gives its scope, if that has changed."""
+        scope = Scope.of(self.urls[seed], self.options, final_url)
+        if scope == self.scopes[seed]:
+            return None
+        self._final_urls[seed] = final_url
+        self._set_scope(seed, scope)
+        return scope
+
+    def _set_scope(self, seed: int, scope: Scope) -> None:
         self.scopes[seed] = scope
         for host in scope.hosts:
             self._seed_at.setdefault(host + scope.prefix, seed)
@@ -158,11 +172,15 @@ class Crawl:
     def is_reused(self, entry: Entry) -> bool:
         return self.options.previous == self.id and entry.url in self.earlier
 
+    def may_browse(self, entry: Entry) -> bool:
+        """Whether a browser may be the one to ask for it."""
+        return self.options.render != "never" and not (entry.request and entry.request.is_special)
+
     def shares_host(self, seed: int) -> bool:
-        return self._seeds_on[site_name(self.record.urls[seed])] > 1
+        return self._seeds_on[site_name(self.urls[seed])] > 1
 
     def is_private(self, seed: int) -> bool:
-        return self.record.urls[seed] in self._private and not self.options.public_only
+        return split(self.urls[seed]).host in self._private and not self.options.public_only
 
     def save(self) -> None:
         self.journal.rows.append((records.row_key(self.id), records.encode(self.record)))
@@ -244,7 +262,7 @@ class Crawl:
         return self.options.max_time is not None and now >= self.record.since + self.options.max_time
 
     def is_exhausted(self) -> bool:
-        return not self.totals["leased"] and not any(b.pending(self.options) for b in self.budgets.values())
+        return not self.totals["leased"] and not any(b.pending(self.options) for b in self._open.values())
 
     def progress(self, now: float) -> Progress:
         return Progress(
@@ -254,7 +272,7 @@ class Crawl:
             pages=self.totals["page"],
             assets=self.totals["asset"],
             failures=self.totals["reported"],
-            pending=sum(budget.pending(self.options) for budget in self.budgets.values()),
+            pending=sum(budget.pending(self.options) for budget in self._open.values()),
             bytes=self.totals["bytes"],
             notes=tuple(self.notes),
         )
@@ -291,7 +309,11 @@ class Crawl:
                 self.cross_links[place(entry.url)] += 1
 
     def _count(self, entry: Entry, sign: int) -> None:
-        self.budgets[entry.seed].count(entry, sign)
+        (budget := self.budgets[entry.seed]).count(entry, sign)
+        if budget.open:
+            self._open[entry.seed] = budget
+        else:
+            self._open.pop(entry.seed, None)
         if sign > 0 and entry.fingerprint:
             self._index(entry)
         if entry.study and entry.study.samples > self.studies.get(entry.template, Study()).samples:

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from flowstone.events.base import event_id
 from flowstone.events.facts import CrawlPaused, CrawlStarted
 from flowstone.events.work import LEASE, RENEW_EVERY, Failed, Renewal, Start, Stop, Tick, Visit
-from flowstone.frontier import admission, captures, duplicates, lessons, records, visits
-from flowstone.frontier.crawl import Crawl, Earlier, Journal
+from flowstone.frontier import admission, captures, lessons, records, visits
+from flowstone.frontier.crawl import Crawl, Earlier, Journal, Seeds
 from flowstone.frontier.records import Entry, Record
 from flowstone.frontier.schedule import Lease, Schedule
-from flowstone.urls.identity import split, url_key
+from flowstone.urls.identity import split
 from flowstone.web import retries
 
 Message = Start | Stop | Tick | Visit | Renewal
@@ -22,8 +22,14 @@ CALM = 10  # seconds without a refusal, after which a remembered pace counts as 
 
 
 class Frontier:
-    def __init__(self, rows: Mapping[bytes, bytes], now: float, earlier: Earlier = lambda _: {}) -> None:
-        self._earlier = earlier
+    def __init__(
+        self,
+        rows: Mapping[bytes, bytes],
+        now: float,
+        earlier: Earlier = lambda _: {},
+        seeds: Seeds = lambda urls, _: urls,
+    ) -> None:
+        self._earlier, self._seeds = earlier, seeds
         self.crawls: dict[str, Crawl] = {}
         self._finished: dict[str, int] = {}  # with their last round
         self._journal = Journal()
@@ -84,7 +90,9 @@ class Frontier:
                 if record.state == "finished":
                     self._finished[key.decode()] = record.round
                 else:
-                    self.crawls[key.decode()] = Crawl(key.decode(), record, self._journal, self._earlier)
+                    self.crawls[key.decode()] = Crawl(
+                        key.decode(), record, self._journal, self._earlier, self._seeds
+                    )
         stale = set()
         for key, row in rows.items():
             crawl_id, is_entry, _ = key.decode().partition(" ")
@@ -92,6 +100,8 @@ class Frontier:
                 if (entry := records.decode_entry(row)).round != crawl.record.round:
                     continue
                 crawl.load(entry)
+                if entry.final_url:
+                    crawl.move_scope(entry.seed, entry.final_url)
                 if entry.deadline:
                     # Renewals are not stored: a worker that is still at it gets time to send the next.
                     deadline = max(entry.deadline, now + RENEW_EVERY + 1)
@@ -114,18 +124,11 @@ class Frontier:
             since=start.at,
             hints=dict(start.hints),
         )
-        crawl = self.crawls[start.crawl_id] = Crawl(start.crawl_id, record, self._journal, self._earlier)
+        crawl = self.crawls[start.crawl_id] = Crawl(
+            start.crawl_id, record, self._journal, self._earlier, self._seeds
+        )
         self._announce(crawl, start)
-        for number, url in enumerate(start.urls):
-            entry = Entry(key=url_key(url), url=url, seed=number, is_seed=True)
-            if (known := crawl.entries.get(entry.key)) and duplicates.is_new_duplicate(
-                crawl, known, url, "page"
-            ):
-                entry.key, entry.duplicate_of = duplicates.duplicate_key(url), known.key
-            if entry.key not in crawl.entries:
-                if url in start.refused:
-                    crawl.report(entry, start.refused[url], start.at)
-                crawl.add(entry)
+        admission.plant(crawl, start)
         crawl.save()
 
     def _resume(self, crawl: Crawl, start: Start) -> None:
@@ -212,8 +215,7 @@ class Frontier:
         self._last_tick = now
         for crawl in [crawl for crawl in self.crawls.values() if crawl.record.state == "running"]:
             # An entry that was given up without a visit may have left room for a parked one.
-            for seed in crawl.budgets:
-                self._schedule.refill(crawl, seed)
+            self._schedule.refill_all(crawl)
             if crawl.out_of_time(tick.at):
                 self._finish(crawl, now)
             elif self._reported.get(crawl.id) != (totals := (dict(crawl.totals), len(crawl.notes))):

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from flowstone.events.facts import Tier
+from flowstone.events.facts import Request, Tier
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Hint, Purpose, Study
 
@@ -38,9 +38,11 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     depth: int = 0
     referrer: str | None = None
     is_seed: bool = False
+    final_url: str = ""  # that moved its scope, for a seed of a list: those would not fit the record
     guessed: bool = False  # nothing links to it, so its absence is no failure
     is_linked: bool = False  # a file outside the scope that a page links to. It may prove to be a page.
     followed: bool = False  # by a rule, which frees it from the seed's folder and the trap limits
+    request: Request | None = None
     hops: int = 0  # redirects that led here
     nesting: int = 0  # frames, sheets or sitemaps that led here
 

@@ -18,6 +18,7 @@ from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.lanes import Lanes
 from flowstone.frontier.records import Entry
 from flowstone.urls.identity import split
+from flowstone.urls.requests import target_of
 from flowstone.web import tiers
 from flowstone.web.pace import NEVER, Pace
 
@@ -82,7 +83,11 @@ class Schedule:
 
     def refill(self, crawl: Crawl, seed: int) -> None:
         """After a visit: requeues as many of a seed's parked pages as its budget has room for."""
-        parked, budget, limit = self._parked[crawl.id][seed], crawl.budgets[seed], crawl.options.max_pages
+        parked, budget, limit = (
+            self._parked[crawl.id].get(seed, []),
+            crawl.budgets[seed],
+            crawl.options.max_pages,
+        )
         room = len(parked) if limit is None else limit - budget.pages - budget.leased_pages
         while parked and room > 0:
             if self._is_valid(parked[0]):
@@ -95,6 +100,12 @@ class Schedule:
             heapq.heappop(unread)
         if unread and self._has_room(crawl, unread[0].entry):
             self._enqueue(heapq.heappop(unread))
+
+    def refill_all(self, crawl: Crawl) -> None:
+        causes = [cause for cause, parked in self._parked[crawl.id].items() if parked]
+        for seed in {cause[1] if isinstance(cause, tuple) else cause for cause in causes}:
+            if isinstance(seed, int):
+                self.refill(crawl, seed)
 
     def hold(self, crawl: Crawl, entry: Entry, now: float, deadline: float, lane: str | None = None) -> None:
         host, lane = self.hosts[split(entry.url).host], lane or _lease_id(crawl, entry)
@@ -216,7 +227,7 @@ class Schedule:
         elif source.state == "failed":
             # RFC 9309: while robots.txt cannot be read, nothing may be fetched.
             self._give_up(ticket, f"{source.text} (asking for robots.txt)", source.curable, now)
-        elif not (robots := crawl.robots(source)).allows(entry.url):
+        elif not (robots := crawl.robots(source)).allows(target_of(entry.url)):
             self._give_up(ticket, "disallowed by robots.txt", False, now)
         elif robots.delay > (crawl.options.delay or 0):
             crawl.note(f"{split(entry.url).host} asks for {robots.delay:g} s between requests (Crawl-delay)")
@@ -239,9 +250,9 @@ class Schedule:
 
     def _lease(self, crawl: Crawl, entry: Entry, now: float, lane: str | None) -> None:
         del self._valid[crawl.id][entry.key]
-        tier: Tier = "http" if crawl.options.render == "never" else entry.tier
+        tier: Tier = entry.tier if crawl.may_browse(entry) else "http"
         # Files start on HTTP whatever the host, since a tab cannot stream a large one.
-        if crawl.options.render != "never" and entry.purpose not in ("asset", "style") and not entry.served:
+        if crawl.may_browse(entry) and entry.purpose not in ("asset", "style") and not entry.served:
             tier = tiers.first(crawl.blocks[split(entry.url).host], tier)
         study = None
         served, template = entry.served, entry.template
@@ -269,6 +280,7 @@ class Schedule:
             tier=tier,
             earlier=None if entry.served else crawl.earlier.get(entry.url),
             lane=lane,
+            request=entry.request,
             watched=entry.is_watched,
         )
         if entry.served or (tier != "http" and not fetch.is_reuse):
@@ -295,7 +307,7 @@ class Schedule:
             or entry.served
             or entry.tier_lesson_failed
             or is_file
-            or crawl.options.render == "never"
+            or not crawl.may_browse(entry)
         ):
             return tier
         hint = lessons.hint(crawl, entry, "tier")

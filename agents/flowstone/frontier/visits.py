@@ -6,14 +6,14 @@ that is read again after a crash has the same effect. The visited entry is writt
 
 from msgspec.structs import replace
 
-from flowstone.events.facts import TIERS
+from flowstone.events.facts import TIERS, Request
 from flowstone.events.seed import Options
 from flowstone.events.work import Captured, Failed, Listed, Redirected, Visit
 from flowstone.frontier import admission, captures, duplicates, lessons
 from flowstone.frontier.crawl import Crawl
 from flowstone.frontier.records import Entry
+from flowstone.urls import requests
 from flowstone.urls.identity import MAX_URL, split
-from flowstone.urls.scope import Scope
 from flowstone.web import retries, robots, tiers
 
 MAX_REASON = 1000
@@ -116,9 +116,12 @@ def _fail(crawl: Crawl, entry: Entry, visit: Visit, failed: Failed) -> None:
             entry.not_before = delay and visit.at + delay
         elif entry.spares:
             admission.switch(entry, *entry.spares[0])
+        elif entry.request and entry.request.is_guess and failed.status in (404, 410):
+            entry.state = "done"
         else:
             entry.curable = retries.is_curable(failed)
-            crawl.report(entry, failed.reason, visit.at, visit.stage, failed.status)
+            reason = requests.STOPPED * bool(entry.request and entry.request.page) + failed.reason
+            crawl.report(entry, reason, visit.at, visit.stage, failed.status)
 
 
 def _meet_block(crawl: Crawl, entry: Entry, visit: Visit, block: Failed) -> None:
@@ -126,7 +129,7 @@ def _meet_block(crawl: Crawl, entry: Entry, visit: Visit, block: Failed) -> None
     tally = crawl.blocks[host]
     is_minor = entry.guessed or entry.purpose in ("asset", "style")
     tier = None
-    if crawl.options.render != "never":
+    if crawl.may_browse(entry):
         tier = tiers.above(tally, entry.tier, block, is_minor, bool(lessons.hint(crawl, entry, "tier")))
     if tier and not entry.tier_lesson_failed:
         tier = max(tier, tiers.named(_cure(crawl, entry, block, "tier")) or tier, key=TIERS.index)
@@ -158,7 +161,8 @@ def _answer(entry: Entry, visit: Visit) -> None:
 
 
 def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) -> None:
-    target = redirected.target
+    request = requests.redirected(entry.request, entry.url, redirected.status, redirected.target)
+    target = requests.identity(redirected.target, request)
     key = admission.key_for(target, entry.purpose)
     if entry.duplicate_of and duplicates.duplicate_key(target) == entry.key:
         key = entry.key
@@ -167,12 +171,12 @@ def _redirect(crawl: Crawl, entry: Entry, visit: Visit, redirected: Redirected) 
         _fail(crawl, entry, visit, Failed(reason=problem, retry=False, status=redirected.status))
         return
     if entry.is_seed:
-        _move_scope(crawl, entry, target)
+        _move_scope(crawl, entry, redirected.target)
     seed = (
         entry.seed if entry.is_seed else admission.owner(crawl, entry, target, entry.purpose, entry.followed)
     )
     if key != entry.key and seed is not None:
-        _admit_target(crawl, entry, key, target, seed, visit.at)
+        _admit_target(crawl, entry, key, target, seed, visit.at, request)
     with crawl.changing(entry):
         _answer(entry, visit)
         if entry.purpose != "sitemap" and entry.url != target:
@@ -202,7 +206,9 @@ def _leads_to(crawl: Crawl, key: str, entry: Entry) -> bool:
     return False
 
 
-def _admit_target(crawl: Crawl, entry: Entry, key: str, target: str, seed: int, at: float) -> None:
+def _admit_target(
+    crawl: Crawl, entry: Entry, key: str, target: str, seed: int, at: float, request: Request | None
+) -> None:
     if _leads_to(crawl, key, entry):
         with crawl.changing(start := crawl.entries[key]):
             start.state, start.url, start.reopened = "open", target, True
@@ -221,13 +227,17 @@ def _admit_target(crawl: Crawl, entry: Entry, key: str, target: str, seed: int, 
         "chain",
     )
     fields = {name: getattr(entry, name) for name in inherited}
-    admission.admit(crawl, Entry(key=key, url=target, seed=seed, hops=entry.hops + 1, **fields), at)
+    admission.admit(
+        crawl, Entry(key=key, url=target, seed=seed, hops=entry.hops + 1, request=request, **fields), at
+    )
 
 
 def _move_scope(crawl: Crawl, seed: Entry, final_url: str) -> None:
-    scope = Scope.of(crawl.record.urls[seed.seed], crawl.options, final_url)
-    if scope != crawl.scopes[seed.seed]:
-        crawl.set_scope(seed.seed, scope)
+    if not (scope := crawl.move_scope(seed.seed, final_url)):
+        return
+    if crawl.options.url_list:
+        seed.final_url = final_url
+    else:
         crawl.record.final_urls[seed.seed] = final_url
         crawl.save()
         crawl.note(f"The seed redirects, so the scope is now {scope}")

@@ -55,8 +55,10 @@ class Ledger:
 
     def series(self) -> dict[frozenset[str], list[str]]:
         """For each set of seeds, the crawls that have results and were not deleted, oldest first."""
-        found: dict[frozenset[str], dict[str, None]] = {frozenset(f.urls): {} for f in self.fetched.values()}
+        found: dict[frozenset[str], dict[str, None]] = {
+            frozenset(f.series): {} for f in self.fetched.values()
+        }
         for job, end in sorted(self.ended.items(), key=lambda item: (item[1].at, item[1].id)):
             if end.has_results and job in self.fetched and end.crawl_id not in self.deleted:
-                found[frozenset(self.fetched[job].urls)][end.crawl_id] = None
+                found[frozenset(self.fetched[job].series)][end.crawl_id] = None
         return {urls: list(crawl_ids) for urls, crawl_ids in found.items()}

@@ -109,7 +109,7 @@ def _clear(storage: Storage, ledger: Ledger) -> None:
     left = {crawl_id: parts for crawl_id, parts in left.items() if parts}
     if not left:
         return
-    bereft = {frozenset(each.urls) for each in ledger.fetched.values() if each.crawl_id in left}
+    bereft = {frozenset(each.series) for each in ledger.fetched.values() if each.crawl_id in left}
     for urls, crawl_ids in ledger.series().items():
         if urls in bereft:
             snapshots.replace_series(storage, urls, crawl_ids)

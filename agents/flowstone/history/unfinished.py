@@ -112,7 +112,9 @@ async def _open_crawls(log: Client, saved: bytes | None) -> dict[str, _Open]:
     async for event in log.events(["crawls"], starts, follow=False):
         match event:
             case CrawlStarted():
-                crawls[event.crawl_id] = _Open(_key(event.urls), _digest(event.options), event.round)
+                crawls[event.crawl_id] = _Open(
+                    _key(event.options.series_of(event.urls)), _digest(event.options), event.round
+                )
             case CrawlPaused() if event.crawl_id in crawls:
                 crawls[event.crawl_id].is_paused = True
             case CrawlFinished(replay=None) | CrawlDeleted():

@@ -8,6 +8,7 @@ from flowstone.events.seed import Seed, crawl_id_for
 from flowstone.intake import seeds
 from flowstone.materialize import snapshots
 from flowstone.memory.reader import MemoryReader
+from flowstone.storage.seed_lists import seeds_of
 from flowstone.streams.stage import Context, Effects, Input, Stage
 from flowstone.web.guard import Guard
 
@@ -31,11 +32,14 @@ class IntakeAgent(Stage[Seed]):
         for message in inputs:
             seed = await asyncio.to_thread(seeds.checked, message.value, storage.location)
             crawl_id = seed.crawl_id or crawl_id_for(message.at, message.place, message.at)
-            start = await seeds.start(seed, crawl_id, message.at, self._guard, self.context.allow_private)
-            last = await asyncio.to_thread(snapshots.predecessor, storage, start.urls, seed)
+            urls = await asyncio.to_thread(seeds_of, seed.all_urls, seed, self.context.bodies)
+            start = await seeds.start(
+                seed, urls, crawl_id, message.at, self._guard, self.context.allow_private
+            )
+            last = await asyncio.to_thread(snapshots.predecessor, storage, seed.series, seed)
             start = seeds.after(last, start, seed)
             if not seed.no_memory:
-                start = seeds.with_learned(start, await self.memory.current())
+                start = seeds.with_learned(start, urls, await self.memory.current())
             if seed.rules or any(" rule:" in key for key in start.hints):
                 from flowstone.extract.rules.rulebook import pinned
 

@@ -17,6 +17,7 @@ from flowstone.storage.files import Storage
 
 REMOVAL_TOPICS = ("pages", "records", "digests")
 
+_STEERING = ("follow", "request", "next", "actions", "detail")
 _SHARED = ("status", "headers", "media_type", "charset", "sha256", "bytes")
 _OF_PAGES = ("title", "rendered_sha256", "static", "patch_sha256", "damage")
 
@@ -35,14 +36,15 @@ class Snapshot:
 def reach(fetched: CrawlFetched, reader: CrawlReader) -> Options:
     """The crawl's options, in which `rulebook` stands only for what its rules follow."""
     rules = (rule.definition for rule in reader.events(RuleUsed, fetched.crawl_id))
-    follows = sorted(str((rule.get("match"), rule["follow"])) for rule in rules if rule.get("follow"))
+    steps = ((rule.get("match"), *filter(None, map(rule.get, _STEERING))) for rule in rules)
+    follows = sorted(str(each) for each in steps if len(each) > 1)
     return replace(fetched.options, rulebook=event_id(*follows) if follows else None)
 
 
 def append(storage: Storage, fetched: CrawlFetched) -> None:
     """Records a finished crawl as the newest of its series."""
-    if fetched.crawl_id not in (known := _listed(storage, fetched.urls)):
-        replace_series(storage, fetched.urls, [*known, fetched.crawl_id])
+    if fetched.crawl_id not in (known := _listed(storage, fetched.series)):
+        replace_series(storage, fetched.series, [*known, fetched.crawl_id])
 
 
 def replace_series(storage: Storage, urls: Iterable[str], crawl_ids: Iterable[str]) -> None:
@@ -78,7 +80,7 @@ def predecessor(storage: Storage, urls: tuple[str, ...], seed: Seed) -> CrawlFet
     """The crawl that a seed continues, or else the snapshot that it is measured against."""
     if seed.extend:
         named = CrawlReader(storage, seed.crawl_id).fetched() if seed.crawl_id else None
-        return named if named and set(named.urls) == set(urls) else latest(storage, urls)
+        return named if named and set(named.series) == set(urls) else latest(storage, urls)
     found = baseline(series(storage, urls))
     return found.fetched if found else latest(storage, urls)
 

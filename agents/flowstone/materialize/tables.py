@@ -21,6 +21,7 @@ from flowstone.events.derived import (
     Removal,
     Repair,
     RuleUsed,
+    Structured,
 )
 from flowstone.events.facts import (
     Asset,
@@ -181,6 +182,14 @@ TABLES = (
         """
         SELECT crawl_id, url, site, rule, "rows", tally, problems, repairs, lost, lesson, derivation
         FROM {extraction}
+        """,
+    ),
+    Table(
+        "structured",
+        (Structured,),
+        """
+        SELECT crawl_id, url, format, kind AS "type", name, price, currency, data, position, derivation
+        FROM {structured}
         """,
     ),
     Table("doubts", (Doubt,), "SELECT crawl_id, url, site, rule, derivation FROM {doubt}"),

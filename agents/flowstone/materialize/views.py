@@ -43,7 +43,13 @@ _SHOWN = """
 
 PREFIX = "records_"
 
-_OWN = {"crawl_id": "crawl_id", "_url": "url", "_healed": "healed"}
+_OWN = {
+    "crawl_id": "crawl_id",
+    "_url": "url",
+    "_healed": "healed",
+    "_crawl_id": "crawl_id",
+    "_captured_at": "captured_at",
+}
 # Any client can send an event, so a type is never taken on trust.
 _TYPE = re.compile(r"(VARCHAR|BIGINT|DOUBLE|BOOLEAN|DATE|TIMESTAMP|TIMESTAMPTZ)(\[\])?")
 _HOLDS_BOTH = {frozenset({"BIGINT", "DOUBLE"}): "DOUBLE", frozenset({"DATE", "TIMESTAMP"}): "TIMESTAMP"}

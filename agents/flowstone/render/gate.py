@@ -15,7 +15,7 @@ from playwright import async_api as playwright
 from flowstone.events.work import Redirected
 from flowstone.render.results import Received, Unreadable
 from flowstone.sanitize.links import is_page
-from flowstone.urls.identity import MAX_URL, is_logout, resolve, without_fragment
+from flowstone.urls.identity import MAX_URL, is_logout, resolve, site_of, without_fragment
 from flowstone.web.challenges import block_of
 from flowstone.web.fetcher import MAX_PAGE, REDIRECTS
 
@@ -68,6 +68,7 @@ class Navigation:
         self.loads = 0
         self.hops = 0
         self.in_flight = False
+        self.was_posted = False  # the page tried to leave by a form that posts
         self._detour: str | None = None
 
     def may_request(self, url: str, method: str) -> bool:
@@ -88,6 +89,7 @@ class Navigation:
                 return True
         if target and not is_own and method == "GET":
             self.end(Redirected(status=302, target=self._detour or target))
+        self.was_posted |= method != "GET"
         return False
 
     def on_response(self, url: str, status: int, location: str | None) -> str:
@@ -114,6 +116,7 @@ class Gate:
     def __init__(self, session: playwright.CDPSession, frame: str, headers_for: HeadersFor | None) -> None:
         self.navigation = Navigation("", None)
         self._on_press: OnPress | None = None
+        self.is_acting = False
         self._session = session
         self._frame = frame
         self._headers_for = headers_for
@@ -123,10 +126,13 @@ class Gate:
     def is_pressing(self) -> bool:
         return self._on_press is not None
 
-    async def open(self, on_press: OnPress | None = None) -> None:
-        """With `on_press`, the page stays where it is, and that decides on each of its requests."""
-        self._on_press = on_press
-        globs = ["*"] if self._headers_for or on_press else GLOBS
+    async def open(self, on_press: OnPress | None = None, is_acting: bool = False) -> None:
+        """With `on_press`, the page stays where it is, and that decides on each of its requests.
+
+        While a rule `is_acting`, other sites are only read.
+        """
+        self._on_press, self.is_acting = on_press, is_acting
+        globs = ["*"] if self._headers_for or on_press or is_acting else GLOBS
         patterns = [{"resourceType": "Document", "requestStage": "Request"}]
         await self._session.send("Fetch.enable", {"patterns": patterns + [{"urlPattern": g} for g in globs]})
 
@@ -144,7 +150,9 @@ class Gate:
                     await self._send("failRequest", event, errorReason="Aborted")
             elif event["resourceType"] == "Document" and event["frameId"] == self._frame:
                 await self._on_navigation(event, navigation)
-            elif is_blocked(event["request"]["url"], navigation.url):
+            elif is_blocked(event["request"]["url"], navigation.url) or (
+                self.is_acting and _writes_elsewhere(event["request"], navigation.url)
+            ):
                 await self._send("failRequest", event, errorReason="BlockedByClient")
             else:
                 await self._continue(event)
@@ -231,6 +239,10 @@ class Gate:
 
     async def _send(self, verb: str, event: dict[str, Any], **options: Any) -> None:
         await self._session.send(f"Fetch.{verb}", {"requestId": event["requestId"], **options})
+
+
+def _writes_elsewhere(request: dict[str, Any], page: str) -> bool:
+    return request["method"] not in ("GET", "HEAD", "OPTIONS") and site_of(request["url"]) != site_of(page)
 
 
 def _pairs(headers: dict[str, str]) -> list[dict[str, str]]:

@@ -57,13 +57,15 @@ def judge(job: Render, result: Rendered | Received, bodies: BodyStore) -> Judged
         # This is how Docsify links to a heading of a route.
         return Judged(Redirected(status=303, target=page_url(address), fragment=f"#{name}"))
     original = parse_page(bodies.get(served.sha256), served.charset, served.media_type)
-    html = markup_of(document) if restore(original, document) else result.html
+    # What an action took away, as a filter does, is meant to be gone.
+    html = markup_of(document) if not result.has_acted and restore(original, document) else result.html
     blank, trouble = blankness(document, rendered=True), result.trouble
     flaw = trouble.reason if trouble and (blank or trouble.is_grave or is_shell(document)) else None
     if blank == "stuck":
         flaw = flaw or "its scripts never replaced the notice that it starts with"
     found = page_links(document, url, rendered=True, headers=served.headers, options=job.fetch.options)
     rendered = replace(served, rendered_sha256=bodies.put(html), loaded=_files(job, result, found, bodies))
+    rendered = replace(rendered, data=_data(job.fetch, result, bodies))
     shown = replace(
         as_rendered(rendered, found),
         unrendered=flaw,
@@ -73,10 +75,14 @@ def judge(job: Render, result: Rendered | Received, bodies: BodyStore) -> Judged
     if job.fetch.options.rulebook and job.fetch.purpose == "page":
         from flowstone.extract.guide import guided
 
-        shown = guided(shown, job.fetch, bodies, document)
+        shown = guided(shown, job.fetch, bodies, document, served.headers)
     if blank and flaw and job.fetch.purpose == "page":
         return Judged(Failed(reason=BLANK + flaw, retry=False, curable=True, refs=_links(shown)))
-    is_sample = job.served and served.template and not (result.mended or result.damage)
+    is_sample = (
+        job.served
+        and served.template
+        and not (result.mended or result.damage or result.has_acted or result.data)
+    )
     if not is_sample or scripts_matter(original, page_links(original, url), document, found):
         return Judged(shown)
     if flaw:  # Scripts that did not finish say nothing of what they do to the template's other pages.
@@ -119,6 +125,12 @@ def _as_fetched(fetch: Fetch, received: Received, bodies: BodyStore) -> Outcome:
     if len(body) > (largest := fetch.options.max_file_bytes):
         return Failed(reason=f"larger than the limit of {largest:,} bytes", retry=False)
     return capture(bodies, fetch, fetch.url, status, headers, body).outcome
+
+
+def _data(fetch: Fetch, result: Rendered, bodies: BodyStore) -> dict[str, Captured]:
+    plain = replace(fetch, request=None, options=replace(fetch.options, render="never"))
+    found = {url: _as_fetched(replace(plain, url=url), each, bodies) for url, each in result.data.items()}
+    return {url: each for url, each in found.items() if isinstance(each, Captured)}
 
 
 def _files(job: Render, result: Rendered, found: FoundLinks, bodies: BodyStore) -> dict[str, Captured]:

@@ -11,6 +11,7 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -21,6 +22,7 @@ from flowstone.render import outcomes, study
 from flowstone.render.politeness import Politeness
 from flowstone.render.pool import Crashed, Pool, Unavailable
 from flowstone.render.results import (
+    Acting,
     Exploring,
     Landmark,
     Received,
@@ -37,6 +39,9 @@ from flowstone.urls.identity import site_of
 from flowstone.web.fetcher import Fetcher
 from flowstone.web.guard import Guard
 from flowstone.web.login import Answer, Logins
+
+if TYPE_CHECKING:
+    from flowstone.extract.guide import Script
 
 ALLOWANCE = 120.0  # seconds
 SHARE = 0.1  # of the time since the crawl's first such try, on top of that
@@ -90,11 +95,18 @@ class Renderer:
         self._retry_turn = asyncio.Lock()
         self._hints: set[str] = set()
 
-    async def render(self, job: Render) -> Outcome:
-        """Raises only OutageError."""
+    async def render(self, job: Render, script: "Script | None" = None) -> Outcome:
+        """`script` stands in for that of a crawl's rules. Raises only OutageError."""
         try:
-            outcome = await self._persist(job)
-            if isinstance(outcome, Failed) and job.served and not (outcome.block or outcome.status):
+            if script is None and job.fetch.options.rulebook:
+                from flowstone.extract.guide import script_for
+
+                script = await asyncio.to_thread(script_for, job.fetch, self._bodies)
+            acting = Acting(*script, job.fetch.options.delay or 0) if script else Acting()
+            outcome = await self._persist(job, acting)
+            if isinstance(outcome, Failed) and acting.actions:  # As served, it would give too few rows.
+                outcome = replace(outcome, curable=outcome.curable or not outcome.status)
+            elif isinstance(outcome, Failed) and job.served and not (outcome.block or outcome.status):
                 outcome = await asyncio.to_thread(outcomes.as_served, job, outcome, self._bodies)
         except BodyError as error:
             return Failed(reason=str(error), retry=True)
@@ -103,7 +115,7 @@ class Renderer:
     async def close(self) -> None:
         await self.pool.close()
 
-    async def _persist(self, job: Render) -> Outcome:
+    async def _persist(self, job: Render, acting: Acting) -> Outcome:
         fetch = job.fetch
         try:
             session = self._sessions.for_fetch(fetch)
@@ -111,7 +123,7 @@ class Renderer:
             raise
         except FlowstoneError as error:
             return Failed(reason=str(error), retry=False, block="session")
-        first = await self._try(job, session, _seconds(fetch))
+        first = await self._try(job, session, _seconds(fetch), acting)
         if not _is_flawed(first) or _is_foreign_frame(fetch):
             return first
         async with self._retry_turn:
@@ -120,12 +132,12 @@ class Renderer:
             async with self.pool.alone():
                 began = time.monotonic()
                 seconds = max(RETRY_FACTOR * _seconds(fetch), fetch.options.timeout)
-                second = await self._try(job, session, seconds)
+                second = await self._try(job, session, seconds, acting)
             if _is_flawed(second):
                 self._retries.wasted(fetch.crawl_id, time.monotonic() - began)
         return first if isinstance(first, Captured) and isinstance(second, Failed) else second
 
-    async def _try(self, job: Render, session: Session | None, seconds: float) -> Outcome:
+    async def _try(self, job: Render, session: Session | None, seconds: float, acting: Acting) -> Outcome:
         """A failure is `curable` where the browser may do better alone."""
         fetch = job.fetch
         try:
@@ -134,7 +146,7 @@ class Renderer:
             if not (fetch.options.no_archive or _is_foreign_frame(fetch)):
                 may_request = functools.partial(self._politeness.may_request, fetch)
                 exploring = Exploring(may_request, wants_landmarks=bool(job.served and job.served.template))
-            result = await self._in_browser(fetch, session, stored, seconds, exploring)
+            result = await self._in_browser(fetch, session, stored, seconds, exploring, acting)
             outcome = result if isinstance(result, Redirected) else await self._judge(job, session, result)
             if session and session.has_login and fetch.purpose in ("page", "frame"):
                 return await self._login_block(fetch, session, result, outcome) or outcome
@@ -187,6 +199,7 @@ class Renderer:
         stored: tuple[bytes, str] | None,
         seconds: float,
         exploring: Exploring | None = None,
+        acting: Acting | None = None,
     ) -> Result:
         credentials = self._credentials.for_fetch(fetch)
         url = credentials.reveal_url(fetch.url)
@@ -195,12 +208,14 @@ class Renderer:
             tab = None
             try:
                 async with self.pool.tab(fetch, credentials.added_to(session), seconds) as tab:
-                    result = await tab.render(url, stored, seconds, _is_foreign_frame(fetch), exploring)
+                    result = await tab.render(
+                        url, stored, seconds, _is_foreign_frame(fetch), exploring, acting
+                    )
                     return masked(credentials, result)
             except Exception as error:  # Playwright raises a bare Exception when its driver dies
                 log.debug("The browser failed on %r.", fetch.url, exc_info=True)
                 if tab and tab.is_pressing:
-                    plain = await self._in_browser(fetch, session, served, seconds)
+                    plain = await self._in_browser(fetch, session, served, seconds, None, acting)
                     return (
                         dataclasses.replace(plain, damage=UNTRIED) if isinstance(plain, Rendered) else plain
                     )

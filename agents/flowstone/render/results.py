@@ -3,13 +3,16 @@
 import dataclasses
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from flowstone.content.media import is_text
 from flowstone.events.work import Redirected
 from flowstone.storage.credentials import Credentials
+
+if TYPE_CHECKING:
+    from flowstone.extract.rules.rule import Action
 
 Landmark = tuple[str | float, ...]  # a text, and the left, right and top of its block
 
@@ -19,6 +22,14 @@ class Exploring(NamedTuple):
 
     may_request: Callable[[str, bool], Awaitable[bool]]  # takes a URL, and whether it is for data
     wants_landmarks: bool = False
+
+
+class Acting(NamedTuple):
+    """What rules ask of the tab."""
+
+    actions: "tuple[Action, ...]" = ()
+    wants: Callable[[str], bool] | None = None  # the JSON that the page fetches from this URL
+    delay: float = 0  # before each action
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,8 @@ class Rendered:
     damage: str | None = None  # what a reader could reach on the live page, and cannot on this one
     landmarks: tuple[Landmark, ...] = ()
     sought: str = ""  # the selectors that its scripts looked for
+    data: dict[str, Received] = field(default_factory=dict)  # by identity: what `Acting.wants`
+    has_acted: bool = False
 
 
 class Unreadable(Exception):
@@ -78,6 +91,7 @@ def masked(credentials: Credentials, result: Result) -> Result:
         loaded={
             credentials.mask_text(url): _masked(credentials, each) for url, each in result.loaded.items()
         },
+        data={credentials.mask_text(url): _masked(credentials, each) for url, each in result.data.items()},
     )
 
 

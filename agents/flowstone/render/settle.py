@@ -53,6 +53,11 @@ class Settling:
         """The page was scrolled or kept from its timers, and has all its patience again."""
         self._requested_at = now
 
+    def acted(self, now: float) -> None:
+        """What an action asks for is awaited, however often it was asked for before."""
+        self._answers.clear()
+        self.stirred(now)
+
     def is_settled(
         self, changes: int, is_ready: bool, now: float, work: Work = "unseen", since: float = 0
     ) -> bool:

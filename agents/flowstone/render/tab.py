@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import json
@@ -17,18 +18,30 @@ from flowstone.content.blank import blankness
 from flowstone.content.parse import parse_markup
 from flowstone.events.work import Redirected
 from flowstone.render import scripts
+from flowstone.render.actions import Actor
 from flowstone.render.gate import Gate, HeadersFor, Navigation
 from flowstone.render.loaded import Loaded
-from flowstone.render.results import Exploring, Landmark, Received, Rendered, TooSlow, Trouble, Unreadable
+from flowstone.render.results import (
+    Acting,
+    Exploring,
+    Landmark,
+    Received,
+    Rendered,
+    TooSlow,
+    Trouble,
+    Unreadable,
+)
 from flowstone.render.settle import Settling, Troubles
 from flowstone.render.widgets import Rebuilder, Rebuilt
 from flowstone.urls.identity import site_of, split
+from flowstone.urls.requests import STOPPED
 from flowstone.web.fetcher import MAX_PAGE
 
 LOOK_EVERY = 0.03
 BLANK_LOOK_EVERY = 0.3
 SLOW_LOOK = 1.0  # seconds: the page's scripts, or the machine, kept us waiting
 SCROLLING_SHARE = 0.6  # of the time cap: the rest is for what the last scroll asked for
+AFTER_ACTION = 0.1  # seconds, in which we hear of the requests that it began
 LATE_LOAD = 2.0  # seconds past the cap, for a reload that is under way
 LEAVE_SECONDS = 5.0  # for a page to give up its tab
 
@@ -93,20 +106,34 @@ class Tab:
         seconds: float,
         may_be_blank: bool = False,
         exploring: Exploring | None = None,
+        acting: Acting | None = None,
     ) -> Rendered | Received | Redirected:
         """`stored` is a body and its content type; with None the tab fetches. Hangs if the page does.
 
         Unless it `may_be_blank`, a blank page is waited for as long as its scripts have work to do.
         """
         self._may_be_blank = may_be_blank
-        self._loaded.forget()
+        acting = acting or Acting()
+        self._loaded.forget(acting.wants)
         try:
             navigation = await self._visit(url, stored, seconds)
-            if exploring and navigation.outcome is None:
+            cut = (
+                await self._act(navigation, seconds, acting)
+                if acting.actions and not navigation.outcome
+                else None
+            )
+            data, lost = await self._loaded.take_data()
+            if lost:
+                cut = cut or f"{STOPPED}{lost:,} of the answers that it fetched were too large, or empty"
+            if exploring and navigation.outcome is None and not acting.actions:
                 navigation, rebuilt = await self._rebuild(url, navigation, seconds, exploring)
             else:
                 rebuilt = Rebuilt()
             rendered = await self._take(navigation, seconds, rebuilt)
+            if rendered:
+                rendered = dataclasses.replace(
+                    rendered, data=data, damage=cut or rendered.damage, has_acted=bool(acting.actions)
+                )
         except playwright.Error:
             if (navigation := self._gate.navigation).outcome is None:
                 raise
@@ -141,7 +168,7 @@ class Tab:
         # A route of the last page would load nothing, and a fetch could take its navigation for a redirect.
         if not self._is_parked and ("#" in url or stored is None or self._gate.is_pressing):
             await self.park()
-        if self._gate.is_pressing:
+        if self._gate.is_pressing or self._gate.is_acting:
             await self._gate.open()
         self.pages += 1
         self.is_calm, self._commits, self._troubles = False, 0, Troubles(url)
@@ -171,6 +198,30 @@ class Tab:
             if loads == navigation.loads:
                 self._trouble = self._troubles.worst  # Pressing and freezing may upset the page's scripts.
                 return
+
+    async def _act(self, navigation: Navigation, seconds: float, acting: Acting) -> str | None:
+        async def settle() -> bool:
+            self._settling.stirred(began := time.monotonic())
+            while navigation.outcome is None:
+                since = time.monotonic()
+                seen, now = await self._call("look"), time.monotonic()
+                if navigation.was_posted:
+                    raise Unreadable('it sends a form by POST. Use "request" for that')
+                is_settled = self._settling.is_settled(seen["changes"], True, now, seen["work"], since)
+                if now > began + seconds and self._settling.is_waiting:
+                    raise TooSlow(f"what it asked for had not come after {seconds:g} s")
+                if (is_settled and now > began + AFTER_ACTION) or now > began + seconds:
+                    break
+                await asyncio.sleep(LOOK_EVERY)
+            if (trouble := self._troubles.worst) and trouble.is_grave:
+                raise TooSlow(trouble.reason)
+            self._settling.acted(time.monotonic())
+            return navigation.outcome is None
+
+        await self._gate.open(is_acting=True)
+        self._settling.acted(time.monotonic())
+        self._troubles, self.is_calm = Troubles(navigation.url), False
+        return await Actor(self._page, settle, self.is_alive, seconds, acting.delay).run(acting.actions)
 
     async def _take(self, navigation: Navigation, seconds: float, rebuilt: Rebuilt) -> Rendered | None:
         while navigation.outcome is None:

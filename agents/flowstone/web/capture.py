@@ -132,9 +132,11 @@ def capture(
         passages=found.passages if found else (),
     )
     if fetch.options.rulebook and fetch.purpose == "page":
-        from flowstone.extract.guide import guided
+        from flowstone.extract.guide import guided, script_for
 
-        captured = guided(captured, fetch, bodies, document if page else None)
+        captured = guided(captured, fetch, bodies, document if page else None, headers)
+        if page and script_for(fetch, bodies).actions:
+            captured, browser = replace(captured, template="", features=()), True
     return Fetched(captured, browser)
 
 

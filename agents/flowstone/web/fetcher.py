@@ -16,6 +16,7 @@ from flowstone.storage.bodies import BodyError, BodyStore
 from flowstone.storage.credentials import CredentialStore
 from flowstone.storage.sessions import Session, SessionError, SessionStore
 from flowstone.urls.identity import MAX_URL, resolve, route_of, without_fragment
+from flowstone.urls.requests import target_of
 from flowstone.web.capture import Fetched, capture, recapture
 from flowstone.web.challenges import MAX_CHALLENGE, block_of
 from flowstone.web.cookies import Cookies
@@ -77,7 +78,7 @@ class Fetcher:
 
     async def _get(self, url: str, fetch: Fetch, session: Session | None, cap: Cap) -> Response:
         """The only place where a seed's secrets go out. None of them comes back."""
-        credentials = self.credentials.for_fetch(fetch)
+        credentials, url = self.credentials.for_fetch(fetch), target_of(url)
         if not credentials.secrets:
             return await self._transport.get(url, fetch, session, cap)
         real = resolve(credentials.reveal_url(url), url) or url
@@ -121,7 +122,7 @@ class Fetcher:
         await asyncio.sleep(fetch.options.delay or 0)
         url = resolve(page, page) or page
         try:
-            again = replace(fetch, purpose="page", referrer=None, earlier=None)
+            again = replace(fetch, purpose="page", referrer=None, earlier=None, request=None)
             response = await self._get(url, again, session, lambda *_: MAX_CHALLENGE)
         except Refusal:
             return Answer(url, 0)

@@ -6,9 +6,10 @@ import re
 import urllib.parse
 from datetime import UTC
 
-from flowstone.events.facts import Headers
+from flowstone.events.facts import Headers, Request
 from flowstone.events.work import Purpose
 from flowstone.urls.identity import resolve, site_of, split, without_fragment
+from flowstone.urls.requests import JSON, target_of
 from flowstone.urls.secrets import is_secret, replace_secrets, words_of
 
 MAX_VALUE = 4096
@@ -42,7 +43,7 @@ def request_headers(url: str, purpose: Purpose, referrer: str | None, user_agent
         accept, destination, mode = _STYLE if purpose == "style" else embedded
         lines += [f"Accept: {accept}", f"Sec-Fetch-Dest: {destination}", f"Sec-Fetch-Mode: {mode}"]
         lines += ["Sec-Fetch-User:", "Upgrade-Insecure-Requests:"]
-    if referrer and (referrer := resolve(referrer, url)):
+    if referrer and (referrer := resolve(target_of(referrer), url)):
         source = split(referrer)
         if source.origin == target.origin:
             lines += ["Sec-Fetch-Site: same-origin", f"Referer: {without_fragment(referrer)}"]
@@ -57,8 +58,23 @@ def request_headers(url: str, purpose: Purpose, referrer: str | None, user_agent
     return lines
 
 
+def headers_of(request: Request, url: str) -> dict[str, str]:
+    """Those of a rule, over what a page's script or form would send with such a request."""
+    usual = (
+        {"Origin": split(url).origin, "Content-Type": request.content_type}
+        if request.method == "POST"
+        else {}
+    )
+    if request.content_type == JSON:
+        usual |= {"Accept": f"{JSON}, */*;q=0.8", "Sec-Fetch-Dest": "empty", "Sec-Fetch-Mode": "cors"}
+        usual |= {"Sec-Fetch-Site": "same-origin", "Sec-Fetch-User": "", "Upgrade-Insecure-Requests": ""}
+    return usual | dict(request.headers)
+
+
 def conditions(earlier: Headers) -> list[str]:
     """Asks for the body only if it differs from the one that came with these headers."""
+    if any(name == "link" and "next" in value for name, value in earlier):
+        return []  # The next page may have changed all the same.
     asks = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
     return [f"{asks[name]}: {value}" for name, value in earlier if name in asks and value.isprintable()]
 

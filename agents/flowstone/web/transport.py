@@ -1,4 +1,4 @@
-"""One GET, to an address that the guard has passed. It follows no redirect."""
+"""One request, to an address that the guard has passed. It follows no redirect."""
 
 import asyncio
 import contextlib
@@ -12,13 +12,14 @@ from curl_cffi import AsyncCurl, Curl, CurlECode, CurlError, CurlHttpVersion, Cu
 from curl_cffi.requests.impersonate import DEFAULT_CHROME
 from msgspec.structs import replace
 
+from flowstone.events.facts import Request
 from flowstone.events.work import Failed, Fetch
 from flowstone.storage.sessions import Session
 from flowstone.urls.identity import resolve
 from flowstone.web.chains import MAX_CERTIFICATE_BYTES, UNKNOWN_ISSUER, Chains
 from flowstone.web.cookies import Cookies
 from flowstone.web.guard import Guard, Refusal, Unresolved, endpoint
-from flowstone.web.headers import conditions, request_headers
+from flowstone.web.headers import conditions, headers_of, request_headers
 from flowstone.web.proxies import Rotation
 from flowstone.web.response import Cap, Response
 
@@ -191,7 +192,17 @@ class Transport:
 def _prepare(curl: Curl, url: str, fetch: Fetch, response: Response, own: dict[str, str]) -> None:
     curl.impersonate(DEFAULT_CHROME)
     headers = request_headers(url, fetch.purpose, fetch.referrer, fetch.options.user_agent)
-    headers += conditions(fetch.earlier.headers) if fetch.earlier else []
+    request = (fetch.purpose == "page" and fetch.request) or Request()
+    if request.method == "POST":
+        curl.setopt(CurlOpt.POSTFIELDSIZE, len(body := request.body.encode()))
+        curl.setopt(CurlOpt.POSTFIELDS, body)
+    elif fetch.earlier:
+        headers += conditions(fetch.earlier.headers)
+    own = (
+        {name.lower(): value for name, value in (*headers_of(request, url).items(), *own.items())}
+        if request.is_special
+        else own
+    )
     replaced = {name.lower() for name in own}
     headers = [line for line in headers if line.partition(":")[0].lower() not in replaced]
     headers += [f"{name}: {value}" for name, value in own.items()]

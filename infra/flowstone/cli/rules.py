@@ -74,7 +74,7 @@ def validate(
     with open_client() as client:
         checked = client.check_rules(*rules)
     for rule in checked:
-        print(inert(f"{rule.name}: valid, {counted(len(rule.fields), 'field')}"))
+        print(inert(f"{rule.name}: valid, {counted(len(rule.all_fields), 'field')}"))
 
 
 def run(
@@ -133,7 +133,7 @@ def run(
         say(line)
     for name, repairs in done.repairs.items():
         offer([rules], name, repairs)
-    if done.missing:
+    if done.missing or done.shortfalls:
         raise typer.Exit(3)
 
 

@@ -179,7 +179,7 @@ async def crawl(
 
     async def claim(job: Claim | None) -> None:
         if not is_named:
-            await set_claim(log, urls, job)
+            await set_claim(log, seed.series, job)
 
     async def run(seed: Seed, round: int, has_past: bool) -> CrawlFinished:
         assert seed.crawl_id
@@ -229,7 +229,7 @@ async def _earlier(client: Connection, log: "Log", seed: Seed, fresh: bool) -> "
     from flowstone.client.commands import send
     from flowstone.history.unfinished import FETCHING, resumable, standing
 
-    earlier = await resumable(log, seed.all_urls, seed.options)
+    earlier = await resumable(log, seed.series, seed.options)
     if earlier and fresh and (await standing(log, earlier.crawl_id)).state in FETCHING:
         with contextlib.suppress(InputError):  # It has ended meanwhile.
             await send(client, Cancel(crawl_id=earlier.crawl_id))
@@ -243,7 +243,7 @@ def _identified(client: Connection, seed: Seed, earlier: "Claim | None") -> tupl
         return replace(seed, crawl_id=crawl_id or new_crawl_id()), 0
     from flowstone.materialize.snapshots import predecessor
 
-    last = predecessor(client.storage, seed.all_urls, replace(seed, extend=True, crawl_id=crawl_id))
+    last = predecessor(client.storage, seed.series, replace(seed, extend=True, crawl_id=crawl_id))
     if earlier:
         is_due = last is not None and last.crawl_id == crawl_id and last.round < round
         return replace(seed, crawl_id=crawl_id, extend=is_due), round
@@ -258,5 +258,6 @@ def _announcement(seed: Seed, resumed: bool) -> str:
     urls, shown = seed.all_urls, 5
     scopes = ", ".join(str(Scope.of(url, seed.options)) for url in urls[:shown])
     more = f" and {len(urls) - shown:,} more" if len(urls) > shown else ""
+    more = " and the rest of the list" if seed.url_list else more
     verb = "Resuming" if resumed else "Continuing" if seed.extend else "Starting"
     return f"{verb} crawl {seed.crawl_id}. Scope: {scopes}{more}"

@@ -40,7 +40,9 @@ def check(
         if seed.render == "always":
             raise FlowstoneError(hint(settings))
         remark(f"{hint(settings)} Pages that need it are kept as served.")
-    problem = None if has_proxies or seed.urls else unreachable(seed.all_urls[0], seed.timeout)
+    problem = (
+        None if has_proxies or seed.urls or seed.url_list else unreachable(seed.all_urls[0], seed.timeout)
+    )
     if problem and not _was_crawled(seed.all_urls[0], settings):
         raise problem
     return problem

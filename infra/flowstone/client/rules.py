@@ -39,6 +39,7 @@ class Extracted:
     warnings: list[str]
     repairs: dict[str, dict[str, str]]  # the selectors that healing found, by rule and field
     missing: int  # pages that could not be fetched, not counting links that the site itself has broken
+    shortfalls: list[str]  # of the rules' `expect`
 
 
 def check_rules(settings: Settings, *rules: Rules) -> list[Rule]:
@@ -87,16 +88,18 @@ def run_rules(
     with opened:
         kept = [] if write else list(rows())
         if write:
-            columns = [*dict.fromkeys(f.name for rule in loaded for f in rule.fields), "_rule", "_url"]
+            columns = [*dict.fromkeys(f.name for rule in loaded for f in rule.all_fields), "_rule", "_url"]
             try:
                 write(rows(), Target(path, columns, {rule.name: rule.key for rule in loaded}))
             except BrokenPipeError:
                 raise
             except OSError as error:
                 raise FlowstoneError(f"Cannot write {output or 'the rows'}: {error.strerror}.") from None
-    report = [*runner.report.lines(), *left_out(runner.repeats)]
-    warnings = [*opened.warnings, *runner.warnings(), *runner.remember()]
-    return Extracted(kept, report, warnings, runner.report.repairs(), opened.missing)
+    report = [*runner.report.lines(), *left_out(runner.repeats.total())]
+    short = runner.report.shortfalls(loaded, runner.repeats)
+    warnings = [*opened.warnings, *runner.warnings(), *(f"{each}." for each in short)]
+    warnings += [] if short else runner.remember()
+    return Extracted(kept, report, warnings, runner.report.repairs(), opened.missing, short)
 
 
 def accept_repairs(settings: Settings, rules: str | Path, *fields: str) -> dict[Path, str]:

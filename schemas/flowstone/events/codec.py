@@ -30,6 +30,7 @@ PublicEvent = (
     | derived.Record
     | derived.Extraction
     | derived.Doubt
+    | derived.Structured
     | derived.Repair
     | derived.Digest
     | derived.Removal

@@ -87,7 +87,7 @@ class Extraction(Event, frozen=True, kw_only=True, tag="extraction"):
 
 
 class Doubt(Event, frozen=True, kw_only=True, tag="doubt"):
-    """A rule's selectors may no longer fit a capture. Its rows wait for the crawl's end, and a `repair`."""
+    """A capture's rows wait for the crawl's end: for a `repair` of the rule, or for their detail pages."""
 
     derivation: str
     capture_id: str
@@ -113,6 +113,21 @@ class Repair(Event, frozen=True, kw_only=True, tag="repair"):
     samples: tuple[str, ...]  # the URLs that it was decided from
     applied: bool  # false where the crawl only suggests
     redesign: bool
+    round: int = 0
+
+
+class Structured(Event, frozen=True, kw_only=True, tag="structured"):
+    """One thing that a page describes in JSON-LD, microdata or OpenGraph."""
+
+    derivation: str
+    url: str
+    position: int  # on its page
+    format: str
+    kind: str | None  # its type, such as Product
+    name: str | None
+    price: float | None
+    currency: str | None
+    data: dict[str, Any]
     round: int = 0
 
 

@@ -3,6 +3,8 @@
 import re
 from typing import Literal, get_args
 
+import msgspec
+
 from flowstone.events.base import Event
 from flowstone.events.seed import Options
 
@@ -47,6 +49,10 @@ class CrawlFetched(Event, frozen=True, kw_only=True, tag="crawl_fetched"):
     abandoned: bool = False
     observations: int = 0  # sent to memory as it ended
     round: int = 0
+
+    @property
+    def series(self) -> tuple[str, ...]:
+        return self.options.series_of(self.urls)
 
     @property
     def derivation_id(self) -> str:
@@ -123,6 +129,26 @@ class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
         return f"{name}.{self.round}" if self.round else name
 
 
+class Request(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a rule has a URL asked for."""
+
+    method: str = "GET"
+    body: str = ""
+    content_type: str = ""
+    headers: Headers = ()
+    origin: str = ""  # tells the rule's first request, and those after it, from another rule's
+    # Of the pages that `next` led through: their number, the last one's items, and how many had none new.
+    page: int = 0
+    content: str = ""
+    stale: int = 0
+    is_guess: bool = False  # its number was counted, so a 404 is the end
+
+    @property
+    def is_special(self) -> bool:
+        """Whether a browser, given only the address, would ask for something else."""
+        return self.method != "GET" or bool(self.headers)
+
+
 class Capture(Event, frozen=True, kw_only=True):
     """A response, before any cleaning. `sha256` names its body in the body store."""
 
@@ -140,6 +166,7 @@ class Capture(Event, frozen=True, kw_only=True):
     no_digests: bool = False  # likewise
     lessons: tuple[str, ...] = ()  # those behind any choice for it that was not the default
     round: int = 0  # of the crawl. Of two events with one id, that of the later round counts.
+    request: Request | None = None  # for a POST, `url` then ends in the method and a hash of the body
 
 
 class Page(Capture, frozen=True, kw_only=True, tag="page"):

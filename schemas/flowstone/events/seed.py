@@ -13,6 +13,7 @@ CrawlId = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,63}\Z")]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 SessionName = CrawlId
+Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Heal = Literal["apply", "suggest", "off"]
 RenderMode = Literal["auto", "always", "never"]
 
@@ -55,7 +56,14 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     accept: bool = False  # take the result as the new snapshot, even if it is far worse than the last
     # Set when the crawl starts: the SHA-256 of the rules and fingerprints in force.
     rulebook: str | None = None
+    url_list: Sha256 | None = (
+        None  # Set by Flowstone: the body with the URLs, if they are too many for an event.
+    )
     previous: str | None = None  # Set when the crawl starts: the last snapshot of the same seeds.
+
+    def series_of(self, urls: tuple[str, ...]) -> tuple[str, ...]:
+        """What crawls of the same seeds have in common."""
+        return (self.url_list,) if self.url_list else urls
 
     @property
     def heal(self) -> Heal:
@@ -74,6 +82,10 @@ class Seed(Options, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     @property
     def all_urls(self) -> tuple[str, ...]:
         return self.urls if self.url is None else (self.url, *self.urls)
+
+    @property
+    def series(self) -> tuple[str, ...]:
+        return self.series_of(self.all_urls)
 
     @property
     def options(self) -> Options:

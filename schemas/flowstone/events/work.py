@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from flowstone.events.base import Event
-from flowstone.events.facts import Asset, Headers, Page, Tier, Use
+from flowstone.events.facts import Asset, Headers, Page, Request, Tier, Use
 from flowstone.events.seed import Options
 
 Purpose = Literal["page", "frame", "style", "asset", "robots", "sitemap"]
@@ -23,6 +23,8 @@ class Ref(msgspec.Struct, frozen=True, array_like=True):
     followed: bool = False  # a rule's `follow` chose it
     nofollow: Nofollow = ""
     is_download: bool = False  # its link says so
+    request: Request | None = None
+    refusal: str = ""  # why a rule does not go on to it
 
 
 class Hint(msgspec.Struct, frozen=True):
@@ -65,6 +67,7 @@ class Fetch(Event, frozen=True, kw_only=True, tag="fetch"):
     tier: Tier = "http"
     earlier: "Captured | None" = None  # from the last snapshot
     lane: str | None = None  # the id of an earlier fetch, behind which this one waits for its turn
+    request: Request | None = None
     watched: bool = False  # an earlier lease went unanswered, so the worker renews this one before it starts
 
     @property
@@ -100,6 +103,7 @@ class Captured(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", t
     rendered_fingerprint: str = ""
     passages: tuple[int, ...] = ()  # only of a page that links to others of its series
     loaded: "dict[str, Captured]" = {}  # by URL: files of the page that the browser had already
+    data: "dict[str, Captured]" = {}  # likewise: the JSON that its scripts fetched, and that a rule matches
 
 
 class Redirected(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag="redirected"):
@@ -162,13 +166,14 @@ class Render(Event, frozen=True, kw_only=True, tag="render"):
 
 
 class Start(Event, frozen=True, kw_only=True, tag="start"):
-    """A checked seed. `private` holds those of `urls` that may reach private addresses."""
+    """A checked seed. `private` has a URL of each host whose seeds may reach private addresses."""
 
     site: str
     urls: tuple[str, ...]
     private: tuple[str, ...] = ()
-    refused: dict[str, str] = {}  # URL: reason
+    refused: dict[str, str] = {}  # a URL of each such host, and the reason
     hints: dict[str, Hint] = {}  # by "SITE SUBJECT"
+    requests: tuple[tuple[Request, tuple[int, ...]], ...] = ()  # of rules, with the numbers of their seeds
     notes: tuple[str, ...] = ()
     round: int = 0
     options: Options

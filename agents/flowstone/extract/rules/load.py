@@ -8,22 +8,37 @@ from typing import Any
 import webencodings
 
 from flowstone.events.errors import InputError
+from flowstone.events.facts import Request
 from flowstone.extract.rules.place import Place
-from flowstone.extract.rules.rule import Field, Rule
+from flowstone.extract.rules.rule import Detail, Expectation, Field, Next, Rule
+from flowstone.extract.rules.steering import parse_actions, parse_expect, parse_next, parse_request
 from flowstone.extract.rules.syntax import MAX_RULE, plain_copy, read_text
 from flowstone.extract.selectors import Kind, Selector, kind_of
-from flowstone.extract.transforms import Options, Step, literal, parse_step
+from flowstone.extract.transforms import TYPES, Options, Step, literal, parse_step
 from flowstone.extract.where import parse_condition
 
 SELECTOR_KEYS = ("selector", "xpath", "text", "after", "json", "jsonld")
 _BEFORE = ("regex", "replace", "strip")  # short forms, in the order in which they run around `transforms`
 _AFTER = ("url_join", "type")
 _VALUE_KEYS = ("attr", "transforms", *_BEFORE, *_AFTER, "format", "entity")
-_FIELD_KEYS = (*SELECTOR_KEYS, *_VALUE_KEYS, "decimal", "default", "many", "fields", "heal", "description")
+_FIELD_KEYS = (
+    *SELECTOR_KEYS,
+    *_VALUE_KEYS,
+    "decimal",
+    "default",
+    "many",
+    "fields",
+    "heal",
+    "any",
+    "value",
+    "required",
+    "description",
+)
 _RESERVED = ("_rule", "_url", "_healed")
 
 SUFFIXES = (".yaml", ".yml", ".json")
 _KEYS = ("name", "description", "match", "item", "key", "follow", "decimal", "fields", "where")
+_STEERING = ("request", "next", "actions", "detail", "expect")
 
 
 def parse_fields(place: Place, options: Options, trusted: bool, prefix: str = "") -> tuple[Field, ...]:
@@ -47,7 +62,7 @@ def parse_selector(place: Place, trusted: bool) -> Selector | None:
     if not given:
         return None
     first, *rest = given
-    if rest and (first not in ("selector", "xpath") or rest not in (["text"], ["json"])):
+    if rest and (first not in ("selector", "xpath") or rest not in (["text"], ["json"], ["text", "json"])):
         raise place[rest[-1]].error(f'has both "{first}" and "{rest[-1]}". Keep one.')
     kinds: dict[str, Kind] = {"xpath": "xpath", "text": "text", "after": "after", "json": "json"}
     kind = kind_of(given[first]) if first == "selector" else kinds.get(first, "jsonld")
@@ -57,6 +72,9 @@ def parse_selector(place: Place, trusted: bool) -> Selector | None:
             given[first],
             containing=given.get("text") if rest else None,
             then_json=given.get("json") if rest else None,
+            json_attr=place["attr"].text()
+            if rest and "json" in rest and place.value.get("attr", "text") not in ("text", "html")
+            else None,
             trusted=trusted,
         )
 
@@ -65,6 +83,38 @@ def _field(name: str, place: Place, options: Options, trusted: bool, prefix: str
     if isinstance(place.value, str):
         return Field(name, parse_selector(place, trusted))
     place.keys(_FIELD_KEYS)
+    if given := place.get("value"):
+        if extra := next((key for key in place.value if key not in ("value", "type", "description")), None):
+            raise place[extra].error(f'has a fixed "value", so "{extra}" has nothing to do.')
+        kind = place["type"].choice("type", (*TYPES, "json")) if "type" in place.value else "str"
+        if given.value is None or (kind != "json" and isinstance(given.value, dict | list)):
+            raise given.wants('one value, or "type: json"')
+        with given.checking(f"a value that is no {kind}"):
+            return Field(name, default=literal(given.value, kind), type=kind, is_constant=True)
+    if choices := place.get("any"):
+        field = _any(name, place, choices, options, trusted, prefix)
+    else:
+        field = _found_field(name, place, options, trusted, prefix)
+    return replace(field, is_required="required" in place.value and place["required"].flag())
+
+
+def _any(name: str, place: Place, choices: Place, options: Options, trusted: bool, prefix: str) -> Field:
+    """Each alternative takes the keys beside `any`, and may override those that only it needs."""
+    if extra := next((key for key in (*SELECTOR_KEYS, "fields") if key in place.value), None):
+        raise place[extra].error(f'has "any", so "{extra}" belongs in its list.')
+    if not isinstance(choices.value, list) or not choices.value:
+        raise choices.wants("a list of ways to find it")
+    shared = {key: value for key, value in place.value.items() if key not in ("any", "required")}
+    whole = _found_field(name, replace(place, value=shared), options, trusted, prefix)
+    alternatives = []
+    for choice in choices.each():
+        own = {"selector": choice.text()} if not isinstance(choice.value, dict) else choice.value
+        replace(choice, value=own).keys((*SELECTOR_KEYS, "attr", *_BEFORE, "decimal", "format"))
+        alternatives.append(_found_field(name, replace(choice, value=shared | own), options, trusted, prefix))
+    return replace(whole, alternatives=tuple(alternatives), type=alternatives[0].type)
+
+
+def _found_field(name: str, place: Place, options: Options, trusted: bool, prefix: str) -> Field:
     selector = parse_selector(place, trusted)
     if selector and "heal" in place.value and not place["heal"].flag():
         selector = replace(selector, heals=False)
@@ -173,15 +223,21 @@ def _load(file: Path) -> Rule:
 def _build(place: Place, trusted: bool) -> Rule:
     if place.value is None:
         raise place.error('is empty. It needs at least "fields".')
-    place.keys(_KEYS)
-    if not place.value.get("fields") and not place.value.get("follow"):
+    place.keys((*_KEYS, *_STEERING))
+    if not place.value.get("fields") and not any(map(place.value.get, ("follow", *_STEERING[:4]))):
         raise place.error('needs "fields", such as: fields: {title: {selector: h1}}')
     name = given.text() if (given := place.get("name")) else PurePath(place.origin).stem
     if not 0 < len(name) <= 100 or not name.isprintable() or set(name) & set("/\\"):
         raise (given or place).error('needs a "name" of 1 to 100 printable characters, with no slash.')
     options = Options().updated(place)
     fields = parse_fields(place["fields"], options, trusted) if "fields" in place.value else ()
-    names = {field.name: field.type for field in fields}
+    detail = (
+        _detail(given.about('"detail"'), fields, options, trusted) if (given := place.get("detail")) else None
+    )
+    names = {field.name: field.type for field in (*fields, *(detail.fields if detail else ()))}
+    request = parse_request(given.about('"request"')) if (given := place.get("request")) else None
+    if request and request.method == "POST" and "actions" in place.value:
+        raise place["actions"].error('has "actions", which need a browser, and a POST, which does without.')
     where = place.get("where")
     return Rule(
         name=name,
@@ -193,7 +249,40 @@ def _build(place: Place, trusted: bool) -> Rule:
         where=parse_condition(where.about('"where"'), names) if where else None,
         data={"name": name} | place.value,
         trusted=trusted,
+        request=request,
+        next=_next(given.about('"next"'), request, trusted) if (given := place.get("next")) else None,
+        actions=parse_actions(given) if (given := place.get("actions")) else (),
+        detail=detail,
+        expect=parse_expect(given.about('"expect"'), names)
+        if (given := place.get("expect"))
+        else Expectation(),
     )
+
+
+def _next(place: Place, request: Request | None, trusted: bool) -> Next:
+    if not isinstance(place.value, dict):
+        place = replace(place, value={"selector": place.text()})
+    place.keys((*SELECTOR_KEYS, "attr", *_BEFORE, "into", "start", "step"))
+    source = _found_field("next", place, Options(), trusted, "")
+    return parse_next(place, source if source.selector else None, request)
+
+
+def _detail(place: Place, taken: tuple[Field, ...], options: Options, trusted: bool) -> Detail:
+    if missing := next(
+        (key for key in ("link", "fields") if key not in place.keys(("link", "fields"))), None
+    ):
+        raise place.error(f'needs "{missing}".')
+    link = place["link"].about('"link" of "detail"')
+    if isinstance(link.value, dict):
+        link.keys((*SELECTOR_KEYS, "attr", *_BEFORE, "transforms", "url_join"))
+    elif not isinstance(link.value, str):
+        raise link.wants("a selector")
+    fields = parse_fields(place["fields"], options, trusted)
+    if twice := next(
+        (each.name for each in fields if each.name.lower() in {f.name.lower() for f in taken}), None
+    ):
+        raise place["fields"][twice].error(f'has a field "{twice}", and so has the rule. Rename one.')
+    return Detail(_field("link", link, options, trusted, ""), fields)
 
 
 def _members(place: Place, key: str) -> list[Place]:

@@ -18,6 +18,7 @@ from flowstone.extract.healing import Fingerprints, FingerprintStore, Healer
 from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.rules.rule import Rule
 from flowstone.storage.bodies import BodyError, BodyStore
+from flowstone.storage.seed_lists import seeds_of
 from flowstone.urls.identity import site_name
 
 
@@ -84,7 +85,10 @@ def _fingerprints(sha256: str, bodies: BodyStore) -> Fingerprints:
 def pinned(
     start: Start, given: Sequence[dict[str, Any] | str], bodies: BodyStore
 ) -> tuple[Start, list[RuleUsed]]:
-    rules = {rule.name: rule for rule in parse_rules(given)}
+    rules, urls = (
+        {rule.name: rule for rule in parse_rules(given)},
+        seeds_of(start.urls, start.options, bodies),
+    )
     recalled: dict[str, dict[str, Recalled]] = defaultdict(dict)
     hints, notes = {}, []
     for key, hint in start.hints.items():
@@ -103,10 +107,16 @@ def pinned(
                 hint.lesson, fingerprints if fingerprints and bodies.has(fingerprints) else None
             )
     if not start.options.no_memory:
-        _add_stored(recalled, rules if given else (), set(map(site_name, start.urls)), bodies)
+        _add_stored(recalled, rules if given else (), set(map(site_name, urls)), bodies)
     stored = Stored([rule.data for rule in rules.values()], recalled, not given, start.options.heal)
     sha256 = bodies.put(msgspec.json.encode(stored)) if rules else None
-    start = replace(start, options=replace(start.options, rulebook=sha256), hints=hints, notes=tuple(notes))
+    options = replace(start.options, rulebook=sha256)
+    requests = tuple(
+        (rule.request, tuple(number for number, url in enumerate(urls) if rule.applies_to(url)))
+        for rule in rules.values()
+        if rule.request
+    )
+    start = replace(start, options=options, hints=hints, notes=tuple(notes), requests=requests)
     return start, [used(rule, start.crawl_id, start.crawl_id, start.at) for rule in rules.values()]
 
 
@@ -116,7 +126,7 @@ def _add_stored(
     """The store has the newest, from a crawl or from `rules run`. A lesson's stand in where it has none."""
     store = FingerprintStore(bodies.storage)
     for site, name in sorted({*product(sites, given), *((s, n) for s in recalled for n in recalled[s])}):
-        known, found = recalled[site].get(name), store.get(site, name)
+        known, found = recalled.get(site, {}).get(name), store.get(site, name)
         if found and (known or not found.is_of_crawl):
             recalled[site][name] = Recalled(
                 known.lesson if known else None, bodies.put(msgspec.json.encode(found))
@@ -136,9 +146,15 @@ def used(rule: Rule, crawl_id: str, derivation: str, at: float) -> RuleUsed:
 
 
 def _remembered(hint: Hint, name: str, bodies: BodyStore) -> Rule | None:
-    """Without its `follow`, which would narrow a crawl that nobody asked to narrow."""
+    """Only for reading: nobody asked that it steer or judge this crawl."""
     try:
         data = msgspec.json.decode(bodies.get(str(hint.value.get("definition"))), type=dict)
-        return parse_rule({key: value for key, value in data.items() if key != "follow"}, name, trusted=False)
+        if data.keys() & {"detail", "actions", "request"}:  # Its rows would be less than they were.
+            return None
+        return parse_rule(
+            {key: value for key, value in data.items() if key not in ("follow", "next", "expect")},
+            name,
+            trusted=False,
+        )
     except (BodyError, InputError, msgspec.DecodeError):
         return None

@@ -9,9 +9,9 @@ from turbohtml import Element, Text
 
 from flowstone.content.parse import lineage
 from flowstone.events.errors import InputError
+from flowstone.extract.data.paths import json_ld_paths
 from flowstone.extract.engine import extract
 from flowstone.extract.healing import cells
-from flowstone.extract.jsonpath import json_ld_paths
 from flowstone.extract.rules.load import parse_rule
 from flowstone.extract.source import Source
 from flowstone.extract.suggest.examples import ADDRESSES, Spot, fold, pattern_for, tidy

@@ -1,0 +1,1 @@
+"""Reads the data that pages and APIs hold: JSON wherever it stands, and structured data."""
