@@ -10,6 +10,11 @@ from flowstone.compress import tokens
 from flowstone.compress.options import Options
 
 
+@pytest.fixture(autouse=True)
+def _digests_of_small_documents(monkeypatch):
+    monkeypatch.setattr("flowstone.compress.json.SMALL", 2000)
+
+
 def orders():
     rows = [
         {
@@ -97,7 +102,7 @@ def test_numbers_appear_as_written(number, lossless):
 
 
 def test_long_ids_are_told_apart():
-    ids = [10**20 + n * 7 % 200 for n in range(200)]
+    ids = [10**20 + n * 7 % 900 for n in range(900)]
     assert f"{min(ids)} to {max(ids)}" in digest(ids).text
 
 

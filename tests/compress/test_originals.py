@@ -77,7 +77,7 @@ def test_command_gives_any_file_back_byte_for_byte(run, tmp_path, original):
     result = json.loads(run("compress", tmp_path / "in", "--json")[1])
     assert run("retrieve", result["ref"])[:2] == (0, original)
     printed = run("compress", tmp_path / "in")[1]
-    assert printed == original if len(original) < 10 else "request 1 [×200]\n" in printed.decode()
+    assert printed == original if len(original) < 10 else "request 1 [×200; 1 to 200]\n" in printed.decode()
 
 
 @pytest.mark.parametrize(

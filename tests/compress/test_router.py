@@ -2,6 +2,7 @@ import itertools
 import json
 
 import pytest
+from tests.support.unfolding import unfolded, words
 
 from flowstone.compress import logs, tokens
 from flowstone.compress.options import Options
@@ -33,14 +34,13 @@ NUMBERED = "".join(f"{n:6}\t{line}\n" for n, line in enumerate(CODE.splitlines()
 @pytest.mark.parametrize(
     ("text", "kind", "visible"),
     [
-        (LOG, "log", "1:2024-05-01 10:00:00,1 INFO served request 1 in 1 ms [×200]\n200:"),
-        (lines("[1714557600] job {n} ran on [node]"), "log", "[×200]"),
-        (lines("\x1b[32mINFO\x1b[0m job {n} ran"), "log", "1:INFO job 1 ran [×200]"),
-        (lines("tests/test_a.py::test_{n} PASSED [ 5%]"), "log", "[×200]"),
-        (lines("May  1 10:00:00 box sshd[{n}]: Invalid user {name} from 10.0.0.{n}"), "log", "[×200]"),
-        (GREP, "search", "docs/my notes.md (3)\n 1:see kar"),
-        ("src/app.py\n" + lines("{n}:call({name})"), "search", "src/app.py (200)\n"),
-        (lines("a/b.c-{n}-before\na/b.c:{n}:hit\n--"), "search", "200 lines of context"),
+        (LOG, "log", "1:2024-05-01 10:00:00,1 INFO served request 1 in 1 ms [×200; 1 to 200; 1 to 200]\n"),
+        (lines("[1714557600] job {n} ran on [node]"), "log", "[×200; 1 to 200]"),
+        (lines("\x1b[32mINFO\x1b[0m job {n} ran"), "log", "1:INFO job 1 ran [×200; "),
+        (lines("tests/test_a.py::test_{n} PASSED [ 5%]"), "tests", "[200 passed]"),
+        (lines("May  1 10:00:00 box sshd[{n}]: Invalid user {name} from 10.0.0.{n}"), "log", "kar kas kat"),
+        (GREP, "search", "docs/my notes.md\n1:see kar"),
+        (lines("a/b.c-{n}-before\na/b.c:{n}:hit\n--"), "search", "a/b.c\n1-before\n1:hit\n--\n2-before\n"),
         (ROWS, "json", "300"),
         (CODE, "code", "\n# [omitted"),
         (NUMBERED, "code", "101\timport os"),
@@ -71,8 +71,8 @@ def test_content_is_recognized_and_ends_with_one_marker(text, kind, visible):
     ],
     ids=lambda value: value[:20],
 )
-def test_data_that_looks_like_a_log_is_left_whole(text):
-    assert shrunk(text) == text
+def test_data_that_looks_like_a_log_loses_no_word(text):
+    assert words(unfolded(shrunk(text))) == words(text)
 
 
 @pytest.mark.parametrize(
@@ -95,13 +95,13 @@ def test_each_distinct_error_is_shown_once_and_whole(entry):
 
 
 @pytest.mark.parametrize(
-    ("text", "query", "wanted"),
-    [(LOG, "what of request 137?", "request 137 in"), (GREP, NAMES[70], f"70:call({NAMES[70]})")],
+    ("text", "query", "wanted", "budget"),
+    [(LOG, "what of request 137?", "request 137 in", None), (GREP, NAMES[70], f"70:call({NAMES[70]})", 200)],
     ids=["log", "search"],
 )
-def test_lines_that_match_the_query_stay(text, query, wanted):
-    assert wanted not in shrunk(text)
-    assert wanted in shrunk(text, query=query)
+def test_lines_that_match_the_query_stay(text, query, wanted, budget):
+    assert wanted not in shrunk(text, budget=budget)
+    assert wanted in shrunk(text, query=query, budget=budget)
 
 
 @pytest.mark.parametrize("budget", [25, 60, 200])
@@ -121,7 +121,7 @@ def test_budget_goes_to_errors_and_to_the_query_first():
 @pytest.mark.parametrize("text", [LOG, GREP, CODE, NUMBERED, CSV], ids=lambda text: text[:9])
 def test_lossless_keeps_every_line_even_over_a_budget(text):
     output = shrunk(text, lossless=True, budget=50, query="request")
-    assert all(line.split(":", 1)[-1] in output for line in text.splitlines())
+    assert all(line.split(":", 1)[-1] in unfolded(output) for line in text.splitlines())
 
 
 def test_failing_compressor_leaves_the_text_whole(monkeypatch):

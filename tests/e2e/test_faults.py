@@ -32,7 +32,9 @@ def test_kills_of_each_process_lose_and_double_nothing(cold):
     expected = {"pages": 120, "assets": 1, "records": 360, "extractions": 120, "failures": 0}
     assert {name: counts[name] for name in expected} == {name: (n, n) for name, n in expected.items()}
     assert len({sha256 for _, _, sha256 in found.contents["archive"]}) == 121
-    assert list(cold.folder.rglob(".flowstone-*")) == []
+    # A body or a part that a worker was writing as it died may stay, but no draft of an archive.
+    drafts = set(cold.folder.rglob(".flowstone-*"))
+    assert drafts <= {*cold.home.glob("bodies/**/.flowstone-*"), *cold.home.glob("tables/**/.flowstone-*")}
 
 
 def test_crawl_that_lost_pages_to_errors_keeps_the_fuller_archive(up):

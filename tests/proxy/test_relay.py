@@ -135,7 +135,8 @@ def test_tokens_are_counted_on_what_would_be_sent_and_savings_on_what_was(start,
     saved = tokens.count(rows) - tokens.count(results(provider.requests[1])["call_0"])
     stats = json.load(send(url, "/flowstone/stats", None, method="GET"))
     assert provider.bodies[0] == provider.bodies[1]
-    assert (stats["requests"], stats["tokens_saved"]) == (1, saved) and saved > 1000
+    assert (stats["requests"], stats["tokens_saved"]) == (1, saved - stats["tokens_added"])
+    assert saved > 1000 > stats["tokens_added"] > 0
 
 
 @pytest.mark.parametrize(
@@ -164,7 +165,7 @@ def test_original_that_the_client_retrieved_stays_whole(tool, arguments, is_whol
 
 def test_original_goes_if_compression_fails_and_is_not_tried_again(start, provider, rows, monkeypatch):
     tries = []
-    monkeypatch.setattr(rewrite, "compress", lambda *_, **__: tries.append(1) or 1 / 0)
+    monkeypatch.setattr(rewrite, "compressed", lambda *_, **__: tries.append(1) or 1 / 0)
     url = start()
     for _ in range(2):
         send(url, PATHS["chat"], history("chat", rows)).read()

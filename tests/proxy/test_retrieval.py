@@ -2,13 +2,15 @@
 
 import json
 import ssl
+import urllib.request
+from itertools import pairwise
 
 import pytest
 from aiohttp import web
-from tests.support.provider import PATHS, exchange, history, results
+from tests.support.provider import PATHS, THOUGHT, exchange, frame, history, results
 
-from flowstone.proxy.relay import MAX_RETRIEVALS
-from flowstone.proxy.rewrite import NAME, answer
+from flowstone.proxy.rewrite import ENOUGH, MAX_ROUNDS
+from flowstone.proxy.tool import MAX_ANSWER, NAME, answer
 
 streamed_or_not = pytest.mark.parametrize("stream", [False, True])
 every_api = pytest.mark.parametrize("api", PATHS)
@@ -65,7 +67,7 @@ def ask(url, api, stream, request):
 def test_model_gets_the_original_and_the_client_sees_one_reply(api, stream, start, provider, rows, ref):
     theirs = ("b", "look", {"page": 2})
     provider.script = [["Let me see. ", ("a", NAME, {"ref": ref})], ["Found.", theirs]]
-    assert ask(start(), api, stream, history(api, rows))[:3] == ("Let me see. Found.", [theirs], (20, 10))
+    assert ask(start(), api, stream, history(api, rows))[:3] == ("Let me see. Found.", [theirs], (10, 10))
     first, second = map(results, provider.requests)
     assert ref in first["call_0"] and len(first["call_0"]) < len(rows) / 2
     assert second == first | {"a": rows}
@@ -91,8 +93,93 @@ def test_rounds_are_bounded(api, stream, start, provider, rows, ref):
     provider.script = [[(f"a{n}", NAME, {"ref": ref, "lines": "1"})] for n in range(9)]
     request = history(api, rows)
     assert ask(start(), api, stream, request)[:2] == ("", [])
-    assert len(provider.requests) == MAX_RETRIEVALS + 1
-    assert len(provider.requests[-1]["tools"]) == 1
+    assert len(provider.requests) == MAX_ROUNDS + 1
+    first, *_, last = provider.requests
+    assert last["tools"] == first["tools"] and "none" in str(last["tool_choice"])
+    assert (results(last)["a0"], results(last)[f"a{MAX_ROUNDS - 1}"]) == ("[\n", ENOUGH)
+
+
+def as_history(api, reply):
+    if api == "messages":
+        return [{"role": "assistant", "content": [block.to_dict() for block in reply.content]}]
+    if api == "chat":
+        return [reply.choices[0].message.to_dict()]
+    return [item.to_dict() for item in reply.output]
+
+
+@every_api
+@streamed_or_not
+def test_hidden_rounds_come_back_byte_for_byte_on_later_turns(api, stream, start, provider, rows, ref):
+    think, key = [THOUGHT] * (api == "messages"), "input" if api == "responses" else "messages"
+    provider.script = [
+        [*think, "Let me see. ", ("a", NAME, {"ref": ref})],
+        [*think, "Found.", ("b", "look", {})],
+    ]
+    provider.script += [
+        [*think, ("c", NAME, {"ref": ref, "lines": "2"})],
+        [*think, "Done."],
+        [*think, "Done."],
+    ]
+    request = history(api, rows)
+    for following in (exchange(api, "b", "two")[1], {"role": "user", "content": "Again."}, None):
+        reply = ask(start(), api, stream, request)[3]  # each time through a proxy that has just started
+        request[key] += [*as_history(api, reply), following]
+    assert results(provider.requests[-1]).items() >= {"a": rows, "b": "two", "c": " {\n"}.items()
+    for earlier, later in pairwise(provider.requests):
+        assert json.dumps(later[key]).startswith(json.dumps(earlier[key])[:-1])
+    assert json.dumps(provider.requests[-1]).count('"Let me see. "') == 1
+
+
+@pytest.mark.parametrize("choice", [{"type": "none"}, {"type": "tool", "name": "look"}])
+def test_nothing_is_cut_that_the_model_may_not_ask_for_and_that_lasts(choice, start, provider, rows):
+    provider.script = [[THOUGHT, ("b", "look", {})]] + [[THOUGHT, "Done."]] * 2
+    request, other = history("messages", rows), rows.replace("ok", "fine")
+    request["messages"] += as_history("messages", ask(start(), "messages", False, request)[3])
+    request["messages"].append(exchange("messages", "b", other)[1])
+    reply = ask(start(), "messages", False, request | {"tool_choice": choice})[3]
+    request["messages"] += [*as_history("messages", reply), {"role": "user", "content": "Again."}]
+    ask(start(), "messages", False, request)
+    first, second, third = map(results, provider.requests)
+    assert first["call_0"] != rows and second == third == first | {"b": other}
+
+
+def test_later_round_keeps_the_container_and_outlasts_a_429(start, provider, rows, ref):
+    async def first(_):
+        call = {"type": "tool_use", "id": "a", "name": NAME, "input": {"ref": ref}}
+        return web.json_response({"content": [call], "stop_reason": "tool_use", "container": {"id": "box"}})
+
+    async def busy(_):
+        return web.Response(status=429, headers={"Retry-After": "0"})
+
+    provider.script = [first, busy]
+    text, _, _, reply = ask(url := start(), "messages", False, history("messages", rows))
+    assert (text, reply.container.id, provider.requests[2]["container"]) == ("Done.", "box", "box")
+    with urllib.request.urlopen(f"{url}/flowstone/stats") as stats:
+        assert json.load(stats)["tokens_saved"] < 0  # It read the whole text, and the short one twice.
+
+
+def test_streamed_reasoning_details_go_into_the_next_round(start, provider, rows, ref):
+    async def first(_):
+        call = {"index": 0, "id": "a", "function": {"name": NAME, "arguments": json.dumps({"ref": ref})}}
+        pieces = [{"text": "Hm"}, {"text": "m.", "signature": "s"}]
+        deltas = [{"role": "assistant", "reasoning_details": [{"index": 0} | each]} for each in pieces]
+        choices = [{"index": 0, "delta": delta} for delta in (*deltas, {"tool_calls": [call]})]
+        choices.append({"index": 0, "delta": {}, "finish_reason": "tool_calls"})
+        chunks = ({"id": "r", "object": "chat.completion.chunk", "choices": [each]} for each in choices)
+        return web.Response(body=b"".join(map(frame, chunks)), content_type="text/event-stream")
+
+    provider.script = [first]
+    ask(start(), "chat", True, history("chat", rows))
+    assert provider.requests[1]["messages"][-2]["reasoning_details"] == [
+        {"index": 0, "text": "Hmm.", "signature": "s"}
+    ]
+
+
+def test_long_original_comes_in_pages_and_a_file_keeps_its_own_line_numbers(originals):
+    ref = originals.put("".join(f"{n}\tline {n}\n" for n in range(500, 20_000)).encode())
+    assert answer({"ref": ref, "lines": "501"}, [ref], originals) == "501\tline 501\n"
+    page = answer({"ref": ref}, [ref], originals)
+    assert len(page) < MAX_ANSWER + 100 and f"ask for chars {MAX_ANSWER + 1}-" in page
 
 
 @every_api
@@ -128,9 +215,13 @@ def test_chain_of_responses_goes_on_from_the_last_round(stream, start, provider,
 @streamed_or_not
 def test_error_in_a_later_round_reaches_the_client(api, stream, start, provider, rows, ref):
     async def overloaded(_):
-        return web.json_response({"error": {"type": "overloaded_error", "message": "Too busy"}}, status=529)
+        return web.json_response(
+            {"error": {"type": "overloaded_error", "message": "Too busy"}},
+            status=529,
+            headers={"Retry-After": "0"},
+        )
 
-    provider.script = [[("a", NAME, {"ref": ref})], overloaded]
+    provider.script = [[("a", NAME, {"ref": ref})], *[overloaded] * 4]
     with pytest.raises(Exception, match="Too busy"):
         ask(start(), api, stream, history(api, rows))
 

@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
+import hashlib
 import json
+import re
 import threading
 
 from aiohttp import web
 
 from flowstone.proxy.server import Proxy
 
+THOUGHT = {"type": "thinking", "thinking": "Let me think.", "signature": ""}  # a step that gets signed
 PATHS = {"messages": "/v1/messages", "chat": "/v1/chat/completions", "responses": "/v1/responses"}
 
 
@@ -45,7 +48,7 @@ def results(request):
     for entry in request.get("messages") or request["input"]:
         for part in [entry, *(entry["content"] if isinstance(entry.get("content"), list) else ())]:
             if "output" in part:
-                found[part["call_id"]] = part["output"]
+                found[part.get("call_id") or part["id"]] = part["output"]
             elif call_id := part.get("tool_use_id") or part.get("tool_call_id"):
                 found[call_id] = part["content"]
     return found
@@ -154,6 +157,13 @@ def _responses(items, reply_id, request):
     return whole, [event | {"sequence_number": number} for number, event in enumerate(events)]
 
 
+def _binding(asked, end):
+    before = re.sub(
+        r', "cache_control": \{.*?\}', "", json.dumps([asked.get("tools"), asked["messages"][:end]])
+    )
+    return hashlib.sha256(before.encode()).hexdigest()
+
+
 def frame(event):
     name = f"event: {event['type']}\n" if "type" in event else ""
     return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
@@ -192,6 +202,24 @@ class Provider:
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         return f"http://127.0.0.1:{runner.addresses[0][1]}"
 
+    def _fault(self, asked):
+        """The rules in the SDKs' docs: a call has one result, and thinking is bound to all before it."""
+        entries = asked.get("messages") or asked["input"]
+        if isinstance(entries, str) or "previous_response_id" in asked:
+            return None
+        made = []
+        for number, entry in enumerate(entries):
+            parts = entry["content"] if isinstance(entry.get("content"), list) else []
+            made += [part["id"] for part in parts if part.get("type") == "tool_use"]
+            made += [call["id"] for call in entry.get("tool_calls") or ()]
+            made += [entry["call_id"]] if entry.get("type", "").endswith("_call") else []
+            for part in parts:
+                if part.get("thinking") == THOUGHT["thinking"] and part["signature"] != _binding(
+                    asked, number
+                ):
+                    return f"messages.{number}: the conversation has changed before this thinking block"
+        return None if sorted(made) == sorted(results(asked)) else f"calls {made} lack their results"
+
     async def _handle(self, request):
         self.bodies.append(await request.content.read())
         self.seen.append(request)
@@ -202,6 +230,11 @@ class Provider:
             next(api for api, path in PATHS.items() if request.path == path),
             json.loads(self.bodies[-1]),
         )
+        if fault := self._fault(asked):
+            return web.json_response(
+                {"error": {"type": "invalid_request_error", "message": fault}}, status=400
+            )
+        steps = [step | {"signature": _binding(asked, None)} if step == THOUGHT else step for step in steps]
         write = {"messages": _messages, "chat": _chat, "responses": _responses}[api]
         whole, events = write([_item(api, step) for step in steps], f"reply_{len(self.bodies)}", asked)
         self.sent.append(b"".join(map(frame, events)) if asked.get("stream") else json.dumps(whole).encode())

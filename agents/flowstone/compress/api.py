@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 
-from flowstone.compress import tokens
+from flowstone.compress import layout, tokens
 from flowstone.compress.options import Options
 from flowstone.compress.originals import Originals
 from flowstone.compress.router import KINDS, route
@@ -23,7 +23,14 @@ Range = tuple[int, int | None]
 
 
 def line_range(text: str, first: int, last: int | None) -> str:
+    """Where the text numbers its own lines, as a file read from an offset does, those numbers count."""
     lines = split_lines(text)
+    if (
+        (numbered := layout.unnumbered(text))
+        and first >= numbered[1] > 1
+        and first < numbered[1] + len(lines)
+    ):
+        first, last = first - numbered[1] + 1, last and last - numbered[1] + 1
     return "".join(lines[_span("line", first, last, len(lines))])
 
 
@@ -132,12 +139,18 @@ def compress(
         raise InputError(f"A budget of {budget} tokens is too small. Give 1 or more.")
     if kind is not None and kind not in KINDS:
         raise InputError(f"{kind!r} is not a kind of content. Choose from {', '.join(KINDS)}.")
-    original = text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
-    source = text if isinstance(text, str) else decode(text)
-    ref = (originals or Originals.default()).put(original)
     options = Options(
         query=(query or "").strip() or None, budget=budget, lossless=lossless, name=name, url=url
     )
+    return compressed(text, options, originals or Originals.default(), kind)
+
+
+def compressed(
+    text: str | bytes, options: Options, originals: Originals, kind: str | None = None
+) -> Compressed:
+    original = text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
+    source = text if isinstance(text, str) else decode(text)
+    ref = originals.put(original)
     output, kind = route(source, options, ref, kind)
     return Compressed(output, ref, kind, source)
 

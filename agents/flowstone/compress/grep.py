@@ -1,16 +1,17 @@
-"""Search results, as grep and ripgrep print them: every file with its count, and a sample of its lines.
+"""Search results, as grep and ripgrep print them: every line, under its file's name.
 
-The sample has the lines that match the query, then each file's first lines that are not alike.
+For a budget, there is each file with its count, and a sample: the lines that match the query, then each
+file's first lines that are not alike.
 """
 
 import re
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, zip_longest
+from itertools import chain, groupby, zip_longest
 
 from flowstone.compress import sampling, tokens
 from flowstone.compress.options import Options, Shrunk
 
-MIN_LINES = 20
 SAMPLE = 40  # lines in all, though each file shows one
 MAX_FILES_SAMPLED = 100
 MAX_LINE = 200
@@ -48,21 +49,14 @@ def shrink(text: str, options: Options) -> Shrunk | None:
     lines = text.split("\n")
     results = _parse(lines)
     matches = [(path, *match) for path, found in results.files.items() for match in found]
-    if len(lines) < MIN_LINES or not matches or (options.lossless and results.context):
-        return None
-    texts = [f"{number}:{line}" if number else line for _, number, line in matches]
-    if options.lossless:
-        kept = list(range(len(matches)))
-    else:
-        texts = [
-            f"{number}{':' * bool(number)}{_clipped(line, options.query)}" for _, number, line in matches
-        ]
-        asked = sampling.matching([f"{path}:{line}" for path, _, line in matches], options.query)
-        room = options.budget
-        if room is not None:
-            room -= tokens.count("\n".join([*results.others, *(f"{path} (10)" for path in results.files)]))
-        wanted = dict.fromkeys([*asked, *_sample(results)])
-        kept = sorted(sampling.affordable(((index, f" {texts[index]}") for index in wanted), room))
+    grouped = "\n".join(_grouped(lines, results.files.keys()))
+    if options.budget is None or not matches or not tokens.exceeds(grouped, options.budget):
+        return Shrunk(grouped, "")
+    texts = [f"{number}{':' * bool(number)}{_clipped(line, options.query)}" for _, number, line in matches]
+    asked = sampling.matching([f"{path}:{line}" for path, _, line in matches], options.query)
+    names = "\n".join([*results.others, *(f"{path} (10)" for path in results.files)])
+    wanted = ((index, f" {texts[index]}") for index in dict.fromkeys([*asked, *_sample(results)]))
+    kept = sorted(sampling.affordable(wanted, options.budget - tokens.count(names)))
     shown = {path: [f"{path} ({len(found)})"] for path, found in results.files.items()}
     for index in kept:
         shown[matches[index][0]].append(f" {texts[index]}")
@@ -70,7 +64,29 @@ def shrink(text: str, options: Options) -> Shrunk | None:
     omissions = [f"{gone:,} of {len(matches):,} matches in {len(shown):,} files"] if gone else []
     omissions += [f"{results.context:,} lines of context"] if results.context else []
     omitted = ", ".join(omissions) or "indentation and the ends of long lines"
-    return Shrunk("\n".join(chain(*shown.values(), results.others)), "" if options.lossless else omitted)
+    return Shrunk("\n".join(chain(*shown.values(), results.others)), omitted)
+
+
+def _grouped(lines: list[str], paths: Container[str]) -> Iterator[str]:
+    """As `rg --heading` has it. A blank line ends a file's group, and a file with one line keeps its form."""
+
+    def path_of(line: str) -> str:
+        ends = (mark.start() for mark in re.finditer("[:-]", line[:261]))
+        return max((line[:end] for end in ends if line[:end] in paths), key=len, default="")
+
+    heading = ""
+    for path, group in groupby(lines, path_of):
+        run = list(group)
+        if path and (len(run) > 1 or path == heading):
+            yield from [] if path == heading else ["", path][not heading :]
+            rest = (line.removeprefix(path) for line in run)
+            yield from (line[1:] if re.match(r"([:-])\d+\1", line) else line for line in rest)
+            heading = path
+        elif run == ["--"]:
+            yield "--"
+        else:
+            yield from [""] * bool(heading) + run
+            heading = ""
 
 
 def _parse(lines: list[str]) -> _Results:

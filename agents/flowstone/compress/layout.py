@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})([^\n]*)$", re.MULTILINE)
 _JSON_START = re.compile(r'[{\[](?:(?<=^.)|(?<=: .))(?:\s{0,80}["{\[]|\s{0,80}-?[\d.]+,)', re.MULTILINE)
 _HTML_START = re.compile(r"<(?<=^.)(?i:!doctype html|html[ >])", re.MULTILINE)
 _COLUMNS = re.compile(r" *[A-Z%][A-Z%/()_-]*(?: +[A-Z%][A-Z%/()_-]*){2,}\s*")
+_SENTENCE_END = re.compile(r"[.!?][\"”)]?(?:\s|$)|[。！？।؟\u0e00-\u0e7f]")
+_LINK_TARGET = re.compile(r"\]\([^()\s]*\)?")
 _DIRECTORY = re.compile(r"[-dl][-rwxsStT]{9}")
 
 
@@ -49,7 +52,27 @@ def is_table(text: str) -> bool:
         return not re.search(r"\b(?:DEBUG|INFO|WARN|ERROR)", "".join(lines))
     if sum(bool(_DIRECTORY.match(line)) for line in lines) * 2 > len(lines):
         return True
-    return any(_has_columns(lines, delimiter) for delimiter in ",\t;|" if delimiter in lines[0])
+    return bool(delimiter_of(text))
+
+
+def delimiter_of(text: str) -> str:
+    lines = [line[:5000] for line in text.split("\n", SAMPLE)[:SAMPLE] if line.strip()]
+    return next((each for each in ",\t;|" if lines and each in lines[0] and _has_columns(lines, each)), "")
+
+
+def is_prose(text: str) -> bool:
+    """Whether most of it is sentences, and not the lines of a format that has no compressor."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    lines = lines[:: len(lines) // (10 * SAMPLE) + 1]
+    wordy = sum(len(line) for line in lines if _is_wordy(line[:400]))
+    return wordy >= 0.6 * sum(map(len, lines)) and _SENTENCE_END.search(text) is not None
+
+
+def _is_wordy(line: str) -> bool:
+    line = _LINK_TARGET.sub("", line)
+    letters = sum(unicodedata.category(character)[0] in "LM" for character in line)
+    is_spaced = len(line.split()) >= 6 or not line.isascii()
+    return is_spaced and letters >= max(15, 0.65 * len(line)) and not line.startswith(("    ", "\t", "E  "))
 
 
 def _has_columns(lines: list[str], delimiter: str) -> bool:

@@ -4,7 +4,8 @@ A value is known by its form (it has a digit, or is a path, a host or a date), o
 a word is one if many lines differ in that word alone, as user names do.
 
 An entry is a line and the stack trace or details under it. Traces are alike only if their frames are.
-The last line and the entries that match the query stay too.
+The last line and the entries that match the query stay too, and so do those that stand out.
+Lines with neither a time nor a level are a list and no log: they lose no word.
 """
 
 import re
@@ -13,8 +14,9 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
 from itertools import groupby
 
-from flowstone.compress import sampling
+from flowstone.compress import folding, sampling
 from flowstone.compress.options import Options, Shrunk
+from flowstone.compress.variation import variation
 
 Template = tuple[str, ...]
 
@@ -49,6 +51,8 @@ SAMPLE = 40
 HEADER = 120  # characters in which a line shows that it is a log's
 MAX_LINE = 2000
 MAX_DETAILS = 40
+MAX_SHOWN = 40  # entries of a template that differ in more than their time, up to which all stay
+MAX_TROUBLES = 100  # likewise, for errors and warnings
 
 _OPENING = re.compile(
     r"\[ *\d+(?:\.\d+|%|/\d+)\]|#\d+ |ok |=== RUN|npm |[VDIWEF]/\w|(?:Get|Hit):\d"
@@ -60,6 +64,8 @@ _LEVEL = re.compile(
     r"|\[(?i:debug|info|notice|warn|warning|error)\]|\blevel=|\b(?:error|warning|note)(?:\[\w+\])?: "
     r"|\.\.\. ok$"
 )
+_SEVERITY = re.compile(r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING)\b|\[(?i:debug|info|notice)\]|\blevel=")
+_WHEN = re.compile(r"\d[\d/.-]{5,9}[ T]\d\d?:\d[\d:.,]*|\b\d\d?:\d\d:\d[\d.,]*|0x[0-9a-f]{6,}")
 _RECORD = re.compile(r"\s*(?:INSERT INTO |\(\d+,|<[A-Za-z]\w* |\{?\")")  # data that has times in it
 _FRAME = re.compile(r'\s+(?:at \S|File "|from \S+:\d|\d+: +\S+::|\.\.\. \d+ )|#\d+ +(?:0x|/)|Caused by: ')
 _TRACEBACK = "Traceback (most recent call last)"
@@ -158,23 +164,32 @@ def shrink(text: str, options: Options) -> Shrunk | None:
         return _without_repeats(lines)
     if len(lines) < MIN_LINES:
         return None
+    if options.budget is None and 4 * sum(map(_is_event, lines)) < len(lines):
+        return Shrunk("\n".join(folding.by_words(lines)), "")
     templates = templates_of(lines)
     distinct = dict.fromkeys(templates)
     troubles = {template for template in distinct if is_trouble(template)}
     families = merged(distinct)
     entries = dict(_entries(lines, [template in troubles for template in templates]))
 
-    firsts: dict[Hashable, int] = {}
-    counts: Counter[int] = Counter()
+    groups: dict[Hashable, list[int]] = defaultdict(list)
     for start, end in entries.items():
         template = templates[start]
         place = _place(lines[start]) if template in troubles else ()
         below = tuple(map(_identity, lines[start + 1 : end], templates[start + 1 : end]))
-        counts[firsts.setdefault((families.get(template, template), place, below), start)] += 1
+        groups[families.get(template, template), place, below].append(start)
+    counts: Counter[int] = Counter()
+    notes: dict[int, str] = {}
+    for alike in groups.values():
+        first = alike[0]
+        apart, noted = _apart(alike, lines, entries, templates[first] in troubles)
+        counts.update({first: len(alike) - apart.total()} | apart)
+        notes[first] = "".join(f"; {note}" for note in noted if options.budget is None)
 
     def shown(start: int) -> str:
-        head, *rest = map(_clipped, lines[start : entries[start]])
-        times = f" [×{counts[start]}]" if counts[start] > 1 else ""
+        entry = lines[start : entries[start]]
+        head, *rest = map(_clipped, entry) if options.budget else entry
+        times = f" [×{counts[start]}{notes.get(start, '')}]" if counts[start] > 1 else ""
         return "\n".join([f"{start + options.first_line}:{head}{times}", *rest])
 
     def urgency(start: int) -> tuple[bool, bool, int]:
@@ -182,18 +197,41 @@ def shrink(text: str, options: Options) -> Shrunk | None:
         return not is_grave, templates[start] not in troubles, -counts[start]
 
     starts = list(entries)
-    texts = ["\n".join(lines[start:end]) for start, end in entries.items()] if options.query else []
-    asked = [starts[index] for index in sampling.matching(texts, options.query)]
+    query = options.query or options.hint
+    texts = ["\n".join(lines[start:end]) for start, end in entries.items()] if query else []
+    asked = [starts[index] for index in sampling.matching(texts, query)]
     last = [start for start in starts[-1:] if entries[start] == start + 1]  # A trace is shown only once.
     wanted = dict.fromkeys([*asked, *sorted(counts, key=urgency), *last])
     kept = sorted(sampling.affordable(((start, shown(start)) for start in wanted), options.budget))
     gone = len(lines) - sum(entries[start] - start for start in kept)
     if not kept or not gone:
         return None
-    omitted = f"{gone:,} of {len(lines):,} lines, ×N counts lines alike"
+    omitted = f"{gone:,} of {len(lines):,} lines, ×N counts lines alike and says what varies"
     if unseen := len(counts.keys() - set(kept)):
         omitted += f", {unseen:,} of {len(counts):,} kinds not shown"
     return Shrunk("\n".join(map(shown, kept)), omitted)
+
+
+def _is_event(line: str) -> bool:
+    return bool(_TIME.search(line[:HEADER]) or _SEVERITY.search(line[:HEADER]))
+
+
+def _apart(
+    alike: list[int], lines: list[str], ends: dict[int, int], is_trouble: bool
+) -> tuple[Counter[int], list[str]]:
+    """Of the entries of one template, the later ones to show with their repeats, and notes on the rest."""
+    if len(alike) == 1:
+        return Counter(), []
+    texts = [" ".join(lines[start : ends[start]]) for start in alike]
+    firsts: dict[str, int] = {}
+    repeats = Counter(
+        firsts.setdefault(_WHEN.sub("", text), start) for text, start in zip(texts, alike, strict=True)
+    )
+    if len(repeats) <= (MAX_TROUBLES if is_trouble else MAX_SHOWN) or not (is_trouble or _is_event(texts[0])):
+        del repeats[alike[0]]
+        return repeats, []
+    found = variation([_WHEN.sub("", text[:MAX_LINE]) for text in texts])
+    return Counter(alike[index] for index in sorted(found.apart) if index), found.notes
 
 
 def _entries(lines: list[str], troubled: list[bool]) -> Iterator[tuple[int, int]]:

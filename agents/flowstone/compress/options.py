@@ -10,6 +10,10 @@ from dataclasses import dataclass
 @dataclass(frozen=True, slots=True)
 class Options:
     query: str | None = None
+    hint: str | None = None  # like a query, but it can only add to what is kept
+    is_result: bool = (
+        False  # of an agent's tool, so code, and a page with no `url`, may be wanted as they are
+    )
     budget: int | None = None  # in tokens
     lossless: bool = False
     name: str = ""  # a file name or URL, whose ending may tell the language

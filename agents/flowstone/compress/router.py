@@ -10,21 +10,22 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Protocol, cast
 
-from flowstone.compress import layout, sampling, tokens
+from flowstone.compress import folding, layout, sampling, tokens
 from flowstone.compress.options import Options, Shrunk
 from flowstone.events.errors import FlowstoneError
 
 MODULES = {
     "json": "json",
     "html": "html.markup",
+    "tests": "testruns",
     "search": "grep",
     "code": "code",
     "log": "logs",
     "prose": "prose",
 }
-KINDS = (*MODULES, "table", "diff", "mixed")
+KINDS = (*MODULES, "table", "paths", "diff", "mixed", "text")
 REF_LENGTH = 16  # 64 bits: among a million originals, two share a ref with a chance of 1 in 37 million
-MIN_SAVING = 0.1  # for which anything is left out
+MIN_SAVING = 0.1  # for which anything is changed
 MARKER_TOKENS = 50  # set aside from a budget
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -48,9 +49,9 @@ def route(text: str, options: Options, ref: str, kind: str | None = None) -> tup
         else None
     )
     shrunk, kind = _shrink(source, replace(options, budget=budget and max(budget - MARKER_TOKENS, 1)), kind)
-    if shrunk and shrunk.omitted:
-        is_slight = len(shrunk.text) > len(source) * (1 - MIN_SAVING)
-        shrunk = None if options.lossless or (is_slight and not budget) else shrunk
+    if shrunk:
+        is_slight = len(shrunk.text) > len(source) * (1 - MIN_SAVING) and not (budget or options.lossless)
+        shrunk = None if is_slight or (options.lossless and shrunk.omitted) else shrunk
     output = _marked(shrunk, ref) if shrunk else text
     if budget and tokens.exceeds(output, budget):
         output = _cut(shrunk or Shrunk(source, ""), ref, budget, options.query)
@@ -86,13 +87,26 @@ def _shrink(
         kind = kind or _recognize(text, options, may_split=depth == 0)
         if kind == "mixed":
             return _shrink_parts(text, options), kind
-        return _compressor(kind).shrink(text, options) if kind in MODULES else None, kind
+        return _by_kind(text, options, kind), kind
     except FlowstoneError:
         raise  # a setting that is wrong, or an extra that is missing
     except Exception as error:
         # Whoever asked needs the text more than the saving. The message could quote a secret in it.
         log.warning("Left a text whole, since its compressor raised %s.", type(error).__name__)
-        return None, kind or "prose"
+        return None, kind or "text"
+
+
+def _by_kind(text: str, options: Options, kind: str) -> Shrunk | None:
+    if options.is_result and (kind == "code" or (kind == "html" and not options.url)):
+        return None
+    if kind in ("table", "paths"):
+        lines = text.rstrip("\r\n").replace("\r\n", "\n").split("\n")
+        if kind == "paths":
+            return Shrunk("\n".join(folding.by_folders(lines)), "")
+        return Shrunk("\n".join(folding.by_words(lines, layout.delimiter_of(text) or " ")), "")
+    if kind == "text" and options.budget:
+        kind = "prose"
+    return _compressor(kind).shrink(text, options) if kind in MODULES else None
 
 
 def _compressor(kind: str) -> Compressor:
@@ -103,6 +117,8 @@ def _recognize(text: str, options: Options, may_split: bool) -> str:
     """From the strictest form to the loosest."""
     if _compressor("html").recognizes(text, options):
         return "html"
+    if not layout.is_diff(text) and _compressor("tests").recognizes(text, options) and "```" not in text:
+        return "tests"
     if may_split and (blocks := layout.fenced(text)):
         # A program may have a fence in a string.
         edges = [0, *(edge for block in blocks for edge in (block.start, block.end)), len(text)]
@@ -115,18 +131,21 @@ def _recognize(text: str, options: Options, may_split: bool) -> str:
         return "search"
     if _compressor("code").recognizes(text, options):
         return "code"
+    if folding.is_paths(text):
+        return "paths"
     if layout.is_table(text):
         return "table"
     is_log = _compressor("log").recognizes(text, options)
     parts = layout.embedded(text, runs=not is_log) if may_split else []
     if any(not is_log or (part.end - part.start) * 2 > len(text) for part in parts):
         return "mixed"
-    return "log" if is_log else "prose"
+    return "log" if is_log else "prose" if layout.is_prose(text) else "text"
 
 
 def _shrink_numbered(lines: list[str], first: int, options: Options) -> tuple[Shrunk | None, str]:
     shrunk, kind = _shrink("\n".join(lines) + "\n", replace(options, first_line=first), depth=2)
-    if options.lossless or not shrunk:  # The numbers may be a column of ids.
+    # The numbers may be a column of ids, or the very lines to edit.
+    if options.lossless or options.is_result or not (shrunk and (shrunk.omitted or kind == "json")):
         return None, kind
     if kind == "code":
         # A line that occurs twice cannot be placed for certain, so it goes without.

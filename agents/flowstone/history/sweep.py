@@ -10,6 +10,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.history.ledger import Ledger
@@ -18,6 +19,7 @@ from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.usage import KEPT, SHA256, bodies_of, bodies_outside, difference
 from flowstone.storage.bodies import body_name
 from flowstone.storage.files import Storage
+from flowstone.storage.space import remove_orphans
 from flowstone.streams.client import Client, Offsets
 
 ORPHANS = "orphans"  # lists of the bodies of deleted crawls, until a sweep has been through them
@@ -47,6 +49,8 @@ async def sweep(client: Client, storage: Storage, before: float = 0, dry_run: bo
     swept = Swept(outdated=len(outdated), unfinished=_unfinished(storage, ledger))
     if swept.unfinished:
         return swept
+    if storage.is_local and not dry_run:  # what killed workers were writing
+        remove_orphans(Path(storage.path("bodies")), "**/.flowstone-*.tmp")
     going = outdated | ledger.deleted.keys()
     _require_whole_tables(storage, ledger, going)
     lists = [f"{ORPHANS}/{info.base_name}" for info in storage.listing(ORPHANS)]

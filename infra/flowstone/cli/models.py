@@ -115,6 +115,8 @@ def proxy(
     upstream: Annotated[
         str | None, flag("URL", "Where every request goes. Default: Anthropic or OpenAI, by its key.")
     ] = None,
+    anthropic_upstream: Annotated[str | None, flag("URL", "The same, for Anthropic's API alone.")] = None,
+    openai_upstream: Annotated[str | None, flag("URL", "The same, for OpenAI's APIs alone.")] = None,
     user_text: Annotated[bool, switch("--user-text", "Also compress long blocks in user messages.")] = False,
     lossless: Annotated[bool, switch("--lossless", "Leave no value out.")] = False,
     keep: Annotated[list[str] | None, flag("GLOB", "Leave these tools' results whole. Repeatable.")] = None,
@@ -128,10 +130,12 @@ def proxy(
     from flowstone.proxy.rewrite import Options, Rewriter, warm_up
     from flowstone.proxy.server import Proxy
 
-    if upstream is not None:
-        _check(upstream)
+    upstreams = upstream, anthropic_upstream, openai_upstream
+    for name, url in zip(("--upstream", "--anthropic-upstream", "--openai-upstream"), upstreams, strict=True):
+        if url is not None:
+            _check(name, url)
     options = Options(min_chars, user_text, lossless, tuple(keep or ()))
-    server = Proxy(Rewriter(Originals.default(storage), options), upstream)
+    server = Proxy(Rewriter(Originals.default(storage), options), *upstreams)
     log = logging.getLogger("flowstone.proxy")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
@@ -149,7 +153,7 @@ def proxy(
     say(f"Saved {counted(totals['tokens_saved'], 'token')} in {counted(totals['requests'], 'request')}.")
 
 
-def _check(upstream: str) -> None:
+def _check(name: str, upstream: str) -> None:
     """The error does not quote the URL, which may hold a key."""
     from yarl import URL
 
@@ -158,9 +162,9 @@ def _check(upstream: str) -> None:
     except ValueError:
         url = URL()
     if url.scheme not in ("http", "https") or not url.host:
-        raise InputError("--upstream needs an http or https URL, such as http://127.0.0.1:11434/v1.")
+        raise InputError(f"{name} needs an http or https URL, such as http://127.0.0.1:11434/v1.")
     if url.user or url.password or url.query_string or url.fragment:
-        raise InputError("--upstream takes no login, query or fragment. The client sends its own key.")
+        raise InputError(f"{name} takes no login, query or fragment. The client sends its own key.")
 
 
 def mcp(

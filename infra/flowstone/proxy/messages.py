@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flowstone.proxy.dialect import Call, Dialect, Text, Turn, arguments_of, summed, texts
+from flowstone.proxy.dialect import Call, Dialect, Text, Turn, arguments_of, is_for_code, joined, texts
 from flowstone.proxy.splice import Json
 
 
@@ -12,6 +12,7 @@ class MessagesTurn(Turn):
         self._shown: list[Json] = []
         self._deltas: list[Json] = []
         self._spent: Json = {}
+        self._container: Json = {}
 
     def whole(self, reply: Json) -> Json:
         self.said = reply["content"]
@@ -21,12 +22,18 @@ class MessagesTurn(Turn):
         self._stop(reply, reply.get("usage"))
         if self.untouched:
             return reply
-        return reply | {"content": self._shown, "stop_reason": self._reason(reply), "usage": self.usage}
+        return reply | {
+            "content": self._shown,
+            "stop_reason": self._reason(reply),
+            "usage": self.usage,
+            **self._container,
+        }
 
     def event(self, event: Json) -> list[Json]:
         match event.get("type"):
             case "message_start":
                 self._spent = event["message"].get("usage") or {}
+                self._keep_container(event["message"])
                 return [] if self.rounds else [event]
             case "content_block_start" | "content_block_delta" | "content_block_stop":
                 return self._block_event(event)
@@ -34,7 +41,7 @@ class MessagesTurn(Turn):
                 counts = {key: n for key, n in (event.get("usage") or {}).items() if n is not None}
                 self._stop(event["delta"], self._spent | counts)
                 if not self.untouched:
-                    delta = event["delta"] | {"stop_reason": self._reason(event["delta"])}
+                    delta = event["delta"] | self._container | {"stop_reason": self._reason(event["delta"])}
                     event = event | {"delta": delta, "usage": self.usage}
             case "error":
                 self.again = False
@@ -48,6 +55,10 @@ class MessagesTurn(Turn):
         # The API writes empty text blocks, but takes none.
         said = [block for block in self.said if block.get("text") != ""]
         return [{"role": "assistant", "content": said}, {"role": "user", "content": results}]
+
+    def final(self) -> list[Json]:
+        said = [block for block in self.said if block.get("text") != "" and not self._is_ours(block)]
+        return [{"role": "assistant", "content": said}] if said else []
 
     def failure(self, error: Json) -> Json:
         return {"type": "error", "error": error}
@@ -83,7 +94,12 @@ class MessagesTurn(Turn):
 
     def _stop(self, ending: Json, usage: Json | None) -> None:
         self.stop(ending.get("stop_reason") == "tool_use")
-        self.usage = summed(self.usage, usage)
+        self.usage = joined(self.usage, usage)
+        self._keep_container(ending)
+
+    def _keep_container(self, reply: Json) -> None:
+        if container := reply.get("container"):
+            self._container, self.carried = {"container": container}, {"container": container["id"]}
 
     def _reason(self, ending: Json) -> object:
         reason = ending.get("stop_reason")
@@ -110,7 +126,9 @@ class Messages(Dialect):
             has_results = False
             for place, block in enumerate(content if isinstance(content, list) else ()):
                 if block.get("type") == "tool_use":
-                    yield Call(block["id"], block["name"], arguments_of(block.get("input")))
+                    yield Call(
+                        block["id"], block["name"], arguments_of(block.get("input")), is_for_code(block)
+                    )
                 elif block.get("type") == "tool_result":
                     has_results = True
                     yield from texts(block.get("content"), (*path, place, "content"), block["tool_use_id"])

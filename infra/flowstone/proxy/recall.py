@@ -1,6 +1,7 @@
 """What the proxy keeps between requests: a bounded cache, and notes that outlast a restart."""
 
 import hashlib
+import json
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from flowstone.proxy.dialect import Call
-from flowstone.proxy.splice import dumped, encoded
+from flowstone.proxy.splice import Json, dumped, encoded
 from flowstone.storage.files import Storage
 
 Value = TypeVar("Value")
@@ -52,10 +53,12 @@ class Note(msgspec.Struct, frozen=True):
     """What the next request needs of a turn, and the client cannot send because it never saw it."""
 
     unanswered: list[Call] = []  # to the retrieve tool, made beside a call to one of the client's
+    rounds: list[Json] = []  # a turn as the provider saw it, with the retrievals that the client did not
+    is_whole: bool = False  # a result was once sent whole, and must stay so
     # The rest is for a history that stays with the provider (`previous_response_id`).
     response_id: str = ""  # of the last round
     refs: list[str] = []
-    tools: dict[str, str] = {}  # the name of each call's tool, by the call's id
+    calls: list[Call] = []  # to the client's tools
 
 
 class Notes:
@@ -69,10 +72,10 @@ class Notes:
 
     def put(self, key: str, note: Note) -> None:
         self._cache.put(key, note)
-        self._storage.write(f"{FOLDER}/{key}.json", msgspec.json.encode(note))
+        self._storage.write(f"{FOLDER}/{key}.json", encoded(dumped(msgspec.to_builtins(note))))
 
     def _read(self, key: str) -> Note:
         try:
-            return msgspec.json.decode(self._storage.read(f"{FOLDER}/{key}.json"), type=Note)
+            return msgspec.convert(json.loads(self._storage.read(f"{FOLDER}/{key}.json")), Note)
         except FileNotFoundError:
             return Note()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncIterable
 
 import aiohttp
@@ -10,10 +11,12 @@ from yarl import URL
 
 from flowstone.proxy import wire
 from flowstone.proxy.dialect import Turn
-from flowstone.proxy.rewrite import Plan, Rewriter
+from flowstone.proxy.rewrite import MAX_ROUNDS, Plan, Rewriter
 from flowstone.proxy.splice import Json, dumped, encoded
+from flowstone.web.headers import retry_after
 
-MAX_RETRIEVALS = 4  # rounds in one turn
+RETRIES = 3  # of a round that the client does not know of, and so cannot try again
+MAX_WAIT = 30  # seconds
 
 # What reading JSON of an unexpected shape raises.
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -59,11 +62,16 @@ class Relay:
         turn = plan.dialect.turn(plan.tool)
         headers = wire.crossing(self._request.headers, "content-length", "content-encoding")
         headers["Accept-Encoding"] = "gzip, deflate"  # the reply has to be read here
+        tries = 0
         try:
             while True:
                 async with self._session.post(
                     self._url, headers=headers, data=encoded(plan.body), allow_redirects=False
                 ) as upstream:
+                    if turn.rounds and tries < RETRIES and (wait := _pause(upstream, tries)) is not None:
+                        tries += 1
+                        await asyncio.sleep(wait)
+                        continue
                     if upstream.ok and upstream.content_type == "text/event-stream":
                         await self._stream(upstream, plan, turn, rewriter)
                     elif self._response.prepared:
@@ -73,8 +81,8 @@ class Relay:
                 if not turn.again:
                     return self._response
                 turn.rounds += 1
-                await asyncio.to_thread(rewriter.follow_up, plan, turn, turn.rounds == MAX_RETRIEVALS)
-                turn.begin(last=turn.rounds == MAX_RETRIEVALS)
+                await asyncio.to_thread(rewriter.follow_up, plan, turn)
+                turn.begin(last=turn.rounds == MAX_ROUNDS)
                 # The same key with another body would get the first round's reply, or an error.
                 headers.popall("Idempotency-Key", None)
         except aiohttp.ClientError as error:
@@ -124,6 +132,18 @@ class Relay:
         # Other errors quote the URL, whose query may hold a key.
         cause = error if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
         return refusal(502, f"got no reply from {self._url.origin()}: {cause}", self._is_anthropic)
+
+
+def _pause(upstream: aiohttp.ClientResponse, tries: int) -> float | None:
+    """Before another try. None where there is to be none."""
+    if (upstream.status not in (408, 429) and upstream.status < 500) or upstream.headers.get(
+        "x-should-retry"
+    ) == "false":
+        return None
+    asked = retry_after(
+        upstream.headers.get("Retry-After", ""), upstream.headers.get("Date", ""), time.time()
+    )
+    return 0.5 * 2**tries if asked is None else asked if asked <= MAX_WAIT else None
 
 
 def _shown(frame: bytes, turn: Turn) -> bytes:

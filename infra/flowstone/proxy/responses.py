@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flowstone.proxy.dialect import Call, Dialect, Text, Turn, arguments_of, summed, texts
+from flowstone.proxy.dialect import Call, Dialect, Text, Turn, arguments_of, is_for_code, joined, texts
 from flowstone.proxy.splice import Json
 
 _OPENINGS = ("response.created", "response.queued", "response.in_progress")
@@ -35,7 +35,7 @@ class ResponsesTurn(Turn):
             if item.get("type") in _CLIENT_CALLS:
                 self.theirs.append(item.get("call_id", ""))
         self.stop(reply.get("status", "completed") == "completed")
-        self.usage = summed(self.usage, reply.get("usage"))
+        self.usage = joined(self.usage, reply.get("usage"))
         reply = self._without_tool(reply)
         if self.untouched:
             return reply
@@ -70,6 +70,9 @@ class ResponsesTurn(Turn):
     def follow_up(self, answers: list[str]) -> list[Json]:
         return self.said + [output(call.id, answer) for call, answer in zip(self.ours, answers, strict=True)]
 
+    def final(self) -> list[Json]:
+        return [item for item in self.said if not self._is_ours(item)]
+
     def failure(self, error: Json) -> Json:
         return error | {"type": "error", "sequence_number": self._sequence + 1, "error": error}
 
@@ -97,10 +100,19 @@ class Responses(Dialect):
             yield Text(("input",), request["input"])
             return
         for number, item in enumerate(request["input"]):
-            if item.get("type") in ("function_call", "custom_tool_call"):
-                yield Call(item["call_id"], item["name"], arguments_of(item.get("arguments")))
-            elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
-                yield from texts(item.get("output"), ("input", number, "output"), item["call_id"])
+            kind, path = item.get("type"), ("input", number, "output")
+            if kind in ("function_call", "custom_tool_call", "shell_call", "local_shell_call"):
+                given = (
+                    item.get("action") or arguments_of(item.get("arguments")) or {"input": item.get("input")}
+                )
+                yield Call(item["call_id"], item.get("name", "shell"), given, is_for_code(item))
+            elif kind == "shell_call_output" and not is_for_code(item):
+                for place, result in enumerate(item["output"]):
+                    for stream in ("stdout", "stderr"):
+                        yield from texts(result.get(stream), (*path, place, stream), item["call_id"])
+            elif kind in ("function_call_output", "custom_tool_call_output", "local_shell_call_output"):
+                if not is_for_code(item):
+                    yield from texts(item.get("output"), path, item.get("call_id") or item["id"])
             elif item.get("role") == "user":
                 yield from texts(item.get("content"), ("input", number, "content"))
 

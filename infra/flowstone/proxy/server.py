@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import threading
 from collections import Counter, deque
 from collections.abc import AsyncIterator
@@ -10,7 +11,7 @@ from contextlib import asynccontextmanager
 import aiohttp
 from aiohttp import web
 
-from flowstone.compress.api import Compressed
+from flowstone.compress import tokens
 from flowstone.proxy import wire
 from flowstone.proxy.chat import Chat
 from flowstone.proxy.dialect import Dialect
@@ -27,6 +28,7 @@ STATS = "/flowstone/stats"
 CONNECT_TIMEOUT = 30  # A reply may take as long as the client waits.
 COUNT_AFTER = 0.05  # seconds after a reply, so that its last bytes have gone
 
+_BINARY = re.compile(r"[A-Za-z0-9+/=_-]{200,}")  # images and signatures, which are not billed as text
 _COUNTS = ("/messages/count_tokens", "/responses/input_tokens")
 _ROUTES: dict[str, type[Dialect]] = {
     "/messages": Messages,
@@ -41,12 +43,12 @@ class Savings:
     """Safe to share between threads."""
 
     def __init__(self) -> None:
-        self._totals = Counter(requests=0, tokens_before=0, tokens_after=0, tokens_saved=0)
-        self._uncounted: deque[tuple[str, list[Compressed]]] = deque()
+        self._totals = Counter(requests=0, tokens_before=0, tokens_after=0, tokens_added=0, tokens_saved=0)
+        self._uncounted: deque[tuple[str, Plan]] = deque()
         self._counting = threading.Lock()
 
-    def add(self, route: str, shortened: list[Compressed]) -> None:
-        self._uncounted.append((route, shortened))
+    def add(self, route: str, plan: Plan) -> None:
+        self._uncounted.append((route, plan))
 
     def totals(self) -> dict[str, int]:
         with self._counting:
@@ -54,20 +56,35 @@ class Savings:
                 self._count(*self._uncounted.popleft())
             return dict(self._totals)
 
-    def _count(self, route: str, shortened: list[Compressed]) -> None:
-        before = sum(each.tokens_before for each in shortened)
-        after = sum(each.tokens_after for each in shortened)
-        self._totals.update(requests=1, tokens_before=before, tokens_after=after, tokens_saved=before - after)
+    def _count(self, route: str, plan: Plan) -> None:
+        """A round of retrieval sends the whole conversation once more, and costs that much."""
+        before = sum(each.tokens_before for each in plan.shortened)
+        after = sum(each.tokens_after for each in plan.shortened)
+        added = sum(tokens.count(_BINARY.sub("", text)) for text in (*plan.added, *plan.repeated))
+        self._totals.update(requests=1, tokens_before=before, tokens_after=after, tokens_added=added)
+        self._totals.update(tokens_saved=before - after - added)
         if before:
             saved = self._totals["tokens_saved"]
-            log.info(f"{route}: {before:,} tokens became {after:,}; {saved:,} saved so far.")
+            log.info(
+                f"{route}: {before:,} tokens became {after:,}, with {added:,} added; {saved:,} saved so far."
+            )
 
 
 class Proxy:
-    """With no `upstream`, each request goes to the provider that issued its key."""
+    """With no `upstream`, each request goes to the provider that issued its key.
 
-    def __init__(self, rewriter: Rewriter, upstream: str | None) -> None:
-        self._rewriter, self._upstream = rewriter, upstream
+    `anthropic` and `openai` are upstreams for the requests in that API alone.
+    """
+
+    def __init__(
+        self,
+        rewriter: Rewriter,
+        upstream: str | None,
+        anthropic: str | None = None,
+        openai: str | None = None,
+    ) -> None:
+        self._rewriter = rewriter
+        self._upstreams = {True: anthropic or upstream, False: openai or upstream}
         self.savings = Savings()
 
     @asynccontextmanager
@@ -108,7 +125,9 @@ class Proxy:
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return refusal(426, "carries no WebSockets. Use HTTP.", is_anthropic)
         try:
-            upstream = self._upstream or provider_for(request.headers, request.query, is_anthropic)
+            upstream = self._upstreams[is_anthropic] or provider_for(
+                request.headers, request.query, is_anthropic
+            )
         except Unroutable as doubt:
             log.warning("Refused a request: %s", doubt)
             return refusal(403, str(doubt), is_anthropic)
@@ -127,11 +146,11 @@ class Proxy:
             plan = await asyncio.to_thread(self._plan, route, bytes(body), encoding)
         if not plan:
             return await relay.unchanged(bytes(body))
-        if route not in _COUNTS:
-            self.savings.add(route, plan.shortened)
         try:
             return await relay.rewritten(plan, self._rewriter)
         finally:
+            if route not in _COUNTS:
+                self.savings.add(route, plan)
             loop = asyncio.get_running_loop()
             loop.call_later(COUNT_AFTER, loop.run_in_executor, None, self.savings.totals)
 

@@ -12,6 +12,10 @@ _GAP = re.compile(r"[\s,:]*")
 _read = json.JSONDecoder().raw_decode
 
 
+class Several(list[Json]):
+    """As an edit, these take the place of one member of an array. None may take that of its first."""
+
+
 def dumped(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
@@ -46,9 +50,11 @@ def _walk(text: str, at: int, edits: Mapping[Path, object], cuts: list[tuple[int
             step, at = _read(text, at)
             at = _skip(text, at)
         seen.add(step)
-        inner = below.get(step, {})
+        inner, last = below.get(step, {}), end
         end = _walk(text, at, inner, cuts) if inner and () not in inner else _read(text, at)[1]
-        if () in inner:
+        if isinstance(new := inner.get(()), Several):
+            cuts.append((at if new else last, end, ",".join(map(dumped, new))))
+        elif () in inner:
             cuts.append((at, end, dumped(inner[()])))
     added = [(f"{dumped(s)}:" if is_object else "") + dumped(below[s][()]) for s in below if s not in seen]
     if added:

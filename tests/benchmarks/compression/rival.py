@@ -39,7 +39,15 @@ def run(jobs):
         yield output, time.process_time() - start
 
 
+def run_requests(requests):
+    """As its proxy treats a request, with each tool's name in view."""
+    os.environ.update(OFFLINE)
+    from headroom import compress
+
+    return [compress(request["messages"]).messages for request in requests]
+
+
 if __name__ == "__main__":
     with contextlib.redirect_stdout(sys.stderr):
-        results = list(run(json.load(sys.stdin)))
+        results = list((run_requests if "--requests" in sys.argv else run)(json.load(sys.stdin)))
     json.dump(results, sys.stdout)

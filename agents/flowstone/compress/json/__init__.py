@@ -27,7 +27,7 @@ from flowstone.compress.options import Options, Shrunk
 MIN_END = 8  # characters that all of a column's strings share
 MIN_RUN = 6  # rows with one value, on average
 
-SMALL = 2000  # characters, below which a digest saves too little to be worth a value
+SMALL = 40_000  # characters with every value, below which a digest saves too little to be worth one
 CHARACTERS_PER_TOKEN_SHOWN = 28  # JSON has about 3.3 to a token, so this aims at an eighth
 MAX_CHARACTERS_PER_TOKEN = 5  # spares counting a line that has no chance to fit
 WORTH_A_LOSS = 1.4  # times shorter than the lossless form
@@ -120,18 +120,16 @@ def shrink(text: str, options: Options) -> Shrunk | None:
 def _shrunk(document: Value, length: int, options: Options) -> Shrunk:
     if options.lossless:
         return Shrunk(written(document), "")
-    if length <= (SMALL if options.budget is None else 20 * options.budget):
+    if options.budget is None or length <= 20 * options.budget:
         whole = written(document)
-        if options.budget is None or tokens.count(whole) <= options.budget:
+        if len(whole) <= SMALL if options.budget is None else tokens.count(whole) <= options.budget:
             return Shrunk(whole, "")
-    lines = list(outline(document, terms_of(options.query)))
+    lines = list(outline(document, terms_of(options.query or options.hint), options.budget is None))
     shown = _fitted(lines, length // CHARACTERS_PER_TOKEN_SHOWN, options.budget)
     digest, omitted = _joined(shown), _omitted(lines, shown)
     # A document with little repetition, such as a configuration, has a digest nearly as long as itself.
-    if options.budget is None and (not omitted or 4 * len(digest) > length):
-        whole = written(document)
-        if not omitted or len(whole) < WORTH_A_LOSS * len(digest):
-            return Shrunk(whole, "")
+    if options.budget is None and (not omitted or len(whole) < WORTH_A_LOSS * len(digest)):
+        return Shrunk(whole, "")
     return Shrunk(digest, omitted)
 
 

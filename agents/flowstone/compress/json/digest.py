@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from itertools import islice
 
 from flowstone.compress.json.columns import described, is_tuples, tally
@@ -15,6 +16,7 @@ MIN_SCALARS = 25
 MAX_RECORD = 200  # keys; a larger object is a map
 SURE_ROWS = 10  # of the matches, and of the errors, shown however long they are
 MAX_ROWS = 60  # for any one reason
+SHORT = 200  # rows
 MAX_NAMES = 300
 MAX_CELL, MAX_FIELD = 80, 600
 
@@ -44,28 +46,33 @@ class Line:
     rows: int = 0  # in the table that this line opens
 
 
-def outline(value: Value, terms: set[str], name: str = "", indent: str = "") -> Iterator[Line]:
+def outline(
+    value: Value, terms: set[str], is_ample: bool, name: str = "", indent: str = ""
+) -> Iterator[Line]:
+    """Where room `is_ample`, strings, short lists and the rows with errors stay whole."""
     label = f"{indent}{name}: " if name else indent
     inner = indent + " " if name else indent
     if isinstance(value, dict) and (by_row := _transposed(value)):
-        yield from _table(by_row[0], by_row[1], f"{label}columns of ", inner, terms)
+        yield from _table(by_row[0], by_row[1], f"{label}columns of ", inner, terms, is_ample)
         value = by_row[2]
         if not value:
             return
     if isinstance(value, dict) and (is_keyed(value) or len(value) > MAX_RECORD):
-        yield from _table(list(value.values()), list(value), f"{label}object of ", inner, terms)
+        yield from _table(list(value.values()), list(value), f"{label}object of ", inner, terms, is_ample)
     elif isinstance(value, list) and len(value) >= (MIN_ROWS if _is_nested(value) else MIN_SCALARS):
-        yield from _table(value, None, label, inner, terms)
+        yield from _table(value, None, label, inner, terms, is_ample)
     elif (isinstance(value, dict) and value) or (isinstance(value, list) and _is_nested(value)):
         if name:
             yield Line(label.rstrip(), Rank.FRAME, len(indent))
         members = value.items() if isinstance(value, dict) else enumerate(value)
         for key, member in members:
-            yield from outline(member, terms, dotted([key]) if isinstance(key, str) else f"[{key}]", inner)
+            yield from outline(
+                member, terms, is_ample, dotted([key]) if isinstance(key, str) else f"[{key}]", inner
+            )
     elif terms and terms_in([name, value], terms):
         yield Line(label + cell(value), Rank.MATCH)
     else:
-        yield Line(label + clipped(value, MAX_FIELD), Rank.FACT)
+        yield Line(label + (cell(value) if is_ample else clipped(value, MAX_FIELD)), Rank.FACT)
 
 
 def _is_nested(items: list[Value]) -> bool:
@@ -94,7 +101,7 @@ def _transposed(members: dict[str, Value]) -> tuple[list[Value], list[str] | Non
 
 
 def _table(
-    rows: list[Value], keys: list[str] | None, label: str, indent: str, terms: set[str]
+    rows: list[Value], keys: list[str] | None, label: str, indent: str, terms: set[str], is_ample: bool
 ) -> Iterator[Line]:
     lists = [row for row in rows if isinstance(row, list)]
     if len(lists) == len(rows) and is_tuples(lists):
@@ -124,6 +131,9 @@ def _table(
         Rank.MORE: [*matches[:MAX_ROWS], *errors[:MAX_ROWS], *mentions[:SURE_ROWS]],
         Rank.OUTLIER: [*islice(outliers(varying, len(rows)), MAX_ROWS)],
     }
+    if is_ample:
+        reasons[Rank.MATCH] = list(range(len(rows))) if len(rows) <= SHORT else matches[:MAX_ROWS]
+        reasons[Rank.ERROR] = errors[:SHORT]
     picked: dict[int, tuple[Rank, int]] = {}
     for rank, numbers in reasons.items():
         for turn, row in enumerate(numbers):
@@ -133,7 +143,8 @@ def _table(
     )
     for row, (rank, turn) in sorted(picked.items()) if varying or keys else ():
         longest = MAX_FIELD if rank in (Rank.MATCH, Rank.ERROR) else MAX_CELL
-        text = ",".join(clipped(cells[row], longest) if row in cells else "" for cells in varying.values())
+        write = cell if is_ample else partial(clipped, longest=longest)
+        text = ",".join(write(cells[row]) if row in cells else "" for cells in varying.values())
         yield Line(f"{indent}{cell(keys[row]) if keys else row}: {text}", rank, turn, heading)
 
 
