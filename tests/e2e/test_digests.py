@@ -6,6 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
+from tests.support import documents
+from tests.support.archives import follow, kiwix_serve, zimcheck
+from tests.support.browser import launch
 from tests.support.site import Reply, Site
 
 EXAMPLE = Path(__file__).parents[2] / "examples/index_digests.py"
@@ -103,3 +107,52 @@ def test_example_index_follows_snapshots_through_a_replay_and_a_delete(up):
         assert state("a") == {"news": "Tuesday", "old": None, "secret": "Secret"}
         up.run("delete", second)
         assert state("b") == {"news": "Monday", "old": None, "secret": None}
+
+
+def test_documents_and_data_get_whole_digests_and_chunks_and_a_pdf_is_found_in_the_archive(up):
+    report = "<title>Report</title><h1>Tides</h1><p>Barnacles number 10<sup>6</sup> on this coast."
+    report += "<p style='break-before:page'>Later.<h2>Limpets</h2><p>They are few, and far between."
+    with sync_playwright() as playwright:
+        printed = documents.pdf(launch(playwright), report)
+    files = {
+        "/report.pdf": Reply(printed),
+        "/scan.pdf": Reply(documents.scan()),
+        "/broken.pdf": Reply(b"%PDF-1.4 and no more"),
+        "/memo.docx": Reply(
+            documents.docx("Memo", "Feed the cat.", "Ada"), media_type="application/octet-stream"
+        ),
+        "/rows.json": json.dumps([{"id": n, "word": f"w{n * n}x"} for n in range(5000)]),
+    }
+    home = "<html lang=en><meta name=author content=Bo><h1 id=all>Files</h1>" + "".join(
+        f"<a href={path}>x</a>" for path in files
+    )
+    with Site(files | {"/": home}) as site:
+        crawl_id = up.crawl(site.url(), "--render", "never", "--chunk-tokens", 100, "-o", "files.zim")[
+            "crawl_id"
+        ]
+
+    def by_path(columns, table):
+        rows = up.rows(f"select url, {columns} from {table} where crawl_id = ?", crawl_id)
+        return {url.removeprefix(site.url("")): tuple(rest) for url, *rest in rows}
+
+    digests = by_path("markdown, author, language", "digests")
+    assert digests["/report.pdf"][0].startswith("# Tides\n\nBarnacles number 10⁶ on this coast.")
+    assert digests["/memo.docx"] == ("# Memo\n\nFeed the cat.", "Ada", None) and digests["/"][1:] == (
+        "Bo",
+        "en",
+    )
+    assert all(f"w{n * n}x" in digests["/rows.json"][0] for n in range(0, 5000, 7))
+    assert by_path("reason", "failures") == {
+        "/scan.pdf": ("it has no digest: it is a scan, with no text",),
+        "/broken.pdf": ("it has no digest: it is not a readable PDF file",),
+    }
+    sql = (
+        "select headings, anchor from chunks where crawl_id = ? and url like '%report.pdf' order by position"
+    )
+    assert up.rows(sql, crawl_id) == [(["Tides"], "page=1"), (["Tides", "Limpets"], "page=2")]
+    assert up.rows("select max(tokens) between 80 and 100 from chunks where crawl_id = ?", crawl_id) == [
+        (True,)
+    ]
+    zimcheck(up.folder / "files.zim")
+    with kiwix_serve(up.folder / "files.zim") as port:
+        assert b"report.pdf" in follow(port, "/search?content=files&pattern=barnacles")[1].body

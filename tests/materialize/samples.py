@@ -3,6 +3,7 @@
 from flowstone.events.base import event_id
 from flowstone.events.derived import (
     Archive,
+    Chunk,
     Digest,
     Document,
     Doubt,
@@ -78,6 +79,17 @@ _DEFAULTS = {
         "price": 1.5,
         "currency": None,
         "data": {},
+    },
+    Chunk: {
+        "chunk_id": "c",
+        "position": 0,
+        "chunks": 1,
+        "title": "T",
+        "headings": ("a",),
+        "anchor": None,
+        "markdown": "# a",
+        "tokens": 2,
+        "content_sha256": "0" * 64,
     },
     Doubt: {"capture_id": "", "site": "example.org", "rule": "Shop 1"},
     Repair: {

@@ -40,11 +40,13 @@ def connect(local_settings):
     """Connects to a server in this process, or to the command that `parameters` name."""
     with start_blocking_portal() as portal, contextlib.ExitStack() as stack:
 
-        def connect(parameters=None, allow_private=True, settings=local_settings):
+        def connect(parameters=None, allow_private=True, settings=local_settings, sessions=()):
             def enter(context):
                 return stack.enter_context(portal.wrap_async_context_manager(context))
 
-            return Tools(portal, enter(Client(parameters or enter(opened(settings, allow_private)))))
+            return Tools(
+                portal, enter(Client(parameters or enter(opened(settings, allow_private, sessions))))
+            )
 
         connect.close = stack.close
         yield connect

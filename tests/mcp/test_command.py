@@ -16,7 +16,7 @@ PAGES = {"/": "<h1>Marsh</h1><a href=heron>Birds</a>", "/heron": "<title>Heron</
 def test_a_client_crawls_searches_and_queries_over_stdio(up, connect):
     tools = connect(StdioServerParameters(command=EXECUTABLE, args=["mcp", "--allow-private"], env=up.env))
     listed = tools.portal.call(tools.client.list_tools).tools
-    assert [tool.name for tool in listed if not tool.annotations.read_only_hint] == ["crawl"]
+    assert [tool.name for tool in listed if not tool.annotations.read_only_hint] == ["act", "crawl"]
     with Site(PAGES) as site:
         crawl_id = json.loads(tools("crawl", url=site.url(), render="never"))["crawl_id"]
         status = json.loads(tools("status", crawl_id=crawl_id, wait=50))

@@ -1,10 +1,12 @@
 import json
 
 import pytest
+from tests.support import documents
 from tests.support.site import Reply, Site
 
 from flowstone.fetch import visitor
 from flowstone.mcp.text_tools import MAX_ANSWER
+from flowstone.storage.sessions import Session, SessionStore
 from flowstone.web import guard
 
 STORY = "The tide came in over the flats, and the herons left for the marsh. " * 8
@@ -122,3 +124,47 @@ def test_a_public_page_reaches_nothing_private(connect, monkeypatch):
             assert "private address" in tools.error("get", url=public.url("/away"), tier=tier)
         assert "refused" in tools("get", url=public.url(), tier="browser", main_content_only=False)
     assert private.requests == []
+
+
+def test_what_went_otherwise_than_asked_is_said(tools):
+    routes = {
+        "/account": Reply(status=302, headers={"Location": "/login"}),
+        "/login": "<h1>Sign in</h1>",
+        "/api": Reply('{"error": "page must be a number"}', 422, media_type="application/json"),
+    }
+    with Site(routes) as site:
+        assert tools("get", url=site.url("/account")) == f"[Redirected to {site.url('/login')}]\n# Sign in"
+        assert "page must be a number" in tools.error("get", url=site.url("/api"))
+        assert "no argument 'selector'" in tools.error("get", url=site.url("/login"), selector="h1")
+        assert "--session" in tools.error("get", url=site.url("/login"), session="bank")
+
+
+def test_waits_actions_and_documents(tools):
+    page = """<h1>Shop</h1><button onclick="out.textContent = 'Pressed'">Go</button><p id=out></p>
+    <script>setTimeout(() => out.outerHTML += '<p class=late>Arrived', 1500)</script>"""
+    with Site(
+        {"/": page, "/a.docx": documents.docx("Memo", "Feed the cat.", "Ada"), "/b.pdf": documents.scan()}
+    ) as site:
+        assert "Arrived" in tools("get", url=site.url(), wait_for=".late")
+        assert "Pressed" in tools("act", url=site.url(), actions=[{"click": "button"}])
+        assert tools("get", url=site.url("/a.docx")) == "# Memo\n\nFeed the cat."
+        assert "it is a scan" in tools.error("get", url=site.url("/b.pdf"))
+
+
+def test_query_leaves_a_code_example_whole(tools):
+    code = "import os\n\n" + "".join(
+        f"def step{n}(a):\n    b = a + {n}\n    c = os.stat(b)\n    return c\n\n" for n in range(12)
+    )
+    with Site(
+        {"/": f"<main>{'<p>Words about something else, at length.' * 90}<pre class=lang-python>{code}</pre>"}
+    ) as site:
+        assert code.strip() in tools("get", url=site.url(), query="example of os.stat")
+
+
+def test_session_that_is_on_offer_logs_in(connect, local_settings):
+    with Site({"/": lambda request: f"<p>{request.headers['X-Key'] == 'secret-key-1'}"}) as site:
+        SessionStore(local_settings.files()).put(
+            Session(name="bank", revision="1", headers={site.url("")[7:]: {"X-Key": "secret-key-1"}})
+        )
+        tools = connect(sessions=["bank"])
+        assert [tools("get", url=site.url(), session=name) for name in ("bank", None)] == ["True", "False"]

@@ -101,3 +101,16 @@ async def test_shortened_changelog_recovers_the_same_rows(rig, monkeypatch):
         state = rig.start(Latest).stage.state
         await until(lambda: len(state.owned()) == 2)
         assert [state.rows(0), state.rows(1)] == [{b"last": b"98"}, {}]
+
+
+async def test_member_that_restarts_with_another_topic_reads_that_too(rig):
+    async with rig:
+        await rig.send(range(4))
+        first = rig.start(Once, member="one")
+        await rig.finished(4)
+        await first.stop()
+
+        await rig.send(range(4, 8))
+        second = rig.start(Once, member="one", topics=("frontier", "renders"))
+        await rig.finished(8)
+        assert any(each.topic.endswith("renders") for each in second.role.consumer.assignment())

@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
+from flowstone.content import office
 from flowstone.content.media import charset_of
 from flowstone.content.parse import parse_page
 from flowstone.content.text import INVISIBLE_CSS
@@ -113,6 +114,19 @@ class Index:
         if self._child:
             lead = title.encode()[:_TITLE_BYTES].decode(errors="ignore")
             self._send([path, lead, fold(title), *page_words(page, media_type)])
+
+    def add_pdf(self, path: str, file: bytes) -> None:
+        """One with no text is still found by its name."""
+        if self._child:
+            text = office.Text("")
+            with contextlib.suppress(FlowstoneError):
+                text = office.read(file, "pdf")
+            self.add(
+                path,
+                text.title.strip() or path.rpartition("/")[2],
+                "text/html; charset=utf-8",
+                text.html.encode(),
+            )
 
     def forgo(self, problem: str) -> None:
         if self._child:

@@ -13,6 +13,7 @@ from flowstone.archive import index, record
 from flowstone.archive.contents import EMPTY_SHA256, Catalog, Contents, Item
 from flowstone.archive.front import front_page
 from flowstone.archive.metadata import SIDE, illustration, metadata, page_title
+from flowstone.content import office
 from flowstone.events.errors import FlowstoneError
 from flowstone.sanitize.slots import localize
 from flowstone.storage.bodies import BodyStore
@@ -67,6 +68,9 @@ def pack(
                 if is_searched(item):
                     body = [page := b"".join(body)]
                     search.add(item.path, title, item.media_type, page)
+                elif _is_searched_pdf(item):
+                    body = [file := b"".join(body)]
+                    search.add_pdf(item.path, file)
                 writer.add(item.path, item.media_type, body, title=title, front=is_searched(item))
         if front.page:
             search.add(front.path, front.site.title, "text/html", b"")  # its text is other pages' titles
@@ -82,6 +86,11 @@ def pack(
             writer.add(name, _METADATA_TYPE, [value.encode()], namespace=METADATA)
         written = writer.finish(front.path)
     return Packed(*written, tuple(sorted(missing)), search.problem)
+
+
+def _is_searched_pdf(item: Item) -> bool:
+    document = item.document
+    return office.kind_of(document.media_type, document.url) == "pdf" and document.bytes <= office.MAX_FILE
 
 
 def _locator(catalog: Catalog, folder: str) -> Locate:

@@ -159,9 +159,12 @@ def _shrink_numbered(lines: list[str], first: int, options: Options) -> tuple[Sh
 
 def _shrink_parts(text: str, options: Options) -> Shrunk | None:
     out, omissions, line = [], [], options.first_line
+    fenced = {
+        text[part.start : part.end] for part in layout.fenced(text)
+    }  # examples, to be copied as they are
     for piece, name in layout.pieces(text):
         shrunk = None
-        if name is not None and len(piece) >= layout.MIN_PART:
+        if name is not None and len(piece) >= layout.MIN_PART and not (options.is_result and piece in fenced):
             share = options.budget and max(options.budget * len(piece) // len(text), 1)
             shrunk, _ = _shrink(piece, replace(options, budget=share, name=name, first_line=line), depth=1)
         if shrunk and len(shrunk.text) < len(piece):

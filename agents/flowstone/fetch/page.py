@@ -24,9 +24,12 @@ from flowstone.urls.identity import resolve
 class FetchError(FlowstoneError):
     """`status` is None where no answer came. `is_curable`: a later try may succeed."""
 
-    def __init__(self, url: str, reason: str, status: int | None = None, is_curable: bool = False) -> None:
+    def __init__(
+        self, url: str, reason: str, status: int | None = None, is_curable: bool = False, body: str = ""
+    ) -> None:
         super().__init__(url, reason, status)
         self.url, self.reason, self.status, self.is_curable = url, reason, status, is_curable
+        self.body = body  # the start of what the site answered
 
     def __str__(self) -> str:
         return f"Cannot fetch {self.url}: {self.reason.rstrip('.')}."

@@ -91,7 +91,7 @@ class Visitor:
         self._folder = tempfile.TemporaryDirectory(prefix="flowstone-")
         self._bodies = BodyStore(Storage(self._folder.name))
         self._fetcher = Fetcher(self._bodies, self._guard)
-        self._fetcher.sessions = sessions
+        self._fetcher.sessions, self._fetcher.quotes_errors = sessions, True
         self._renderer = Renderer(settings, self._bodies, self._guard, self._fetcher)
         self._hosts: dict[str, _Host] = {}
         self._visits = 0
@@ -175,7 +175,7 @@ class Visitor:
             outcome, lease = await self._persist(lease, script)
             if isinstance(outcome, Failed):
                 is_curable = retries.is_curable(outcome) or bool(outcome.block)
-                raise FetchError(lease.url, outcome.reason, outcome.status, is_curable)
+                raise FetchError(lease.url, outcome.reason, outcome.status, is_curable, outcome.quote)
             if isinstance(outcome, Captured):
                 return await asyncio.to_thread(self._page, lease, outcome)
             assert isinstance(outcome, Redirected)

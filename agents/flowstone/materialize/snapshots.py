@@ -15,7 +15,7 @@ from flowstone.events.work import Captured
 from flowstone.materialize.reader import CrawlReader
 from flowstone.storage.files import Storage
 
-REMOVAL_TOPICS = ("pages", "records", "digests")
+REMOVAL_TOPICS = ("pages", "records", "digests", "chunks")
 
 _STEERING = ("follow", "request", "next", "actions", "detail")
 _SHARED = ("status", "headers", "media_type", "charset", "sha256", "bytes")

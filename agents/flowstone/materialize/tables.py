@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from flowstone.events.base import Event
 from flowstone.events.derived import (
     Archive,
+    Chunk,
     Digest,
     Document,
     Doubt,
@@ -170,10 +171,21 @@ TABLES = (
         """
         SELECT crawl_id, url, string_agg(markdown, '' ORDER BY part) AS markdown,
                sum(tokens_before)::BIGINT AS tokens_before, sum(tokens_after)::BIGINT AS tokens_after,
-               kind, title, sha256, content_sha256, derivation
+               kind, title, sha256, content_sha256, derivation,
+               author, TRY_CAST("date" AS DATE) AS "date", "language"
         FROM {digest}
-        GROUP BY crawl_id, url, kind, title, sha256, content_sha256, derivation, parts
+        GROUP BY crawl_id, url, kind, title, sha256, content_sha256, derivation, parts,
+                 author, "date", "language"
         HAVING count(*) = parts
+        """,
+    ),
+    Table(
+        "chunks",
+        (Chunk,),
+        """
+        SELECT crawl_id, url, chunk_id, position, title, headings, anchor, markdown, tokens, content_sha256,
+               author, TRY_CAST("date" AS DATE) AS "date", "language", derivation
+        FROM {chunk}
         """,
     ),
     Table(

@@ -30,6 +30,7 @@ from flowstone.web.transport import Transport
 
 MAX_PAGE = 32 << 20  # pages and stylesheets are parsed in memory
 MAX_ROBOTS = 500 << 10
+MAX_QUOTE = 20_000
 ROBOTS_HOPS = 5
 
 REDIRECTS = (301, 302, 303, 307, 308)
@@ -42,6 +43,7 @@ class Fetcher:
         self.cookies = Cookies()
         self.sessions = SessionStore(bodies.storage)
         self.credentials = CredentialStore(bodies.storage)
+        self.quotes_errors = False
         self._bodies = bodies
         self._transport = Transport(guard, self.cookies, connections=2 * limit)
         self._logins = Logins()
@@ -104,6 +106,8 @@ class Fetcher:
                 ask = functools.partial(self._ask_again, fetch, login)
                 block = await self._logins.judge(fetch, login, _answer(response, url), ask) or block
             if outcome := block or _without_body(response, url):
+                if self.quotes_errors and isinstance(outcome, Failed) and response.status >= 400:
+                    outcome = replace(outcome, quote=response.peek(MAX_QUOTE).decode(errors="replace"))
                 return Fetched(outcome)
             if fetch.purpose == "sitemap":
                 return Fetched(await asyncio.to_thread(read_sitemap, response.body, url))

@@ -82,6 +82,7 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "accept": _switch("--accept", "Take the result even if it is far worse than the last snapshot."),
         "no_archive": _switch("--no-archive", "Fill the tables only."),
         "no_digests": _switch("--no-digests", "Make no Markdown for language models."),
+        "chunk_tokens": _value(int, "N", "The most tokens in a chunk. Default: 512."),
         "no_index": _switch("--no-index", "Leave the search index out of the archive."),
         "no_memory": _switch("--no-memory", "Use no lesson, and teach none."),
         "no_heal": _switch("--no-heal", "Read pages by the rules as they are, and keep no fingerprints."),

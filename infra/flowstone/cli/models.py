@@ -171,6 +171,9 @@ def mcp(
     allow_private: Annotated[
         bool, switch("--allow-private", "Let the tools reach loopback and private addresses.")
     ] = False,
+    session: Annotated[
+        list[str] | None, flag("NAME", "Offer this stored login to the tools. Repeatable.")
+    ] = None,
     broker: Broker = None,
     storage: Storage = None,
 ) -> None:
@@ -179,4 +182,4 @@ def mcp(
 
     from flowstone.mcp.server import serve
 
-    asyncio.run(serve(Settings.load(broker, storage), allow_private))
+    asyncio.run(serve(Settings.load(broker, storage), allow_private, session or ()))

@@ -6,8 +6,9 @@ import functools
 import inspect
 import os
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from importlib.metadata import version
+from typing import Any
 
 from flowstone.compress.originals import Originals
 from flowstone.events.errors import FlowstoneError
@@ -31,30 +32,46 @@ INSTRUCTIONS = (
 Tool = Callable[..., Awaitable[str | list[str]]]
 
 
+class _Server(MCPServer):
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        """The SDK ignores an argument that it does not know, and the model would take it as obeyed."""
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := sorted(arguments.keys() - known)):
+                raise ToolError(f"{name} has no argument {unknown[0][:80]!r}. It takes: {', '.join(known)}.")
+        return await super().call_tool(name, arguments, context)
+
+
 @contextlib.asynccontextmanager
-async def opened(settings: Settings, allow_private: bool = False) -> AsyncIterator[MCPServer]:
+async def opened(
+    settings: Settings, allow_private: bool = False, sessions: Sequence[str] = ()
+) -> AsyncIterator[MCPServer]:
     """On the way out, closes the browser and pauses the crawls that it started."""
     storage = settings.files()
     originals, crawls = Originals(BodyStore(storage)), Crawls(settings, storage, allow_private)
-    async with (
-        Visitor(allow_private=allow_private, settings=settings) as visitor,
-        contextlib.aclosing(crawls),
-    ):
-        web, stored = WebTools(visitor, originals), CrawlTools(crawls, storage, originals)
+    async with contextlib.AsyncExitStack() as stack:
+        visitors = {
+            name: await stack.enter_async_context(
+                Visitor(session=name, allow_private=allow_private, settings=settings)
+            )
+            for name in (None, *sessions)
+        }
+        stack.push_async_callback(crawls.aclose)
+        web, stored = WebTools(visitors, originals), CrawlTools(crawls, storage, originals)
         texts = TextTools(originals)
-        server = MCPServer(
+        server = _Server(
             "flowstone", instructions=INSTRUCTIONS, version=version("flowstone"), log_level="WARNING"
         )
         _add(server, web.get, web.bulk_get, web.extract, reads_only=True, online=True)
-        _add(server, stored.crawl, reads_only=False, online=True)
+        _add(server, web.act, stored.crawl, reads_only=False, online=True)
         _add(server, stored.status, stored.search, stored.read, stored.sql, reads_only=True, online=False)
         _add(server, texts.compress, texts.retrieve, reads_only=True, online=False)
         yield server
 
 
-async def serve(settings: Settings, allow_private: bool) -> None:
+async def serve(settings: Settings, allow_private: bool, sessions: Sequence[str] = ()) -> None:
     """Until the client closes the pipe, or a signal ends the process."""
-    async with opened(settings, allow_private) as server:
+    async with opened(settings, allow_private, sessions) as server:
         serving, signalled = asyncio.create_task(server.run_stdio_async()), asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)

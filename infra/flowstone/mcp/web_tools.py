@@ -3,24 +3,29 @@
 import asyncio
 import copy
 import dataclasses
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 from turbohtml import Element
 
 from flowstone.client.rules import run_rules
-from flowstone.compress.api import compress
-from flowstone.compress.html.content import content_of
+from flowstone.compress.api import compressed
+from flowstone.compress.html.content import content_of, main_content, office_content
 from flowstone.compress.html.markdown import tidy, to_markdown, to_text
 from flowstone.compress.html.region import main_region
+from flowstone.compress.options import Options
 from flowstone.compress.originals import Originals
+from flowstone.content import office
 from flowstone.events.base import event_id
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.extract.rules.load import parse_rule
+from flowstone.extract.rules.rule import Rule
 from flowstone.fetch import TierChoice
-from flowstone.fetch.page import Page
+from flowstone.fetch.page import FetchError, Page
 from flowstone.fetch.visitor import Visitor
 from flowstone.mcp.text_tools import MAX_ANSWER, fit, json_lines
+from flowstone.urls.identity import seed_url, url_key
 
 Format = Literal["markdown", "html", "text"]
 
@@ -28,6 +33,7 @@ MAX_URLS = 50
 AT_ONCE = 8
 MIN_SHARE = 1000  # characters of each page in a bulk answer
 MAX_LABEL = 300
+MAX_SAID = 2000  # characters of an error's body
 
 Url = Annotated[str, Field(description="An http or https URL.")]
 Tier = Annotated[
@@ -39,10 +45,37 @@ Tier = Annotated[
 Selector = Annotated[str | None, Field(description="Only the elements that match, anywhere on the page.")]
 MainOnly = Annotated[bool, Field(description="Leave out navigation, footers and the like.")]
 Query = Annotated[str | None, Field(description="Keep only what bears on this question.")]
+WaitFor = Annotated[
+    str | float | None, Field(description="Wait in a browser for this CSS selector, or for so many seconds.")
+]
+SessionName = Annotated[str | None, Field(description="A stored login that the server was started with.")]
+Actions = Annotated[
+    list[dict[str, Any]],
+    Field(
+        description='In order, such as {"click": "button.more", "repeat": true}, {"click": {"text": "All"}}, '
+        '{"fill": "#q", "value": "lamp"}, {"select": "#sort", "value": "price"}, {"scroll": "end"}, '
+        '{"wait": ".card"}.'
+    ),
+]
+
+
+class _Form(NamedTuple):
+    format: Format
+    css_selector: str | None
+    main_content_only: bool
+    query: str | None
 
 
 def content(page: Page, format: Format, css_selector: str | None, main_content_only: bool) -> str:
     """A selector looks at the whole page. A text file that is no page comes as it is."""
+    if kind := office.kind_of(page.media_type, page.url):
+        try:
+            found = office.read(page.body, kind)
+        except FlowstoneError as error:
+            raise InputError(f"Cannot read {page.url}: {error}.") from None
+        whole = office_content(found)
+        text = {"markdown": whole.markdown, "text": whole.text, "html": found.html}[format]
+        return f"[{found.scanned:,} scanned pages have no text.]\n" * bool(found.scanned) + text
     if not page.is_html:
         if "\0" in page.html:
             raise InputError(f"{page.url} is not text: it is {page.media_type}, {len(page.body):,} bytes.")
@@ -75,8 +108,9 @@ def _outermost(elements: list[Element]) -> list[Element]:
 
 
 class WebTools:
-    def __init__(self, visitor: Visitor, originals: Originals) -> None:
-        self._visitor, self._originals = visitor, originals
+    def __init__(self, visitors: Mapping[str | None, Visitor], originals: Originals) -> None:
+        """`visitors` has one for each session on offer, and one for None."""
+        self._visitors, self._originals = visitors, originals
         self._turns = asyncio.Semaphore(AT_ONCE)
 
     async def get(
@@ -87,9 +121,26 @@ class WebTools:
         main_content_only: MainOnly = True,
         tier: Tier = "auto",
         query: Query = None,
+        wait_for: WaitFor = None,
+        session: SessionName = None,
     ) -> str:
-        """Fetch one live web page or text file, by default as Markdown of its main content."""
-        return await self._get(url, format, css_selector, main_content_only, tier, query, MAX_ANSWER)
+        """Fetch one live web page, PDF, DOCX or text file, by default as Markdown of its main content."""
+        page = await self._visit(url, tier, session, _acting([{"wait": wait_for}] if wait_for else []))
+        return await self._answer(url, page, _Form(format, css_selector, main_content_only, query))
+
+    async def act(
+        self,
+        url: Url,
+        actions: Actions,
+        format: Format = "markdown",
+        css_selector: Selector = None,
+        main_content_only: MainOnly = True,
+        query: Query = None,
+        session: SessionName = None,
+    ) -> str:
+        """Like get, after clicking, typing, choosing, scrolling or waiting on the page in a browser."""
+        page = await self._visit(url, "auto", session, _acting(actions))
+        return await self._answer(url, page, _Form(format, css_selector, main_content_only, query))
 
     async def bulk_get(
         self,
@@ -99,13 +150,17 @@ class WebTools:
         main_content_only: MainOnly = True,
         tier: Tier = "auto",
         query: Query = None,
+        session: SessionName = None,
     ) -> list[str]:
         """Like get, for several URLs at once. One block for each, in order; a failure spoils no other."""
         share = max(MAX_ANSWER // len(urls), MIN_SHARE)
 
         async def one(url: str) -> tuple[bool, str]:
             try:
-                text = await self._get(url, format, css_selector, main_content_only, tier, query, share)
+                page = await self._visit(url, tier, session)
+                text = await self._answer(
+                    url, page, _Form(format, css_selector, main_content_only, query), share
+                )
             except FlowstoneError as error:
                 return False, f"URL: {url[:MAX_LABEL]}\nError: {str(error)[:MIN_SHARE]}"
             return True, f"URL: {url[:MAX_LABEL]}\n\n{text}"
@@ -120,6 +175,7 @@ class WebTools:
         url: Url,
         rule: Annotated[dict[str, Any] | str, Field(description="An object, or YAML text.")],
         tier: Tier = "auto",
+        session: SessionName = None,
     ) -> str:
         """Extract rows from a live HTML or JSON page, as JSON Lines. Example rule:
         {"item": "div.book", "fields": {"title": {"selector": "h3"}, "price": {"selector": ".price",
@@ -129,35 +185,52 @@ class WebTools:
         parsed = parse_rule(rule, "rule", trusted=False)
         if parsed.name == "rule":  # Fingerprints are kept by name, and nameless rules must not share theirs.
             parsed = dataclasses.replace(parsed, name=f"rule-{event_id(parsed.data)[:8]}")
-        page = await self._visit(url, tier)
-        done = await asyncio.to_thread(run_rules, self._visitor.settings, parsed, page)
-        notes = [f"[Warning: {warning}]" for warning in done.warnings]
+        if parsed.request or parsed.actions or parsed.next or parsed.detail:
+            raise InputError(
+                'extract reads one page. Use crawl for "request", "next", "detail" and "actions".'
+            )
+        page = await self._visit(url, tier, session)
+        done = await asyncio.to_thread(run_rules, self._visitors[None].settings, parsed, page)
+        notes = [*_notes(url, page), *(f"[Warning: {warning}]" for warning in done.warnings)]
         notes += [f"[New selectors: {json_lines([repairs])}]" for repairs in done.repairs.values()]
         rows = [{name: row[name] for name in row if name not in ("_rule", "_url")} for row in done.rows]
         return await asyncio.to_thread(fit, "\n".join([*notes, json_lines(rows)]).strip(), self._originals)
 
-    async def _visit(self, url: str, tier: TierChoice) -> Page:
+    async def _visit(
+        self, url: str, tier: TierChoice, session: str | None, rules: tuple[Rule, ...] = ()
+    ) -> Page:
+        if session not in self._visitors:
+            raise InputError(
+                f"No session {session!r} is on offer. The user can start the server with --session NAME."
+            )
         async with self._turns:
-            return await self._visitor.visit(url, tier)
+            try:
+                return await self._visitors[session].visit(
+                    url, "auto" if rules and tier == "http" else tier, rules=rules
+                )
+            except FetchError as error:
+                said = main_content(error.body).text if error.body.lstrip().startswith("<") else error.body
+                if not said.strip():
+                    raise
+                raise FlowstoneError(f"{error} The site said: {said.strip()[:MAX_SAID]}") from None
 
-    async def _get(
-        self,
-        url: str,
-        format: Format,
-        css_selector: str | None,
-        main_content_only: bool,
-        tier: TierChoice,
-        query: str | None,
-        limit: int,
-    ) -> str:
-        page = await self._visit(url, tier)
-
+    async def _answer(self, url: str, page: Page, form: _Form, limit: int = MAX_ANSWER) -> str:
         def answer() -> str:
-            text = content(page, format, css_selector, main_content_only)
+            text = content(page, form.format, form.css_selector, form.main_content_only)
             if not text.strip():
-                return '[No text. Try main_content_only=false, format="html" or tier="browser".]'
-            if query:
-                text = compress(text, query, url=page.url, originals=self._originals).text
-            return fit(text, self._originals, limit)
+                text = '[No text. Try main_content_only=false, format="html" or tier="browser".]'
+            elif form.query and form.query.strip():
+                options = Options(query=form.query, url=page.url, is_result=True)
+                text = compressed(text, options, self._originals).text
+            return "\n".join([*_notes(url, page), fit(text, self._originals, limit)])
 
         return await asyncio.to_thread(answer)
+
+
+def _acting(actions: list[dict[str, Any]]) -> tuple[Rule, ...]:
+    return (parse_rule({"actions": actions}, "actions", trusted=False),) if actions else ()
+
+
+def _notes(url: str, page: Page) -> list[str]:
+    notes = [f"[Redirected to {page.url[:MAX_LABEL]}]"] * (url_key(page.url) != url_key(seed_url(url)))
+    return notes + [f"[The page may not be whole: {why}.]" for why in (page.unrendered, page.damage) if why]

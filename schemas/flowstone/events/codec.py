@@ -33,6 +33,7 @@ PublicEvent = (
     | derived.Structured
     | derived.Repair
     | derived.Digest
+    | derived.Chunk
     | derived.Removal
     | derived.Archive
 )

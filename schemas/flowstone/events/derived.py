@@ -146,6 +146,29 @@ class Digest(Event, frozen=True, kw_only=True, tag="digest"):
     part: int = 0
     parts: int = 1
     round: int = 0
+    author: str | None = None
+    date: str | None = None  # of publication, as 2026-01-31
+    language: str | None = None
+
+
+class Chunk(Event, frozen=True, kw_only=True, tag="chunk"):
+    """A section of a digest, or a part of a long one, for retrieval."""
+
+    derivation: str
+    url: str
+    chunk_id: str  # the same in every snapshot, for as long as the URL and the headings are
+    position: int
+    chunks: int  # of its digest
+    title: str
+    headings: tuple[str, ...]
+    anchor: str | None  # the fragment that leads to it, or to the nearest heading above
+    markdown: str
+    tokens: int
+    content_sha256: str
+    author: str | None = None
+    date: str | None = None
+    language: str | None = None
+    round: int = 0
 
 
 class Removal(Event, frozen=True, kw_only=True, tag="removal"):

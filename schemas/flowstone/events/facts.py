@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import msgspec
 
 from flowstone.events.base import Event
-from flowstone.events.seed import Options
+from flowstone.events.seed import CHUNK_TOKENS, Options
 
 # How a URL was referred to: by a link, as a frame, as a stylesheet, or as any other embedded file.
 Use = Literal["page", "frame", "style", "asset"]
@@ -164,6 +164,7 @@ class Capture(Event, frozen=True, kw_only=True):
     tier: Tier = "http"
     rulebook: str | None = None  # as in the crawl's options when it was captured
     no_digests: bool = False  # likewise
+    chunk_tokens: int = CHUNK_TOKENS  # likewise
     lessons: tuple[str, ...] = ()  # those behind any choice for it that was not the default
     round: int = 0  # of the crawl. Of two events with one id, that of the later round counts.
     request: Request | None = None  # for a POST, `url` then ends in the method and a hash of the body

@@ -9,6 +9,8 @@ from msgspec import Meta
 
 from flowstone.events.base import event_id
 
+CHUNK_TOKENS = 512
+
 CrawlId = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,63}\Z")]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
@@ -48,6 +50,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     no_archive: bool = False
     no_assets: bool = False
     no_digests: bool = False
+    chunk_tokens: Annotated[int, Meta(ge=64, le=8192)] = CHUNK_TOKENS
     no_index: bool = False
     no_memory: bool = False
     no_heal: bool = False

@@ -128,6 +128,7 @@ class Failed(msgspec.Struct, frozen=True, kw_only=True, tag_field="outcome", tag
     block: Literal["challenge", "forbidden", "session"] | None = msgspec.field(default=None, name="wall")
     curable: bool = False  # a later crawl may succeed, though another try now would not
     refs: tuple[Ref, ...] = ()  # of a page that is blank but for its navigation
+    quote: str = ""  # the start of an error's body, for a caller that waits for it
 
     @property
     def is_trouble(self) -> bool:

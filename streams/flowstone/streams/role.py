@@ -12,6 +12,7 @@ from faust.app.base import BootStrategy
 from faust.tables.manager import TableManager
 from faust.types import StreamT
 
+from flowstone.events.base import event_id
 from flowstone.events.errors import OutageError
 from flowstone.settings import Settings
 from flowstone.streams.checkpoints import Checkpoints
@@ -59,6 +60,7 @@ class Role:
     def __init__(self, name: str, stages: Sequence[Stage[Any]], context: Context, member: str | None = None):
         self._name, self._stages = name, stages
         self._cluster = cluster = context.bus.cluster
+        topics = sorted(topic for stage in stages for topic in stage.topics)
         self.app = _App(
             cluster.name(name),
             loop=asyncio.get_running_loop(),
@@ -79,7 +81,8 @@ class Role:
             broker_session_timeout=SESSION_TIMEOUT,
             broker_heartbeat_interval=1,
             broker_check_crcs=True,
-            consumer_group_instance_id=member,
+            # Under its old name, a member that reads more topics than before would get only the old ones.
+            consumer_group_instance_id=member and f"{member}-{event_id(*topics)[:6]}",
             agent_supervisor=mode.CrashingSupervisor,
             Table=PartitionedTable,
             TableManager=_Tables,

@@ -19,7 +19,17 @@ CHECKPOINTS = {"cleanup.policy": "compact", "segment.bytes": str(1 << 20), "dele
 MAX_MESSAGE_BYTES = 900_000  # of key and value; under Kafka's default of 1 MiB
 
 FACTS = ("crawls", "pages", "assets", "redirects", "failures", "memory")
-DERIVED = ("documents", "links", "rules", "records", "extractions", "structured", "digests", "archives")
+DERIVED = (
+    "documents",
+    "links",
+    "rules",
+    "records",
+    "extractions",
+    "structured",
+    "digests",
+    "chunks",
+    "archives",
+)
 EVENTS = (*FACTS, *DERIVED)
 PUBLIC = ("seeds", "commands", *EVENTS)
 ENDINGS = "endings"  # a `crawl_finished` on its way to the tables, before it is announced on `crawls`
@@ -74,6 +84,7 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     derived.Repair: ("rules", "crawl_id"),
     derived.Structured: ("structured", "url"),
     derived.Digest: ("digests", "url"),
+    derived.Chunk: ("chunks", "url"),
     derived.Archive: ("archives", "crawl_id"),
     work.Start: ("frontier", "site"),
     work.Derive: ("replays", "id"),

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from turbohtml import Element, Node, Text
 
+from flowstone.compress.html.blocks import LABEL, weight_of
+
 MIN_PROSE = 300  # with less prose than this, a page is not treated as an article
-LABEL = 40  # a block of fewer characters is more likely a label than a sentence
 WORTH_WIDENING = 1.15  # what a parent must add to the score: less is a byline or a plug
 
 _CONTAINERS = frozenset({"div", "section", "article", "main", "form", "tr"})
@@ -29,7 +30,6 @@ _CLUTTER = re.compile(
 _WORD_BREAK = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 # Publishing systems put a post's own tags and author among its classes.
 _TAXONOMY = re.compile(r"(?:^| )(?:tag|category|has|with|no)-\S*")
-_WIDE = re.compile(r"[\u2e80-\ud7ff]+")
 
 
 class _Weights(NamedTuple):
@@ -41,13 +41,11 @@ class _Weights(NamedTuple):
     links: Counter[Node]
 
 
-def article_body(page: Element, declared: bool) -> Element | None:
-    """Changes `page`. Unless it is `declared` to be an article, it may as well be a thread or a listing."""
+def article_body(page: Element) -> Element | None:
+    """Changes `page`. None where it has too little prose."""
     clutter = {element for element in page.iter_elements() if _is_clutter(element)}
     before = _weigh(page)
     top_candidate = _top_candidate(page, before.own, clutter)
-    if not declared and _has_peers(top_candidate):
-        return None
     # A wrapper with a name such as "sidebar-layout" holds the article itself.
     line = [top_candidate, *(parent for parent in top_candidate.ancestors if isinstance(parent, Element))]
     for element in clutter.union(_teasers(page, top_candidate)).difference(line):
@@ -58,11 +56,8 @@ def article_body(page: Element, declared: bool) -> Element | None:
     for wider in line:
         if weights.scores.get(wider, 0) > max(weights.scores.get(best, 0), 0) * WORTH_WIDENING:
             best = wider
-    size = sum(map(_weight, best.stripped_strings))
-    # On a home page, the longest run of prose may be no more than its small print.
-    if size < MIN_PROSE or (
-        not declared and size < max(4 * MIN_PROSE, before.prose[page] / 3, before.links[page] / 4)
-    ):
+    size = sum(map(weight_of, best.stripped_strings))
+    if size < MIN_PROSE:
         return None
     for block in best.select("div, section, ul, ol, p, li, h2, h3, h4, h5, h6"):
         linked = weights.links[block] > 3 * weights.prose[block] and link_share(block) > 0.75
@@ -79,16 +74,6 @@ def link_share(element: Element) -> float:
 def _is_reference(block: Element) -> bool:
     """A heading that links to itself, or a link that spells out its address or names code."""
     return bool(block.select_one("code, :is(h2, h3, h4) a[href^='#']") or "://" in block.text)
-
-
-def _has_peers(element: Element) -> bool:
-    """Whether it is one post among several."""
-    for part in (element, *element.ancestors):
-        if isinstance(part, Element) and part.parent and (names := part.attr("class")):
-            peers = [e for e in part.parent if isinstance(e, Element) and e.attr("class") == names]
-            if len(peers) > 2:
-                return True
-    return False
 
 
 def _top_candidate(page: Element, own: Counter[Node], clutter: set[Element]) -> Element:
@@ -145,7 +130,7 @@ def _weigh(page: Element) -> _Weights:
             if isinstance(child, Element):
                 stack.append((child, block, linked or (child.tag == "a" and "href" in child.attrs)))
             elif isinstance(child, Text) and (text := child.data.strip()):
-                (links if linked else plain)[block] += _weight(text)
+                (links if linked else plain)[block] += weight_of(text)
     scores: dict[Node, float] = {}
     prose: Counter[Node] = Counter()
     for block in (*(block for block, _ in reversed(blocks)), page):
@@ -162,8 +147,3 @@ def _weigh(page: Element) -> _Weights:
         prose[parent] += prose[block]
         links[parent] += links[block]
     return _Weights(scores, own, prose, links)
-
-
-def _weight(text: str) -> int:
-    """A Chinese, Japanese or Korean character says about as much as three letters."""
-    return len(text) if text.isascii() else len(text) + 2 * sum(map(len, _WIDE.findall(text)))

@@ -1,17 +1,22 @@
 """Writes a region of a page as Markdown or as text. What was text on the page stays text."""
 
 import bisect
+import copy
 import functools
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from turbohtml import Element, Markdown, PlainText, Text
+from turbohtml import Element, Markdown, Node, PlainText, Text
 
+from flowstone.compress.html.formulas import released
+from flowstone.content.text import text_of
 from flowstone.urls.identity import resolve
 
 MAX_COLSPAN = 1000  # as in HTML
+MAX_REPEATED = 200  # characters of a cell that spans others
 PADDING_PER_CELL = 4
 PADDING_PER_PAGE = 20_000  # on top of that, shared by a page's tables
 
@@ -21,6 +26,9 @@ MAX_GROWTH = 1 << 18  # beyond that, for a page
 
 _STYLE = Markdown(links=Markdown.Links(autolink=False), tables=Markdown.Tables(cell_blocks="text"))
 _PLAIN = PlainText(layout="strict", bullet="- ")
+_STRUCK = "del, s, strike"
+# Tag characters show nothing, outside the flags that are made of them, and a model reads them as letters.
+_UNSEEN = re.compile("(\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f)|[\U000e0000-\U000e007f]+")
 _SCHEME = re.compile(r"[^/?#:]*:")
 _PERMALINKS = frozenset({"", "¶", "§", "#", "🔗", "\u200b"})
 _LANGUAGE = re.compile(
@@ -44,9 +52,10 @@ class Grid:
 
     def __init__(self) -> None:
         self._spare = PADDING_PER_PAGE
+        self._text_room = MAX_GROWTH
 
     def unspan(self, rows: Sequence[Sequence[Element]]) -> bool:
-        """Empty cells take the place of spans, so that every value stays under its own heading.
+        """Each place that a cell spans gets its text, so that every row says all of itself.
 
         False, with nothing changed, for a table that would be nearly all padding.
         """
@@ -62,17 +71,39 @@ class Grid:
         if padding > self._spare:
             return False
         self._spare -= padding
-        for row, boxes, width in zip(rows, placed, widths, strict=True):
-            filled = 0
+        spanned = self._spanned(rows, placed, starts)
+        for number, (row, boxes, width) in enumerate(zip(rows, placed, widths, strict=True)):
+            filled, texts = 0, spanned.get(number, {})
+            width = max(width, max(texts, default=0) + 1)
             for cell, box in zip(row, boxes, strict=True):
-                for _ in range(columns[box.start] - filled):
-                    cell.insert_before(Element("td"))
+                for column in range(filled, columns[box.start]):
+                    cell.insert_before(_cell(texts.get(column, "")))
                 filled = columns[box.start] + 1
                 cell.attrs.pop("colspan", None)
                 cell.attrs.pop("rowspan", None)
             if row and width > filled:
-                row[-1].insert_after(*(Element("td") for _ in range(width - filled)))
+                row[-1].insert_after(*(_cell(texts.get(column, "")) for column in range(filled, width)))
         return True
+
+    def _spanned(
+        self, rows: Sequence[Sequence[Element]], placed: list[list[_Box]], starts: list[int]
+    ) -> dict[int, dict[int, str]]:
+        """By row and column. A heading across the whole table is not repeated, nor is a long text."""
+        found: dict[int, dict[int, str]] = defaultdict(dict)
+        for number, (row, boxes) in enumerate(zip(rows, placed, strict=True)):
+            for cell, box in zip(row, boxes, strict=True):
+                columns = range(bisect.bisect_left(starts, box.start), bisect.bisect_left(starts, box.end))
+                last = min(box.last_row, len(rows) - 1)
+                if (len(columns) == 1 and last == number) or len(columns) == len(starts):
+                    continue
+                text, group = text_of(cell), _group(row)
+                text = text if len(text) <= MAX_REPEATED else "(the same)"
+                for below in range(number, last + 1):
+                    if _group(rows[below]) != group or self._text_room < 0:
+                        break
+                    self._text_room -= len(columns) * (len(text) + 3)
+                    found[below] |= dict.fromkeys(columns, text)
+        return found
 
     def _place(self, rows: Sequence[Sequence[Element]]) -> list[list[_Box]] | None:
         placed: list[list[_Box]] = []
@@ -84,7 +115,7 @@ class Grid:
             if not row:
                 continue
             # No span reaches out of its <thead> or <tbody>.
-            previous, group = group, row[0].parent and row[0].parent.parent
+            previous, group = group, _group(row)
             hanging = sorted(box for box in hanging if box.last_row >= number) if group == previous else []
             if (steps := steps + len(hanging)) > self._spare:
                 return None
@@ -101,6 +132,14 @@ class Grid:
         return placed
 
 
+def _group(row: Sequence[Element]) -> Node | None:
+    return row[0].parent.parent if row and row[0].parent else None
+
+
+def _cell(text: str) -> Element:
+    return Element("td", children=[Text(text)])
+
+
 def _span(cell: Element, name: str) -> int:
     value = (cell.attr(name) or "").strip()[:5]
     return int(value) if value.isdecimal() else 1
@@ -110,6 +149,8 @@ def tidy(region: Element, base: str | None) -> Element:
     """Changes `region` into what Markdown can hold."""
     region.tag = "div"
     targets = _Targets(base)
+    for struck in region.select("[style*=line-through]:not(del, s, strike, del *, s *, tr, table, ul)"):
+        struck.append(Element("del", children=list(struck.children)))
     _images(region, targets)
     _links(region, targets)
     tidy_tables(region)
@@ -128,7 +169,17 @@ def tidy_tables(region: Element) -> None:
 
 
 def to_text(region: Element) -> str:
-    return region.to_text(_PLAIN).strip()
+    if region.select_one(_STRUCK):
+        region = copy.deepcopy(region)
+        for struck in region.select(_STRUCK):
+            if struck.text.strip():
+                struck.insert_before(Text("~~"))
+                struck.insert_after(Text("~~"))
+    return _finished(region.to_text(_PLAIN)).strip()
+
+
+def _finished(text: str) -> str:
+    return text if text.isascii() else _UNSEEN.sub(r"\1", released(text))
 
 
 def to_markdown(region: Element) -> str:
@@ -137,7 +188,7 @@ def to_markdown(region: Element) -> str:
     for spelling, escape, plain in _NEEDLESS:
         if spelling in markdown and spelling not in region.text:
             markdown = escape.sub(plain, markdown)
-    return markdown
+    return _finished(markdown)
 
 
 def headed(heading: str, markdown: str) -> str:
@@ -178,6 +229,8 @@ def _links(root: Element, targets: _Targets) -> None:
         href, words = (link.attr("href") or "").strip() or "#", link.text.strip()
         page, mark, fragment = href.partition("#")
         if (not words or mark) and words in _PERMALINKS and not link.select_one("img"):
+            if not page and fragment and (heading := link.closest("h1, h2, h3, h4, h5, h6")):
+                heading.attrs["id"] = heading.attr("id") or fragment
             link.replace_with(Text(" " if link.text.isspace() else ""))
         elif page and (target := targets.of(page)):
             attributes = link.attrs
