@@ -46,6 +46,7 @@ def stored(tmp_path_factory, dashboard_of):
             Record(id="a", site="a.test", healed=True, **named),
             Record(id="b", site="b.test", **named),
             Extraction(id="e", site="a.test", **mended, **row),
+            Extraction(id="f", site="b.test", capture_id="", rows=1, tally={}, **row),
             Lesson(id="l", lesson_id="new", room="structures", replaces="old", state="off", **lesson),
         ]
     )
@@ -129,15 +130,23 @@ def test_with_no_broker_it_says_so_and_shows_the_tables_as_text(stored, page):
     expect(page.locator("#notices")).to_have_text(re.compile("^No broker is running.*tables hold.$"))
     expect(page.locator("#crawls b")).to_have_text("javascript:alert(3)")
     assert page.locator("#crawls :is(small, .pill)").all_text_contents() == [HOSTILE, "incomplete"]
-    expect(page.locator(".room.structures summary")).to_contain_text(f"{HOSTILE}off")
+    expect(page.locator(".room.structures summary")).to_contain_text(json.dumps({"a": HOSTILE}) + ".off")
     assert page.locator("#repairs td:nth-child(3)").all_text_contents() == ["lost", HOSTILE]
     nodes = [HOSTILE, "a.test", "b.test", HOSTILE, HOSTILE, "old"]
     assert page.locator("#graph title").all_text_contents() == nodes
     assert (page.locator("#graph path").count(), page.locator("#graph .replaces").count()) == (4, 1)
     expect(page.locator("#tokens")).to_have_text("No page has a digest yet.")
-    assert page.locator("main img, main script, main a").count() == 0
+    assert page.locator("main img, main script, main a:not([href^='#'])").count() == 0
     publish(page, "http://127.0.0.1/")
     expect(page.locator("#answer")).to_contain_text("flowstone up")
+    page.get_by_label("URL").fill("h")
+    expect(page.locator("#answer")).to_be_hidden()
+    page.locator("#crawls a").click()
+    page.get_by_role("button", name="Repairs 2").click()
+    expect(page.locator("#rows td:nth-child(3)")).to_have_text(["lost", HOSTILE][::-1])
+    page.get_by_role("button", name="Replay").click()
+    expect(page.locator("#outcome")).to_contain_text("No worker is there")
+    assert page.locator("main img, main script").count() == 0
 
 
 @pytest.mark.parametrize(
@@ -189,6 +198,10 @@ def test_a_rebound_name_reads_nothing(stored, path):
         ({"url": "a.test", "max_pages": "ten"}, "Max pages: Expected a whole number."),
         ({"url": "a.test", "max_pages": "0"}, "Max pages: Expected a whole number >= 1."),
         ({"url": "a.test", "render": "x - at `$.y"}, "Browser: "),
+        ({"url": "http//a.test"}, "is not a URL"),
+        ({"url": "https://a.test/ https://b.test/"}, "more than one URL"),
+        ({"url": "a.test", "every": "often"}, "Every: give a time"),
+        ({"url": "a.test", "rules": "fields:\n  a: {selecter: b}"}, 'Did you mean "selector"'),
         ({"url": "a.test", "session": "mine"}, "no field 'session'"),
         (["a.test"], "JSON object"),
     ],

@@ -107,3 +107,11 @@ def test_refusals_without_retry_after_do_not_burn_through_the_queue():
     run.start().run()
     assert sum(fetch.at < 1060 for fetch in run.fetches) < 50
     assert (len(run.pages), run.failures) == (201, {})
+
+
+def test_next_crawl_of_a_host_owes_it_the_delay_too():
+    run = Simulation({"/": page(), "/b": page()})
+    run.start("/", crawl_id="a", delay=5).run()
+    run.start("/b", crawl_id="b", delay=5).run()
+    assert {fetch.crawl_id for fetch in run.fetches} == {"a", "b"}
+    assert min(gaps(fetch.at for fetch in run.fetches)) >= 5

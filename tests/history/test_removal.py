@@ -15,6 +15,8 @@ from flowstone.events.memory import Lesson
 from flowstone.history import removal, sweep
 from flowstone.history.rebuild import rebuild
 from flowstone.materialize import snapshots
+from flowstone.materialize.compaction import Compactor, Policy
+from flowstone.materialize.parts import read_rows
 from flowstone.materialize.tables import TABLES
 from flowstone.materialize.writer import TableWriter
 from flowstone.storage.bodies import BodyStore
@@ -27,6 +29,7 @@ class Home:
     def __init__(self, client, settings):
         self.client, self.storage = client, Storage(settings.storage)
         self.bodies, self.hashes = BodyStore(self.storage), {}
+        self.is_crowded = False
 
     def put(self, text):
         self.hashes[text] = self.bodies.put(text.encode())
@@ -37,7 +40,7 @@ class Home:
 
     async def record(self, *events):
         await self.client.bus.send(events)
-        TableWriter(self.storage).write(events)
+        TableWriter(self.storage).write(events, self.is_crowded)
 
     async def crawl(self, crawl, *texts, at=1000.0):
         events = [make(CrawlStarted, "", crawl, at=at)]
@@ -169,3 +172,24 @@ def test_delete_cuts_each_topic_up_to_what_is_needed_and_says_what_remains(scena
         assert await left(home, "documents") == []
         assert ("Digest", "b") not in await left(home, "digests")
         assert (await rebuild(home.client, home.storage.location)).crawls == 0
+
+
+def test_crawl_that_shares_parts_leaves_no_row_and_frees_only_its_own_bodies(scenario):
+    async def steps(home):
+        home.is_crowded = True
+        for crawl in "abc":
+            await home.crawl(crawl, "common", f"only in {crawl}")
+        compactor = Compactor(home.storage, Policy(fan_in=2))
+        assert compactor.compact(compactor.folders())
+        await removal.delete(home.client, home.storage, "b")
+        assert home.stored() == {"common", "only in a", "only in c"}
+        parts = Path(home.storage.path("tables")).rglob("*.parquet")
+        assert {row["crawl_id"] for part in parts for row in read_rows(part, ["crawl_id"])} == {"a", "c"}
+        before = ask(home.storage, "select crawl_id, url from pages order by all")
+        assert (await rebuild(home.client, home.storage.location)).strangers == 0
+        assert (
+            ask(home.storage, "select crawl_id, url from pages order by all") == before
+        assert len(before) == 4
+        )
+
+    scenario(steps)

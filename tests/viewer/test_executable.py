@@ -201,3 +201,13 @@ def test_what_is_missing_prints_its_install_command(monkeypatch, module, check, 
 )
 def test_the_window_loads_only_the_archive(url, admitted):
     assert window.admit("http://127.0.0.1:80/", url, clicked=False) is admitted
+
+
+@pytest.mark.parametrize("place", [None, 5000, -60])
+def test_verify_notices_a_damaged_program(program, tmp_path, place):
+    content = bytearray(program.read_bytes())
+    if place:
+        content[place] ^= 1
+    (copy := tmp_path / "copy.run").write_bytes(content)
+    said = subprocess.run([FLOWSTONE, "verify", copy, "--no-browser"], capture_output=True, text=True)
+    assert ("does not match its checksum" in said.stderr) == bool(place) == (said.returncode == 2)

@@ -13,6 +13,7 @@ from tests.support.archives import request
 from tests.support.browser import launch
 from tests.support.old_zim import old_zim
 
+from flowstone.archive.index import page_words
 from flowstone.sanitize.page import POLICY
 from flowstone.viewer import fulltext, titles
 from flowstone.viewer.server import Viewer
@@ -216,3 +217,26 @@ def test_an_index_of_no_language_which_finds_nothing_is_replaced_by_reading(tmp_
         creator.add_metadata("Language", "und")
     with Reader(tmp_path / "a.zim") as reader:
         assert fulltext.FullText(reader, titles.Titles(reader)).find("heron", 0, 9).total == 1
+
+
+def test_on_a_phone_the_box_is_shut_covers_no_link_and_stays_on_the_screen(tmp_path):
+    tall = "<!doctype html><body style='transform:translateZ(0)'>"
+    tall += "<p style='height:3000px'><p align=right><a href=a>Last</a>"
+    with serving(write(tmp_path / "a.zim", {"a": ("A", tall)})) as port, sync_playwright() as playwright:
+        page = launch(playwright).new_page(viewport={"width": 390, "height": 700})
+        page.goto(f"http://127.0.0.1:{port}/a")
+        turn, field = page.get_by_label("Show or hide the search"), page.locator("[name=q]")
+        assert turn.bounding_box()["y"] < 700 and field.is_hidden()
+        turn.click()
+        page.evaluate("scrollTo(0, 9999)")
+        last = page.get_by_role("link").bounding_box()
+        assert last["y"] + last["height"] <= field.bounding_box()["y"]
+        turn.click()
+        assert field.is_hidden()
+
+
+def test_words_in_shadow_roots_adjacent_links_and_formulas_are_found():
+    markup = "<a href=a>north</a><a href=b>south</a> H<sub>2</sub>O "
+    markup += "<div><template shadowrootmode=open>inner</template></div>"
+    assert page_text(markup) == "north south H2O inner"
+    assert sorted(page_words(markup.encode(), "text/html").text.split()) == ["h2o", "inner", "north", "south"]

@@ -5,6 +5,7 @@ The same pages give the same bytes. No failure is raised: it becomes `problem`, 
 """
 
 import contextlib
+import functools
 import hashlib
 import importlib.util
 import itertools
@@ -12,18 +13,21 @@ import json
 import math
 import shutil
 import sys
+import tempfile
+import threading
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from filelock import FileLock
+from turbohtml import Text
 
 from flowstone.content import office
 from flowstone.content.media import charset_of
 from flowstone.content.parse import parse_page
-from flowstone.content.text import INVISIBLE_CSS
+from flowstone.content.text import INVISIBLE_CSS, for_layout
 from flowstone.events.errors import FlowstoneError
 from flowstone.storage.child import Child, ChildDied
 from flowstone.storage.whole import hidden_name
@@ -34,7 +38,9 @@ from flowstone.zim.writer import Writer
 # Menus repeat on every page, so every page would be a hit for their words.
 _MENUS = "nav, [role=navigation], [role=search]"
 _CONTENT = "main, article, h1, [role=main]"
-_WITHIN_WORDS = "a, abbr, b, code, del, em, font, i, ins, mark, ruby, s, small, span, strong, u, var, wbr"
+_WITHIN_WORDS = (
+    "a, abbr, b, code, del, em, font, i, ins, mark, ruby, s, small, span, strong, sub, u, var, wbr"
+)
 _KEYWORDS = "meta[name=keywords i], meta[name=description i]"
 
 MEDIA_TYPE = "application/octet-stream+xapian"
@@ -48,6 +54,8 @@ ALL_NOINDEX = "every page is marked noindex. To index them all the same, use --n
 
 _INDEXER = "flowstone.archive.indexer"
 _PAGES_HELD = "2000"  # by Xapian, before it writes their terms to disk
+_FEW_PAGES = 200  # After more, the indexer ends, which gives its memory back.
+_REST = 5  # seconds
 # libzim fails on a title with some 240 bytes that give it no word, as emoji and long runs of Thai do.
 _TITLE_BYTES = 200
 _UUID = slice(16, 32)  # of a Xapian database, the only part that is random
@@ -65,6 +73,10 @@ def page_words(page: bytes, media_type: str) -> PageWords:
     except FlowstoneError:  # A page past the parser's limits is found by its title, and must not stop a pack.
         return PageWords("", "", 0)
     keywords = " ".join(str(meta.attr("content") or "") for meta in document.select(_KEYWORDS))
+    if (body := document.select_one("body")) is not None:
+        for_layout(body)
+    for link in document.select("a + a"):
+        link.insert_before(Text(" "))
     document.remove(f"{INVISIBLE_CSS}, rt, rp")  # A ruby's reading would split its word.
     for menu in document.select(_MENUS):
         if not menu.select_one(_CONTENT):  # an unclosed <nav> holds the rest of the page
@@ -86,6 +98,48 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", "".join(c for c in letters if unicodedata.category(c)[0] != "M"))
 
 
+class _Indexer(Child):
+    """It costs far more to start than a small index does to build, so it waits a while for another."""
+
+    _resting: ClassVar[dict["_Indexer", threading.Timer]] = {}
+
+    def __init__(self) -> None:
+        self._module, self._log = _INDEXER, tempfile.TemporaryFile()  # noqa: SIM115
+        super().__init__(self._module, log=self._log, variables={"XAPIAN_FLUSH_THRESHOLD": _PAGES_HELD})
+
+    @classmethod
+    def take(cls) -> "_Indexer":
+        for child in list(cls._resting):
+            if child._wake():
+                if child.is_alive and child._module == _INDEXER:
+                    return child
+                child.close()
+        return cls()
+
+    def rest(self) -> None:
+        timer = self._resting[self] = threading.Timer(_REST, self._retire)
+        timer.daemon = True
+        timer.start()
+
+    def last_words(self) -> str:
+        self._log.seek(0)
+        return self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+    def close(self) -> None:
+        super().close()
+        self._log.close()
+
+    def _wake(self) -> bool:
+        """True for only one of the threads that try."""
+        if timer := self._resting.pop(self, None):
+            timer.cancel()
+        return bool(timer)
+
+    def _retire(self) -> None:
+        if self._wake():
+            self.close()
+
+
 class Index:
     """Use in a `with` block. It works in a hidden folder inside `folder`, since /tmp may be memory."""
 
@@ -93,7 +147,8 @@ class Index:
         self.problem: str | None = None
         self._folder = hidden_name(folder, "index")
         self._fed = hashlib.sha256(language.encode())
-        self._child: Child | None = None
+        self._child: _Indexer | None = None
+        self._pages, self._is_done = 0, False
         self._cleanup = contextlib.ExitStack()
         if wanted and not importlib.util.find_spec("libzim"):
             self.problem = NOT_INSTALLED
@@ -150,29 +205,36 @@ class Index:
     def _start(self, language: str) -> None:
         _remove_abandoned(self._folder.parent)
         self._cleanup.enter_context(_claim(self._folder))
-        self._folder.mkdir()
-        with (self._folder / "log").open("wb") as log:
-            variables = {"XAPIAN_FLUSH_THRESHOLD": _PAGES_HELD}
-            child = Child(_INDEXER, str(self._folder), language, log=log, variables=variables)
-        self._child = self._cleanup.enter_context(child)
+        self._folder.mkdir(0o700)
+        self._child = _Indexer.take()
+        self._cleanup.callback(self._dismiss, self._child)
+        self._tell((str(self._folder), language))
+
+    def _dismiss(self, child: "_Indexer") -> None:
+        if self._is_done and self._pages < _FEW_PAGES:
+            child.rest()
+        else:
+            child.close()
 
     def _send(self, page: list[str | int] | None) -> None:
         """None follows the last page, and waits for the indexes."""
+        self._fed.update(json.dumps(page).encode() + b"\n")
+        self._pages += 1
+        self._tell(page)
+
+    def _tell(self, request: object) -> None:
         if not self._child:
             return
-        self._fed.update(json.dumps(page).encode() + b"\n")
         try:
-            self._child.send(page)
-            if page is None:
+            self._child.send(request)
+            if request is None:
                 self._child.receive()
+                self._is_done = True
         except ChildDied as cause:
-            said = ""
-            with contextlib.suppress(OSError):
-                said = (self._folder / "log").read_text("utf-8", "replace").strip().rpartition("\n")[2]
-            self._give_up(f"the indexer {cause}: {said[:300]}".rstrip(": ."))
+            self._give_up(f"the indexer {cause}: {self._child.last_words()[:300]}".rstrip(": ."))
 
     def _give_up(self, problem: str) -> None:
-        self.problem, self._child = problem, None
+        self.problem, self._child, self._is_done = problem, None, False
         self._cleanup.close()  # at once: the archive may need the room
 
     def _stamped(self, name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -193,6 +255,7 @@ def _claim(folder: Path) -> Iterator[None]:
     mark.unlink(missing_ok=True)
 
 
+@functools.lru_cache(maxsize=16)  # The folder may hold the archives of every crawl.
 def _remove_abandoned(parent: Path) -> None:
     """What a power cut left behind."""
     for folder in parent.glob(".flowstone-*.index"):

@@ -53,18 +53,24 @@ class Page(Item):  # type: ignore[misc]
         return {Hint.FRONT_ARTICLE: True, Hint.COMPRESS: False}
 
 
-def serve(pages: Iterator[Any], folder: str, language: str) -> Iterator[None]:
-    """Takes pages until None. Replies once FOLDER/index.zim holds their indexes."""
-    creator = Creator(Path(folder, "index.zim")).config_compression(Compression.none)
-    # With a second worker, the order of the documents would be left to chance.
-    with creator.config_nbworkers(1).config_indexing(True, language):
-        for path, title, *words in itertools.takewhile(bool, pages):
-            creator.add_item(Page(path, title, Words(*words)))
-    yield None
+_at_work: list[Path] = []
 
 
-def tidy_up(location: str, _language: str) -> None:
-    folder = Path(location)
-    folder.with_suffix(".lock").unlink(missing_ok=True)
-    # Renamed first, or libzim's thread could add a file while the others are being removed.
-    shutil.rmtree(folder.rename(folder.with_stem(f"{folder.stem}-left")))
+def serve(requests: Iterator[Any]) -> Iterator[None]:
+    """Takes a folder and a language, then pages until None. Replies once FOLDER/index.zim has the indexes."""
+    for folder, language in requests:
+        _at_work.append(Path(folder))
+        creator = Creator(Path(folder, "index.zim")).config_compression(Compression.none)
+        # With a second worker, the order of the documents would be left to chance.
+        with creator.config_nbworkers(1).config_indexing(True, language):
+            for path, title, *words in itertools.takewhile(bool, requests):
+                creator.add_item(Page(path, title, Words(*words)))
+        _at_work.clear()
+        yield None
+
+
+def tidy_up() -> None:
+    for folder in _at_work:
+        folder.with_suffix(".lock").unlink(missing_ok=True)
+        # Renamed first, or libzim's thread could add a file while the others are being removed.
+        shutil.rmtree(folder.rename(folder.with_stem(f"{folder.stem}-left")))

@@ -2,6 +2,7 @@
 
 import colorsys
 import contextlib
+import functools
 import hashlib
 import io
 import re
@@ -148,7 +149,7 @@ def metadata(site: Site, captured_at: float, media_types: Iterable[str]) -> dict
         "Creator": title if host == FOLDER_HOST else host,
         "Publisher": "Flowstone",
         **({} if host == FOLDER_HOST else {"Source": source}),
-        "Scraper": f"Flowstone {version('flowstone')}",
+        "Scraper": _scraper(),
         "Counter": ";".join(f"{media_type}={count}" for media_type, count in sorted(counts.items())),
     }
 
@@ -219,3 +220,8 @@ def _short_title(title: str, host: str) -> str:
 
 def _one_line(text: str) -> str:
     return _BLANKS.sub(" ", text).strip()
+
+
+@functools.cache
+def _scraper() -> str:
+    return f"Flowstone {version('flowstone')}"

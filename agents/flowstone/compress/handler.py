@@ -43,7 +43,12 @@ def digested(parsed: ParsedCapture) -> list[Event]:
     if (read := _read(parsed)) is None:
         return []
     capture, parts = parsed.capture, split(read.markdown)
-    shared = {"url": capture.url, "title": read.title[:MAX_TITLE], **read.byline._asdict()}
+    shared = {
+        "url": capture.url,
+        "title": read.title[:MAX_TITLE],
+        "meta": capture.meta,
+        **read.byline._asdict(),
+    }
     events: list[Event] = [
         Digest(
             **parsed.envelope("digest", number) | shared,

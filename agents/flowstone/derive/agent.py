@@ -8,6 +8,7 @@ from flowstone.events.base import Event
 from flowstone.events.derived import Removal
 from flowstone.events.facts import Asset, Page
 from flowstone.events.work import Derive
+from flowstone.stages import installed
 from flowstone.streams.stage import Context, Effects, Input, Stage
 from flowstone.streams.topics import Output
 
@@ -23,6 +24,7 @@ class DeriveAgent(Stage[Event]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        installed()  # so that a broken stage stops the worker now, and fails no page
         self._pool = Pool(context.bodies)
 
     async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:

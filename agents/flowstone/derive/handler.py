@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from flowstone.content.capture import ParsedCapture
+from flowstone.derive import stages
 from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.derived import Document
@@ -53,6 +54,7 @@ def answer(capture: Page | Asset, derivation: str, bodies: BodyStore) -> list[Ev
         from flowstone.compress.handler import digested
 
         events += _attempt("compress", digested, parsed)
+    events += stages.outputs(parsed, events)
     # Last, because it uses the tree up.
     events += _attempt("sanitize", sanitize.cleaned, parsed)
     return _with_document(parsed, events)

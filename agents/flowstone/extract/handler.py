@@ -81,6 +81,7 @@ def rows_of(
         record = Record(
             **parsed.envelope("record", rule.name, position) | common,
             position=position,
+            meta=parsed.capture.meta,
             data=row.data,
             key=row.key,
             healed=bool(row.healed),

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from flowstone.events.base import event_id
 from flowstone.events.work import LEASE, Captured, Failed, Fetch, Render
+from flowstone.fetch.robots import SharedRobots
 from flowstone.streams.stage import Context, Effects, Input, Stage
 from flowstone.urls.identity import split
 from flowstone.web import lease
@@ -83,6 +84,7 @@ class FetchAgent(Stage[Fetch]):
     def __init__(self, context: Context, fetcher: Fetcher) -> None:
         super().__init__(context)
         self._fetcher = fetcher
+        self._robots = SharedRobots(fetcher.fetch)
         self._turns = Turns()
 
     async def handle(self, inputs: Sequence[Input[Fetch]]) -> Effects:
@@ -94,7 +96,7 @@ class FetchAgent(Stage[Fetch]):
             if not may_ask:
                 return Effects([lease.renewal(fetch, handed_back=True)])
             began = time.monotonic()
-            answer = await lease.holding(self.context.bus, fetch, self._fetcher.fetch(allowed))
+            answer = await lease.holding(self.context.bus, fetch, self._robots.fetch(allowed))
             result = Fetched(answer) if isinstance(answer, Failed) else answer
             took = time.monotonic() - began
             if isinstance(result.outcome, Failed) and result.outcome.is_trouble:

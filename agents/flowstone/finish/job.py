@@ -44,7 +44,6 @@ def conclude(
             log.exception("Failed to pack %s.", fetched.crawl_id)
         job.removals = []
         job.note(state="failed", verdict=None, reason=str(error)[:2000] or repr(error))
-    bodies.storage.sync()
     return [*job.events, *job.removals], replace(job.ending, at=max(time.time(), fetched.at))
 
 
@@ -68,6 +67,7 @@ class _Job:
             nofollow=fetched.nofollow,
             round=fetched.round,
             replay=replay,
+            meta=fetched.meta,
         )
 
     def note(self, **fields: Any) -> None:
@@ -237,6 +237,7 @@ def _archive(
         sha256=packed.sha256,
         bytes=packed.bytes,
         entries=packed.entries,
+        meta=fetched.meta,
     )
     return archive, packed
 

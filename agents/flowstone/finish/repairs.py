@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from flowstone.content.capture import ParsedCapture
+from flowstone.derive import stages
 from flowstone.events.base import Event, event_id
 from flowstone.events.derived import Doubt, Extraction, Repair
 from flowstone.events.facts import Asset, CrawlFetched, Page, Redirect
@@ -74,7 +75,12 @@ class _Settling:
                 for doubt in template.pages:
                     parsed = self._parsed(doubt)
                     try:
-                        yield from rows_of(rule, book, _source(parsed), parsed, template.repair, self._detail)
+                        yield from (
+                            rows := rows_of(
+                                rule, book, _source(parsed), parsed, template.repair, self._detail
+                            )
+                        )
+                        yield from stages.outputs(parsed, rows, name)
                     except RuleError as error:
                         yield parsed.failure("extract", str(error), name)
 

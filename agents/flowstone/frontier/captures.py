@@ -127,7 +127,11 @@ def _publish(crawl: Crawl, entry: Entry) -> None:
     fields = {name: getattr(captured, name) for name in names}
     fields |= {"id": event_id(crawl.id, "capture", entry.key), "crawl_id": crawl.id, "at": entry.served_at}
     fields |= {"url": entry.url, "referrer": entry.referrer, "depth": entry.depth, "tier": entry.tier}
-    fields |= {"request": entry.request, "chunk_tokens": crawl.options.chunk_tokens}
+    fields |= {
+        "request": entry.request,
+        "chunk_tokens": crawl.options.chunk_tokens,
+        "meta": crawl.options.meta,
+    }
     fields |= {"rulebook": crawl.options.rulebook, "no_digests": crawl.options.no_digests}
     fields |= {"lessons": entry.lessons, "round": 0 if crawl.is_reused(entry) else crawl.record.round}
     if captured.is_page:

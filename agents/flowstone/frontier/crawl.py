@@ -294,6 +294,7 @@ class Crawl:
             abandoned=abandoned,
             observations=observations,
             round=self.record.round,
+            meta=self.options.meta,
         )
 
     def _write(self, entry: Entry) -> None:

@@ -155,7 +155,12 @@ class Frontier:
             crawl.record.state, crawl.record.since = "paused", cause.at
             crawl.save()
             paused = CrawlPaused(
-                id=cause.id, crawl_id=crawl.id, at=cause.at, reason=reason, round=crawl.record.round
+                id=cause.id,
+                crawl_id=crawl.id,
+                at=cause.at,
+                reason=reason,
+                round=crawl.record.round,
+                meta=crawl.options.meta,
             )
             self._journal.events.append(paused)
 
@@ -172,6 +177,7 @@ class Frontier:
                 urls=urls,
                 options=crawl.options,
                 round=crawl.record.round,
+                meta=crawl.options.meta,
             )
         )
 

@@ -20,7 +20,7 @@ from flowstone.frontier.records import Entry
 from flowstone.urls.identity import split
 from flowstone.urls.requests import target_of
 from flowstone.web import tiers
-from flowstone.web.pace import NEVER, Pace
+from flowstone.web.pace import MAX_PAUSE, NEVER, Pace
 
 MAX_LEASES = 256
 # A page's files go before further pages, so that a crawl cut short still has whole pages.
@@ -43,6 +43,22 @@ class Host:
     pace: Pace = field(default_factory=Pace)
 
 
+class Hosts(dict[str, Host]):
+    """Of a host that no crawl needs, the last request is remembered: the next crawl owes it a delay too."""
+
+    def __init__(self) -> None:
+        self._asked: dict[str, float] = {}
+
+    def __missing__(self, name: str) -> Host:
+        host = self[name] = Host(pace=Pace(last_request=self._asked.pop(name, NEVER)))
+        return host
+
+    def retire(self, name: str, now: float) -> None:
+        self._asked[name] = self.pop(name).pace.last_request
+        for old in list(itertools.takewhile(lambda each: self._asked[each] < now - MAX_PAUSE, self._asked)):
+            del self._asked[old]
+
+
 @dataclass
 class Lease:
     crawl: Crawl
@@ -56,7 +72,7 @@ class Lease:
 
 class Schedule:
     def __init__(self) -> None:
-        self.hosts: dict[str, Host] = defaultdict(Host)
+        self.hosts = Hosts()
         self.leases: dict[tuple[str, str], Lease] = {}
         self.wake_at = float("inf")  # when time alone will next let something out
         self._busy: dict[str, Host] = {}  # those with a queue
@@ -133,7 +149,7 @@ class Schedule:
         for name, host in list(self.hosts.items()):
             host.queue = sorted(ticket for ticket in host.queue if ticket.crawl is not crawl)
             if not host.queue and not host.lanes.busy and host.pace.not_before <= now:
-                del self.hosts[name]
+                self.hosts.retire(name, now)
                 self._busy.pop(name, None)
 
     def release(self, now: float) -> None:

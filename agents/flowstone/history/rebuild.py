@@ -15,12 +15,13 @@ from pyarrow import parquet
 
 from flowstone.events import codec
 from flowstone.events.base import Event
-from flowstone.events.errors import InputError
+from flowstone.events.errors import FlowstoneError, InputError, OutageError
 from flowstone.history.ledger import Ledger
-from flowstone.history.removal import OUTLIVE_A_CRAWL, folders_of
-from flowstone.materialize import catalog, snapshots
-from flowstone.materialize.parts import ROOT
-from flowstone.materialize.tables import STORED
+from flowstone.history.removal import folders_of
+from flowstone.materialize import catalog, shared, snapshots
+from flowstone.materialize.compaction import Policy
+from flowstone.materialize.parts import ROOT, crawl_folder
+from flowstone.materialize.tables import OUTLIVE_A_CRAWL, STORED
 from flowstone.materialize.writer import TableWriter, UnstorableError
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client
@@ -58,25 +59,27 @@ async def rebuild(client: Client, location: str) -> Rebuilt:
     old = [path.removeprefix(storage.path("")) for path in paths if path.endswith(".parquet")]
     ledger = await Ledger.read(client)
     result = Rebuilt(len(ledger.crawls))
-    await _copy_log(client, TableWriter(storage), ledger, result)
-    known = {posixpath.dirname(name) for name in storage.written}
+    known = await _copy_log(client, TableWriter(storage), ledger, result)
     known.update(folder for crawl_id in ledger.deleted for folder in folders_of(crawl_id))
     for name in set(old) - storage.written:
-        if posixpath.dirname(name) not in known:
+        if not _folders(storage, name) <= known:
             # With the wrong broker or prefix, these are the only copy within reach.
             if _is_sound(storage, name):
                 result.strangers += 1
                 continue
             result.lost += 1
         storage.remove(name)
+        storage.remove_if_empty(posixpath.dirname(name))
     for urls, crawl_ids in (await Ledger.read(client)).series().items():
         snapshots.replace_series(storage, urls, crawl_ids)
     catalog.publish(storage)
     return result
 
 
-async def _copy_log(client: Client, writer: TableWriter, ledger: Ledger, result: Rebuilt) -> None:
+async def _copy_log(client: Client, writer: TableWriter, ledger: Ledger, result: Rebuilt) -> set[str]:
+    """Returns the folders of the crawls and types that it met."""
     batch: list[Event] = []
+    met: set[tuple[str, str]] = set()
     size = 0
     async with contextlib.aclosing(client.records(EVENTS, follow=False)) as records:
         async for record in records:
@@ -85,11 +88,26 @@ async def _copy_log(client: Client, writer: TableWriter, ledger: Ledger, result:
                 result.passed_over += 1
             elif event.crawl_id not in ledger.deleted or type(event) in OUTLIVE_A_CRAWL:
                 batch.append(event)
+                met.add((codec.tag(type(event)), event.crawl_id))
                 size += len(record.value)
             if len(batch) >= BATCH_EVENTS or size >= BATCH_BYTES:
                 await asyncio.to_thread(_write, writer, batch, result)
                 batch, size = [], 0
     await asyncio.to_thread(_write, writer, batch, result)
+    return {crawl_folder(*each) for each in met}
+
+
+def _folders(storage: Storage, name: str) -> set[str]:
+    """Where a part's rows would be if no crawls shared one."""
+    *_, tag, folder, _ = name.split("/")
+    if folder != shared.FOLDER:
+        return {posixpath.dirname(name)}
+    try:
+        return {crawl_folder(tag, crawl_id) for crawl_id in shared.crawls_in(storage, name)}
+    except OutageError:
+        raise
+    except (FlowstoneError, FileNotFoundError):
+        return set()
 
 
 def _event(value: bytes) -> Event | None:
@@ -104,7 +122,7 @@ def _event(value: bytes) -> Event | None:
 
 def _write(writer: TableWriter, events: Sequence[Event], result: Rebuilt) -> None:
     try:
-        writer.write(events)
+        writer.write(events, is_crowded=result.crawls >= Policy.crowd)
         result.events += len(events)
     except UnstorableError:
         if half := len(events) // 2:

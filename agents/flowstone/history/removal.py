@@ -8,19 +8,18 @@ from collections.abc import Iterator
 
 from flowstone.events import codec
 from flowstone.events.base import Event, event_id
-from flowstone.events.derived import Archive, Digest, Record, Removal
+from flowstone.events.derived import Archive, Chunk, Digest, Record, Removal
 from flowstone.events.errors import InputError
 from flowstone.events.facts import CrawlDeleted
-from flowstone.events.memory import Alert, Lesson, Observation
 from flowstone.history.ledger import Ledger
 from flowstone.history.sweep import ORPHANS, Swept, sweep
 from flowstone.history.trim import remaining, trim
-from flowstone.materialize import catalog, snapshots
+from flowstone.materialize import catalog, shared, snapshots
 from flowstone.materialize.database import reading
 from flowstone.materialize.parts import crawl_folder, list_files
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.snapshots import REMOVAL_TOPICS, published
-from flowstone.materialize.tables import STORED
+from flowstone.materialize.tables import OUTLIVE_A_CRAWL, STORED
 from flowstone.materialize.usage import bodies_of
 from flowstone.storage.files import Storage
 from flowstone.streams.client import Client
@@ -37,9 +36,6 @@ _LAST_WORDS = """
     WHERE url IN (SELECT unnest($2::VARCHAR[]))
     GROUP BY url
 """
-
-# What a crawl taught belongs to its site, and `memory forget` is the way to remove it.
-OUTLIVE_A_CRAWL = frozenset({CrawlDeleted, Observation, Lesson, Alert})
 
 
 def retractions(storage: Storage, crawl_id: str, now: float) -> Iterator[Event]:
@@ -67,8 +63,8 @@ def retractions(storage: Storage, crawl_id: str, now: float) -> Iterator[Event]:
                 )
     for holder, held in older.items():
         reader = CrawlReader(storage, holder)
-        restored: list[Record | Digest] = [*reader.events(Record, reader.shown())]
-        restored += reader.events(Digest, reader.shown())
+        restored: list[Record | Digest | Chunk] = [*reader.events(Record, reader.shown())]
+        restored += (*reader.events(Digest, reader.shown()), *reader.events(Chunk, reader.shown()))
         yield from (event for event in restored if event.url in held)
 
 
@@ -106,7 +102,9 @@ def folders_of(crawl_id: str) -> list[str]:
 def _clear(storage: Storage, ledger: Ledger) -> None:
     """Removes what is left of the deleted crawls, apart from their bodies, which it lists for a sweep."""
     left = {id: [part for f in folders_of(id) for part in list_files(storage, f)] for id in ledger.deleted}
-    left = {crawl_id: parts for crawl_id, parts in left.items() if parts}
+    tags = [codec.tag(kind) for kind in STORED - OUTLIVE_A_CRAWL]
+    sharing = {id for tag in tags for _, held in shared.holding(storage, tag, left) for id in held}
+    left = {crawl_id: parts for crawl_id, parts in left.items() if parts or crawl_id in sharing}
     if not left:
         return
     bereft = {frozenset(each.series) for each in ledger.fetched.values() if each.crawl_id in left}
@@ -122,4 +120,8 @@ def _clear(storage: Storage, ledger: Ledger) -> None:
         stored = [f"archives/{i.base_name}" for i in storage.listing("archives") if i.base_name in names]
         for name in itertools.chain(stored, parts):
             storage.remove(name)
+        for folder in folders_of(crawl_id):
+            storage.remove_if_empty(folder)
+    for tag in tags:
+        shared.drop(storage, tag, sharing)
     catalog.publish(storage)

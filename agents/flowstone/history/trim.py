@@ -12,11 +12,13 @@ from flowstone.events.seed import crawl_id_for
 from flowstone.history.ledger import Ledger
 from flowstone.streams.client import Client
 from flowstone.streams.finished import place
-from flowstone.streams.topics import CONFIGS
+from flowstone.streams.topics import CONFIGS, SCHEDULES
 
-# What a crawl taught belongs to its site.
-TOPICS = tuple(topic for topic in CONFIGS if topic != "memory")
-NOTICE_SECONDS = 7 * 86400  # for which consumers can still read a deletion's removals
+# What a crawl taught belongs to its site, and Kafka compacts the schedules itself.
+TOPICS = tuple(topic for topic in CONFIGS if topic not in ("memory", SCHEDULES))
+NOTICE_SECONDS = (
+    7 * 86400
+)  # for which consumers can still read a deletion's removals, and the crawl's changes
 
 
 class _Header(msgspec.Struct):
@@ -82,7 +84,7 @@ def _is_needed(record: ConsumerRecord, ledger: Ledger) -> bool:
     header = _header(record)
     if header is None or header.type == "crawl_deleted":
         return True
-    if header.deleted:
+    if header.deleted or (header.type == "change" and header.crawl_id in ledger.deleted):
         return header.at > time.time() - NOTICE_SECONDS
     return header.type != "tick" and header.crawl_id not in ledger.deleted
 

@@ -141,5 +141,6 @@ def _abandoned(started: CrawlStarted, at: float) -> CrawlFetched:
         redirects=0,
         failures=0,
         abandoned=True,
+        meta=started.meta,
         round=started.round,
     )

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 
+import msgspec
 from msgspec.structs import replace
 
 from flowstone.events import codec
@@ -22,6 +23,7 @@ from flowstone.web.guard import Guard
 
 MAX_SEED = 250_000  # bytes; its URLs are repeated in other events
 MAX_LOOKUPS = 1000  # Names beyond these are taken to be public, and refused if they are not.
+MAX_META = 4096  # bytes; it is repeated in every result
 MAX_HINTS = 2000  # they are stored in one row
 PRIVATE = "a private address, which this worker refuses. Start it with --allow-private"
 NOT_PUBLIC = "a private address, and this crawl is of public ones only"
@@ -35,6 +37,12 @@ def checked(seed: Seed, storage: str) -> Seed:
     first, *others = dict.fromkeys(map(without_fragment, urls)) if seed.render == "never" else urls
     seed = replace(seed, url=first, urls=tuple(others))
     Scope.of(first, seed.options)
+    if (size := len(msgspec.json.encode(seed.meta))) > MAX_META:
+        raise InputError(f"meta has {size:,} bytes, over the limit of {MAX_META:,}.")
+    if seed.keep and not seed.every:
+        raise InputError("keep is for the snapshots of a schedule. Give every too.")
+    if seed.every and seed.extend:
+        raise InputError("A schedule makes new snapshots, so it cannot continue one.")
     if seed.rules:
         from flowstone.extract.rules.rulebook import parse_rules
 

@@ -2,13 +2,15 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Sequence
 
 from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.codec import PUBLIC_EVENTS
 from flowstone.events.derived import Removal, RuleUsed
-from flowstone.materialize import catalog
+from flowstone.events.facts import CrawlDeleted, CrawlReplayed
+from flowstone.materialize import catalog, shared
 from flowstone.materialize.compaction import Compactor
 from flowstone.materialize.parts import crawl_folder
 from flowstone.materialize.writer import TableWriter
@@ -18,6 +20,8 @@ from flowstone.streams.topics import READS
 FIRST_ROUND = 5  # seconds: after a crawl's start, yet within the life of most workers that `crawl` starts
 BETWEEN_ROUNDS = 30
 ROUNDS_PER_SCAN = 20  # the others look only where this worker wrote
+CROWD = 16  # crawls with events in the last CROWD_SECONDS, from which the small ones share parts
+CROWD_SECONDS = 10
 
 
 class MaterializeAgent(Stage[Event]):
@@ -31,17 +35,29 @@ class MaterializeAgent(Stage[Event]):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._written: set[tuple[type[Event], str]] = set()
+        self._seen: dict[str, float] = {}  # when each crawl last had an event
+        self._rules: set[tuple[str, str]] = set()  # those that the catalog has
 
     async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:
         writer = TableWriter(self.context.bodies.storage)
         events = [each.value for each in inputs]
         # A deletion's removals would bring the crawl's URLs back to the disk.
         kept = [event for event in events if not (isinstance(event, Removal) and event.deleted)]
-        await asyncio.to_thread(writer.write, kept)
-        self._written.update((type(each.value), each.value.crawl_id) for each in inputs)
-        if any(isinstance(each.value, RuleUsed) for each in inputs):
+        await asyncio.to_thread(writer.write, kept, self._is_crowded(events))
+        self._written.update((type(event), event.crawl_id) for event in events)
+        if any(isinstance(event, CrawlReplayed | CrawlDeleted) for event in events):
+            self._rules.clear()  # A version of a rule may no longer count towards its view's types.
+        rules = {(event.name, str(event.columns)) for event in events if isinstance(event, RuleUsed)}
+        if rules - self._rules:
             await self._publish()
+            self._rules |= rules
         return Effects()
+
+    def _is_crowded(self, events: list[Event]) -> bool:
+        now = time.monotonic()
+        self._seen = {crawl_id: at for crawl_id, at in self._seen.items() if at > now - CROWD_SECONDS}
+        self._seen |= {event.crawl_id: now for event in events}
+        return len(self._seen) >= CROWD
 
     async def run(self) -> None:
         await self._publish()
@@ -51,6 +67,7 @@ class MaterializeAgent(Stage[Event]):
             for turn in itertools.count():
                 written, self._written = self._written, set()
                 recent = [crawl_folder(codec.tag(kind), crawl_id) for kind, crawl_id in written]
+                recent += {shared.folder_of(codec.tag(kind)) for kind, _ in written}
                 folders = recent if turn % ROUNDS_PER_SCAN else compactor.folders()
                 if await asyncio.to_thread(compactor.compact, folders):
                     await self._publish()

@@ -13,7 +13,14 @@ from pathlib import Path
 from flowstone.events.errors import OutageError
 from flowstone.materialize.parts import ROOT
 from flowstone.materialize.tables import TABLES
-from flowstone.materialize.views import can_scan, create_view, rule_views, scan_folder
+from flowstone.materialize.views import (
+    add_latest,
+    can_scan,
+    create_view,
+    rule_views,
+    scan_folder,
+    stage_views,
+)
 from flowstone.storage.files import Storage
 
 NAME = "flowstone.duckdb"
@@ -25,7 +32,7 @@ def publish(storage: Storage) -> None:
     if not can_scan(storage):
         return
     views = [create_view(table, functools.partial(scan_folder, storage)) for table in TABLES]
-    script = ";\n".join([*views, *rule_views(storage)])
+    script = ";\n".join([*views, *rule_views(storage), *stage_views()])
     with contextlib.suppress(FileNotFoundError):
         if storage.read(_STAMP) == _stamp(script, storage.read(NAME)):
             return
@@ -47,6 +54,7 @@ def _build(script: str) -> bytes:
             path = Path(folder, NAME)
             with duckdb.connect(path, config={"autoinstall_known_extensions": False}) as connection:
                 connection.execute(script)
+                add_latest(connection)
             return path.read_bytes()
     except (OSError, duckdb.IOException) as error:
         raise OutageError(f"Cannot build {NAME}: {error}") from error

@@ -7,6 +7,7 @@ merge the same parts. Nothing is locked, and all that is left to do can be seen 
 
 import contextlib
 import logging
+import posixpath
 import random
 import threading
 import time
@@ -17,9 +18,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow import fs, parquet
 
-from flowstone.materialize import parts
+from flowstone.events import codec
+from flowstone.events.errors import FlowstoneError, OutageError
+from flowstone.events.facts import CrawlDeleted
+from flowstone.materialize import parts, shared
 from flowstone.materialize.columns import TIEBREAK
-from flowstone.materialize.writer import to_parquet
+from flowstone.materialize.tables import OUTLIVE_A_CRAWL
 from flowstone.storage.files import Storage
 
 _ABANDONED = 86400  # seconds after which an unfinished file is a killed writer's
@@ -32,6 +36,8 @@ class Policy:
     fan_in: int = 16  # parts of one generation that are worth a merge, so a row is rewritten log(n) times
     most_parts: int = 256  # in one merge
     most_bytes: int = 32 << 20  # in one merge, uncompressed. A part of half that is full.
+    most_shared_bytes: int = 4 << 20  # the same for a shared part, which a deletion rewrites
+    crowd: int = 64  # small, quiet folders of one type, which are then folded into shared parts
     quiet: float = 600  # seconds without a new part, after which all generations are merged together
     grace: float = 600  # seconds for which a reader may still open a replaced part
 
@@ -59,6 +65,7 @@ class Compactor:
     def compact(self, folders: Iterable[str]) -> bool:
         """Whether anything changed."""
         order, changed = list(folders), False
+        idle: dict[str, list[str]] = defaultdict(list)
         random.shuffle(order)  # so that several workers seldom meet, and short-lived ones get round in time
         for folder in order:
             if self.stopping.is_set():
@@ -66,9 +73,47 @@ class Compactor:
             # Another worker, or `delete`, came first.
             with contextlib.suppress(FileNotFoundError):
                 files = parts.list_files(self.storage, folder)
-                changed |= self._merge_due(folder, files)
-                changed |= self._sweep(files)
+                if self._merge_due(folder, files) | self._sweep(files):
+                    changed = True
+                    self._drop_deleted(folder)
+                elif self._is_idle(files):
+                    idle[_tag(folder)] += files
+        for tag, names in idle.items():
+            with contextlib.suppress(FileNotFoundError):
+                changed |= self._fold(tag, names)
         return changed
+
+    def _is_idle(self, files: dict[str, fs.FileInfo]) -> bool:
+        """Whether they are one small part of a crawl that is at rest."""
+        return len(files) == 1 and all(
+            name.endswith(".parquet")
+            and parts.crawl_id_of(name)
+            and info.size <= shared.SMALL // 2
+            and _age(info) >= self.policy.quiet
+            for name, info in files.items()
+        )
+
+    def _fold(self, tag: str, names: list[str]) -> bool:
+        if len(names) < self.policy.crowd or tag == codec.tag(CrawlDeleted):
+            return False
+        folder = shared.folder_of(tag)
+        folded = parts.replaced_among(self.storage, parts.list_files(self.storage, folder))
+        batches = self._batches(sorted(set(names) - folded - self._corrupt), self.policy.most_shared_bytes)
+        if changed := sum(self._merge(folder, sources, is_full=False) for sources, _ in batches) > 0:
+            self._drop_deleted(folder)
+        return changed
+
+    def _drop_deleted(self, folder: str) -> None:
+        """A merge that met a deletion may have brought the crawl's rows back."""
+        if _is_shared(folder) and _tag(folder) not in {codec.tag(kind) for kind in OUTLIVE_A_CRAWL}:
+            above = parts.type_folder(codec.tag(CrawlDeleted))
+            deleted = {parts.crawl_id_of(f"{above}/{name}/part") or "" for name in self.storage.names(above)}
+            try:
+                shared.drop(self.storage, _tag(folder), deleted)
+            except OutageError:
+                raise
+            except FlowstoneError as error:
+                log.warning("%s", error)
 
     def _merge_due(self, folder: str, files: dict[str, fs.FileInfo]) -> bool:
         small = [
@@ -82,14 +127,15 @@ class Compactor:
         for name in small:
             tiers[0 if is_quiet else parts.generation_of(name)].append(name)
         least, changed = 2 if is_quiet else self.policy.fan_in, False
+        most = self.policy.most_shared_bytes if _is_shared(folder) else self.policy.most_bytes
         for tier in (tier for tier in tiers.values() if len(tier) >= least):
-            for sources, size in self._batches(tier):
-                is_full = size >= self.policy.most_bytes // 2
+            for sources, size in self._batches(tier, most):
+                is_full = size >= most // 2
                 if len(sources) > 1 or is_full:
                     changed |= self._merge(folder, sources, is_full)
         return changed
 
-    def _batches(self, names: list[str]) -> Iterator[tuple[list[str], int]]:
+    def _batches(self, names: list[str], most_bytes: int) -> Iterator[tuple[list[str], int]]:
         """Parts of one schema, and their size. Filling in a column would freeze its default."""
         filling: dict[pa.Schema, tuple[list[str], int]] = {}
         for name in names:
@@ -100,7 +146,7 @@ class Compactor:
             schema = footer.schema.to_arrow_schema().remove_metadata()
             size = sum(footer.row_group(n).total_byte_size for n in range(footer.num_row_groups))
             batch, total = filling.get(schema, ([], 0))
-            if batch and (len(batch) == self.policy.most_parts or total + size > self.policy.most_bytes):
+            if batch and (len(batch) == self.policy.most_parts or total + size > most_bytes):
                 yield batch, total
                 batch, total = [], 0
             filling[schema] = [*batch, name], total + size
@@ -115,11 +161,15 @@ class Compactor:
                 tables[name] = parquet.ParquetFile(content).read(use_threads=False)
         if not tables:
             return False
-        content = to_parquet(_without_copies(pa.concat_tables(tables.values())))
+        table = _without_copies(pa.concat_tables(tables.values()))
         # The generation always rises, so no two parts can each replace the other.
-        merged = parts.merged_name(folder, max(map(parts.generation_of, tables)) + 1, content, is_full)
+        generation = max(map(parts.generation_of, tables)) + 1
+        if _is_shared(folder):
+            merged, content = shared.encode(_tag(folder), table, generation, is_full)
+        else:
+            merged = parts.merged_name(folder, generation, content := parts.to_parquet(table), is_full)
         self.storage.write(merged, content)
-        receipt = "".join(f"{name.rpartition('/')[2]}\n" for name in tables)
+        receipt = "".join(posixpath.relpath(name, folder).removeprefix("../") + "\n" for name in tables)
         self.storage.write(merged + parts.RECEIPT, receipt.encode())
         return True
 
@@ -139,6 +189,7 @@ class Compactor:
                     return True
                 for source in parts.sources_of(self.storage, merged) if merged in files else ():
                     self.storage.remove(source)
+                    self.storage.remove_if_empty(posixpath.dirname(source))
                 self.storage.remove(name)
                 changed = True
         return changed
@@ -157,6 +208,14 @@ class Compactor:
         except (pa.ArrowInvalid, OSError) as error:
             self._corrupt.add(name)
             log.warning("Part %s is corrupt, and is not merged: %s", self.storage.address(name), error)
+
+
+def _tag(folder: str) -> str:
+    return folder.split("/")[-2]
+
+
+def _is_shared(folder: str) -> bool:
+    return posixpath.basename(folder) == shared.FOLDER
 
 
 def _without_copies(table: pa.Table) -> pa.Table:

@@ -16,7 +16,16 @@ from flowstone.events.errors import FlowstoneError
 from flowstone.materialize.columns import schema_of
 from flowstone.materialize.parts import CURE, crawl_id_of, list_parts, type_folder
 from flowstone.materialize.tables import TABLES, Table
-from flowstone.materialize.views import PREFIX, can_scan, create_view, rule_views, scan_folder
+from flowstone.materialize.views import (
+    PREFIX,
+    STAGE_PREFIX,
+    add_latest,
+    can_scan,
+    create_view,
+    rule_views,
+    scan_folder,
+    stage_views,
+)
 from flowstone.storage.files import Storage
 
 _ABOUT_THE_CATALOG = re.compile(r"\b(show|tables|information_schema|(duckdb|sqlite|pg)_\w+)\b", re.IGNORECASE)
@@ -47,6 +56,11 @@ def connect(storage: Storage, sql: str | None = None) -> duckdb.DuckDBPyConnecti
         if sql is None or PREFIX in sql.lower() or _ABOUT_THE_CATALOG.search(sql):
             for view in rule_views(storage):
                 connection.execute(view)
+        if sql is None or STAGE_PREFIX in sql.lower() or _ABOUT_THE_CATALOG.search(sql):
+            for view in stage_views():
+                connection.execute(view)
+        if sql is None or "latest" in _words(sql) or _ABOUT_THE_CATALOG.search(sql):
+            add_latest(connection)
     except duckdb.Error as error:
         connection.close()
         raise unreadable(storage, error) from None
@@ -69,10 +83,16 @@ def unreadable(storage: Storage, error: duckdb.Error) -> FlowstoneError:
     return FlowstoneError(f"Cannot read the tables in {storage.location}: {said}.{cure}")
 
 
+def _words(sql: str) -> set[str]:
+    return set(re.findall(r"\w+", sql.lower()))
+
+
 def _needed(sql: str | None) -> tuple[Table, ...]:
     if sql is None or _ABOUT_THE_CATALOG.search(sql):
         return TABLES
-    words = set(re.findall(r"\w+", sql.lower())) | ({"records"} if PREFIX in sql.lower() else set())
+    words = _words(sql) | ({"records"} if PREFIX in sql.lower() else set())
+    words |= {"outputs"} if STAGE_PREFIX in sql.lower() else set()
+    words |= {"crawls"} if "latest" in words else set()
     return tuple(table for table in TABLES if table.name in words)
 
 

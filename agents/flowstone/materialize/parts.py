@@ -2,6 +2,7 @@
 
 A folder holds one event type of one crawl, so a crawl is read or removed without touching another.
 An id that no seed could give, such as an empty one or "../x", gets the folder `other.HASH` instead.
+Where crawls are many and small, they share parts (see `shared`).
 A part's name gives its generation, and fresh parts are generation 0. Readers drop duplicates, so a
 merged part may stand beside the parts that it replaces. Its receipt, `NAME.replaces`, names them, so
 that new readers pass them by for some time before they are removed.
@@ -41,8 +42,12 @@ def type_folder(tag: str) -> str:
     return f"{ROOT}/{tag}"
 
 
+def fits_a_name(crawl_id: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", crawl_id))
+
+
 def crawl_folder(tag: str, crawl_id: str) -> str:
-    name = f"crawl-{crawl_id}" if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", crawl_id) else "other"
+    name = f"crawl-{crawl_id}" if fits_a_name(crawl_id) else "other"
     # The hash also parts ids that differ only in case, which macOS and Windows would fold.
     return f"{type_folder(tag)}/{name}.{_hash(crawl_id.encode())[:20]}"
 
@@ -58,8 +63,8 @@ def crawl_id_of(part: str) -> str | None:
     return match[1] if match else None
 
 
-def merged_name(folder: str, generation: int, content: bytes, is_full: bool) -> str:
-    return f"{folder}/g{generation}-{_hash(content)}{FULL if is_full else '.parquet'}"
+def merged_name(folder: str, generation: int, content: bytes, is_full: bool, label: str = "") -> str:
+    return f"{folder}/g{generation}-{label}{_hash(content)}{FULL if is_full else '.parquet'}"
 
 
 def generation_of(part: str) -> int:
@@ -85,6 +90,11 @@ def list_parts(storage: Storage, folder: str) -> list[str]:
     return live_among(storage, list_files(storage, folder))
 
 
+def own_parts(storage: Storage, folder: str) -> list[str]:
+    """As `list_parts`, for a folder with none below it."""
+    return sorted(live_among(storage, {f"{folder}/{name}" for name in storage.names(folder)}))
+
+
 def live_among(storage: Storage, files: Collection[str]) -> list[str]:
     replaced = replaced_among(storage, files)
     return [name for name in files if name.endswith(".parquet") and name not in replaced]
@@ -97,11 +107,12 @@ def replaced_among(storage: Storage, files: Collection[str]) -> set[str]:
 
 
 def sources_of(storage: Storage, merged: str) -> list[str]:
-    """The parts that its receipt names."""
+    """The parts that its receipt names: in its own folder, or in one beside that."""
     folder = merged.rpartition("/")[0]
     with contextlib.suppress(FileNotFoundError):
         text = storage.read(merged + RECEIPT).decode(errors="replace")
-        return [f"{folder}/{name}" for name in re.findall(r"[\w.-]+\.parquet", text)]
+        named = re.findall(r"(?:crawl-[\w.-]+/)?[\w.-]+\.parquet", text)
+        return [f"{folder.rpartition('/')[0] if '/' in name else folder}/{name}" for name in named]
     return []
 
 
@@ -114,6 +125,13 @@ def not_replaced_sql(storage: Storage, tag: str) -> str:
 
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
+
+
+def to_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    # With no dictionaries, the sizes in the footer tell compaction how much memory the rows need.
+    parquet.write_table(table, sink, compression="zstd", use_dictionary=False, store_schema=False)
+    return bytes(sink.getvalue().to_pybytes())
 
 
 def batches(file: BinaryIO, columns: list[str] | None) -> Iterator[pa.RecordBatch]:

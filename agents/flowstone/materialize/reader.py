@@ -12,8 +12,9 @@ from flowstone.events.base import Event
 from flowstone.events.derived import Document
 from flowstone.events.errors import FlowstoneError, OutageError
 from flowstone.events.facts import Asset, CrawlFetched, CrawlFinished, Failure, Page, Redirect
+from flowstone.materialize import shared
 from flowstone.materialize.columns import TIEBREAK, from_row
-from flowstone.materialize.parts import corrupt, crawl_folder, list_parts, read_rows
+from flowstone.materialize.parts import corrupt, crawl_folder, own_parts, read_rows
 from flowstone.materialize.tables import STORED, VISIT_STAGES
 from flowstone.storage.files import Storage
 
@@ -115,9 +116,8 @@ class CrawlReader:
 
     def _rows(self, tag: str, columns: list[str] | None, done: set[str]) -> Iterator[Row]:
         """The rows of the parts that are not in `done`, to which it adds them."""
-        folder = crawl_folder(tag, self.crawl_id)
         missing: set[str] = set()
-        while names := [name for name in list_parts(self.storage, folder) if name not in done]:
+        while names := [name for name in self._parts(tag) if name not in done]:
             for name in names:
                 try:
                     rows = self._read(name, columns)
@@ -132,7 +132,15 @@ class CrawlReader:
             else:
                 return
 
+    def _parts(self, tag: str) -> list[str]:
+        # In this order, since rows move only from a crawl's folder to the shared one.
+        own = own_parts(self.storage, crawl_folder(tag, self.crawl_id))
+        return own + shared.candidates(self.storage, tag, self.crawl_id)
+
     def _read(self, name: str, columns: list[str] | None) -> list[Row]:
+        if f"/{shared.FOLDER}/" in name:
+            table = shared.rows_of(self.storage, name, self.crawl_id, columns)
+            return [] if table is None else list(table.to_pylist())
         with self.storage.open(name) as file:
             try:
                 return read_rows(file, columns)

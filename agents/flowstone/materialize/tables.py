@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from flowstone.events.base import Event
 from flowstone.events.derived import (
     Archive,
+    Change,
     Chunk,
     Digest,
     Document,
     Doubt,
     Extraction,
     Links,
+    Output,
     Record,
     Removal,
     Repair,
@@ -56,8 +58,8 @@ TABLES = (
         # A resume may repeat the id of the first start, so starts and pauses keep their duplicates.
         # Phase comes before time because the later phases are stamped by other machines' clocks.
         """
-        SELECT crawl_id, urls[1] AS url, latest.state, started_at, latest.finished_at, latest.archive_path,
-               latest.reason, urls, options, latest.verdict
+        SELECT crawl_id, urls[1] AS url, newest.state, started_at, newest.finished_at, newest.archive_path,
+               newest.reason, urls, options, newest.verdict
         FROM (
             SELECT crawl_id,
                    min(happened_at) FILTER (state = 'running') AS started_at,
@@ -65,7 +67,7 @@ TABLES = (
                    last(options ORDER BY "round", phase, happened_at, options)
                        FILTER (options IS NOT NULL) AS options,
                    last(struct_pack(state, finished_at, archive_path, reason, verdict)
-                        ORDER BY "round", phase, happened_at, state, id) AS latest
+                        ORDER BY "round", phase, happened_at, state, id) AS newest
             FROM (
                 SELECT crawl_id, id, happened_at, "round", 0 AS phase, 'running' AS state, urls, options
                 FROM {every_crawl_started}
@@ -180,6 +182,16 @@ TABLES = (
         """,
     ),
     Table(
+        "changes",
+        (Change,),
+        """
+        SELECT crawl_id, kind, change, url, site, rule, "key", fields, "old", "new", healed, previous,
+               happened_at AS changed_at
+        FROM {change}
+        """,
+    ),
+    Table("outputs", (Output,), "SELECT crawl_id, url, stage, position, data, derivation FROM {output}"),
+    Table(
         "chunks",
         (Chunk,),
         """
@@ -269,3 +281,5 @@ TABLES = (
 )
 
 STORED = frozenset(kind for table in TABLES for kind in table.events)
+# What a crawl taught belongs to its site, and `memory forget` is the way to remove it.
+OUTLIVE_A_CRAWL: frozenset[type[Event]] = frozenset({CrawlDeleted, Observation, Lesson, Alert})

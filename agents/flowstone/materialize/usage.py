@@ -3,7 +3,7 @@
 import contextlib
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from flowstone.events import codec
 from flowstone.events.base import Event
 from flowstone.events.derived import Document
 from flowstone.events.facts import Asset, Page
+from flowstone.materialize import shared
 from flowstone.materialize.parts import ROOT, batches, corrupt, crawl_folder, list_parts, type_folder
 from flowstone.storage.files import Storage
 
@@ -34,17 +35,21 @@ _RULES = {
 def bodies_of(storage: Storage, crawl_id: str) -> Iterator[str]:
     for kind, columns in _CONTENT.items():
         yield from _hashes(storage, crawl_folder(codec.tag(kind), crawl_id), columns)
+        for name in shared.candidates(storage, codec.tag(kind), crawl_id):
+            with contextlib.suppress(FileNotFoundError):
+                if (table := shared.rows_of(storage, name, crawl_id, columns)) is not None:
+                    yield from _named(table)
 
 
 def bodies_outside(storage: Storage, crawl_ids: Iterable[str]) -> Iterator[str]:
     """Those that anything but these crawls' content uses."""
-    crawl_ids = list(crawl_ids)
+    crawl_ids = set(crawl_ids)
     for kind, columns in _CONTENT.items():
         folder = type_folder(codec.tag(kind))
         theirs = {crawl_folder(codec.tag(kind), crawl_id) for crawl_id in crawl_ids}
         for other in {f"{folder}/{info.base_name}" for info in storage.listing(folder) if not info.is_file}:
             if other not in theirs:
-                yield from _hashes(storage, other, columns)
+                yield from _hashes(storage, other, columns, crawl_ids)
     for tag, columns in _RULES.items():
         yield from _hashes(storage, f"{ROOT}/{tag}", columns)
     yield from (info.base_name for info in storage.listing(KEPT))
@@ -61,19 +66,26 @@ def difference(these: Iterable[str], those: Iterable[str], size: int) -> Iterato
             yield [sha256 for (sha256,) in rows]
 
 
-def _hashes(storage: Storage, folder: str, columns: list[str]) -> Iterator[str]:
+def _hashes(
+    storage: Storage, folder: str, columns: list[str], without: Collection[str] = ()
+) -> Iterator[str]:
     done: set[str] = set()
     # Listed until nothing is new, because a part may be merged into another meanwhile.
     while names := set(list_parts(storage, folder)) - done:
         for name in names:
             try:
                 with storage.open(name) as file:
-                    for batch in batches(file, columns):
-                        for column in batch.columns:
-                            for text in column.drop_null().unique().to_pylist():
-                                yield from SHA256.findall(text)
+                    for batch in batches(file, [*columns, "crawl_id"]):
+                        kept = [each not in without for each in batch["crawl_id"].to_pylist()]
+                        yield from _named(batch.filter(kept).drop_columns("crawl_id"))
             except FileNotFoundError:
                 continue
             except (pa.ArrowException, OSError) as error:
                 raise corrupt(storage, name, error) from None
         done |= names
+
+
+def _named(rows: pa.Table | pa.RecordBatch) -> Iterator[str]:
+    for column in rows.columns:
+        for text in column.drop_null().unique().to_pylist():
+            yield from SHA256.findall(text)

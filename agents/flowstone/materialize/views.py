@@ -6,11 +6,12 @@ import os
 import re
 import string
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
+from msgspec import inspect
 
 from flowstone.events import codec
 from flowstone.events.base import Event
@@ -29,7 +30,11 @@ from flowstone.materialize.parts import (
 )
 from flowstone.materialize.reader import CrawlReader
 from flowstone.materialize.tables import STORED, Table
+from flowstone.stages import installed
 from flowstone.storage.files import Storage
+
+if TYPE_CHECKING:
+    import duckdb
 
 # Gives SQL for all stored rows of an event type, with null for a column that a part lacks.
 Scan = Callable[[type[Event]], str]
@@ -41,7 +46,19 @@ _SHOWN = """
     FROM {} WHERE state IN ('finished', 'suspect') GROUP BY crawl_id
 """
 
+_OF_NO_SNAPSHOT = ("memories",)
+
 PREFIX = "records_"
+STAGE_PREFIX = "outputs_"
+
+_SQL_TYPES = {
+    inspect.StrType: "VARCHAR",
+    inspect.IntType: "BIGINT",
+    inspect.FloatType: "DOUBLE",
+    inspect.BoolType: "BOOLEAN",
+    inspect.DateType: "DATE",
+    inspect.DateTimeType: "TIMESTAMP",
+}
 
 _OWN = {
     "crawl_id": "crawl_id",
@@ -64,6 +81,30 @@ def create_view(table: Table, scan: Scan) -> str:
             rows = _rows(kind, scan)
             sources[name] = rows if name.startswith("every_") else _distinct(kind, rows)
     return f'CREATE VIEW "{table.name}" AS {table.sql.format_map(sources)}'
+
+
+def _latest_views(names: Iterable[str]) -> list[str]:
+    """Each of these views again in the schema `latest`, for the newest good snapshot of each set of seeds."""
+    newest = """
+        FROM main.crawls WHERE state = 'finished' AND coalesce(verdict, 'good') = 'good'
+        QUALIFY 1 = row_number() OVER (
+            PARTITION BY list_sort(urls), options ->> 'url_list' ORDER BY finished_at DESC, crawl_id DESC
+        )
+    """
+    among = "crawl_id IN (SELECT crawl_id FROM latest.crawls)"
+    others = (
+        f'CREATE VIEW latest."{name}" AS FROM main."{name}" WHERE {among}'
+        for name in names
+        if name != "crawls"
+    )
+    return ["CREATE SCHEMA latest", f"CREATE VIEW latest.crawls AS {newest}", *others]
+
+
+def add_latest(connection: "duckdb.DuckDBPyConnection") -> None:
+    sql = "SELECT table_name FROM duckdb_columns() WHERE column_name = 'crawl_id' AND database_name != 'temp'"
+    names = sorted(name for (name,) in connection.execute(sql).fetchall() if name not in _OF_NO_SNAPSHOT)
+    for statement in _latest_views(names):
+        connection.execute(statement)
 
 
 def can_scan(storage: Storage) -> bool:
@@ -169,6 +210,32 @@ def rule_views(storage: Storage) -> list[str]:
         _view(view, rules[view], {key: settled(typed) for key, typed in versions[view].items()})
         for view in sorted(rules)
     ]
+
+
+def stage_views() -> list[str]:
+    """One for each stage that is installed here."""
+    views = []
+    for name, stage in installed().items():
+        fields = msgspec.structs.fields(stage.output)
+        columns = "".join(
+            f", {_column(each.name, _sql_type(inspect.type_info(each.type)))}"
+            for each in fields
+            if each.name != "crawl_id"
+        )
+        source = f"outputs AS records WHERE stage = '{name}'"
+        views.append(
+            f"CREATE VIEW {STAGE_PREFIX}{name} AS SELECT crawl_id, url AS _url{columns} FROM {source}"
+        )
+    return views
+
+
+def _sql_type(kind: inspect.Type) -> str:
+    if isinstance(kind, inspect.UnionType):
+        others = [each for each in kind.types if not isinstance(each, inspect.NoneType)]
+        return _sql_type(others[0]) if len(others) == 1 else "JSON"
+    if isinstance(kind, inspect.CollectionType):
+        return f"{_sql_type(kind.item_type)}[]"
+    return _SQL_TYPES.get(type(kind), "JSON")
 
 
 def _widest(kinds: set[str]) -> str:

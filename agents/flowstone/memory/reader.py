@@ -11,29 +11,33 @@ from flowstone.events.memory import Observation
 from flowstone.memory.palace import Palace
 from flowstone.settings import Settings
 from flowstone.streams.cluster import TIMEOUT, Cluster
+from flowstone.streams.turns import Rounds
 
 
 class MemoryReader:
     def __init__(self, settings: Settings) -> None:
         self._cluster = Cluster(settings)
         self._palace = Palace()
-        self._turn = asyncio.Lock()
+        self._rounds = Rounds(self._catch_up)
         self._stack = contextlib.AsyncExitStack()
         self._consumer: AIOKafkaConsumer | None = None
 
     async def current(self) -> Palace:
         """With all that the topic held at the call. It is the same object each time."""
-        async with self._turn:
-            consumer = self._consumer = self._consumer or await self._open()
-            partitions = list(consumer.assignment())
-            with self._cluster.outages():
-                ends = await consumer.end_offsets(partitions)
-                while True:
-                    async with asyncio.timeout(TIMEOUT):
-                        behind = [tp for tp in partitions if await consumer.position(tp) < ends[tp]]
-                        if not behind:
-                            return self._palace
-                        await self._read(consumer, behind)
+        await self._rounds.next()
+        return self._palace
+
+    async def _catch_up(self) -> None:
+        consumer = self._consumer = self._consumer or await self._open()
+        partitions = list(consumer.assignment())
+        with self._cluster.outages():
+            ends = await consumer.end_offsets(partitions)
+            while True:
+                async with asyncio.timeout(TIMEOUT):
+                    behind = [tp for tp in partitions if await consumer.position(tp) < ends[tp]]
+                    if not behind:
+                        return
+                    await self._read(consumer, behind)
 
     async def close(self) -> None:
         await self._stack.aclose()

@@ -49,6 +49,8 @@ def meaning(subject: str, value: Fields) -> str:
             return f"start with {TIER_WORDS.get(tier, tier)}"
         case "template", {"render": render}:
             return f"render {pages}" if render else f"use no browser for {pages}"
+        case "profile", {"static": None}:
+            return "it is not known whether sites built like this one need a browser"
         case "profile", {"static": static}:
             return f"expect sites built like this one to need {'no' if static else 'a'} browser"
         case "rule", _:

@@ -83,6 +83,11 @@ def _flags() -> dict[str, tuple[Any, Any]]:
         "no_archive": _switch("--no-archive", "Fill the tables only."),
         "no_digests": _switch("--no-digests", "Make no Markdown for language models."),
         "chunk_tokens": _value(int, "N", "The most tokens in a chunk. Default: 512."),
+        "every": _value(
+            float, "TIME", "Crawl again at this interval, such as 6h, while workers run.", parser=duration
+        ),
+        "keep": _value(int, "N", "With --every: how many snapshots stay. Default: all."),
+        "meta": _value(str, "JSON", "An object of your own, which comes back on the results."),
         "no_index": _switch("--no-index", "Leave the search index out of the archive."),
         "no_memory": _switch("--no-memory", "Use no lesson, and teach none."),
         "no_heal": _switch("--no-heal", "Read pages by the rules as they are, and keep no fingerprints."),
@@ -112,6 +117,10 @@ def _seed(values: dict[str, Any]) -> "Seed":
     values["rules"] = rules_of(values["rules"] or ())
     values["continue"] = values.pop("extend")
     first, *others = urls
+    try:
+        values["meta"] = values["meta"] and msgspec.json.decode(values["meta"], type=dict)
+    except msgspec.DecodeError:
+        raise InputError('--meta needs a JSON object, such as {"job": 7}.') from None
     try:
         return msgspec.convert(
             {k: v for k, v in values.items() if v is not None} | {"url": first, "urls": others}, Seed

@@ -6,7 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from flowstone.cli import crawls, history, memory, rules, services, session
+from flowstone.cli import crawls, history, memory, rules, schedule, services, session
 from flowstone.cli.archives import export, open_archive, pack
 from flowstone.cli.crawls import crawl, publish, status
 from flowstone.cli.models import compress, mcp, proxy, retrieve
@@ -26,6 +26,7 @@ GROUPS: dict[str, dict[str, Command | typer.Typer]] = {
         "pause": crawls.pause,
         "resume": crawls.resume,
         "cancel": crawls.cancel,
+        "schedule": schedule.commands(),
         "session": session.commands(),
         "memory": memory.commands(),
     },

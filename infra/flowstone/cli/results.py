@@ -134,7 +134,7 @@ def diff(
     as_json: Annotated[bool, switch("--json", "Print the changes as a JSON array.")] = False,
     storage: Storage = None,
 ) -> None:
-    """List the pages and records that were added, removed or changed between two crawls."""
+    """List the pages, files, records and chunks that were added, removed or changed between two crawls."""
     from flowstone.history.diff import Change
     from flowstone.materialize.formats import visible, write_json
 
@@ -151,15 +151,19 @@ def diff(
                 out.writelines(f"{visible(line)}\n".encode() for line in _lines(change))
     except BrokenPipeError:
         return  # the reader, such as `head`, has all that it wants
-    for kind in ("page", "record"):
+    for kind in (
+        "page",
+        "record",
+        *(each for each in ("file", "chunk") if any(counts[each, how] for how in SIGNS)),
+    ):
         shown = [how for how in SIGNS if how != "failed" or counts[kind, how]]
         say(f"{kind.title()}s: " + ", ".join(f"{counts[kind, how]:,} {how}" for how in shown) + ".")
 
 
 def _lines(change: "Change") -> Iterator[str]:
     sign, old, new = SIGNS[change.change], change.old or {}, change.new or {}
-    if change.kind == "page":
-        yield f"{sign} page {change.url}"
+    if change.kind != "record":
+        yield " ".join([sign, change.kind, change.url, " > ".join((old | new).get("headings", ()))]).rstrip()
         fields = [name for name in change.fields if name == "title"]
     else:
         values = None if change.fields else _shown(old or new)

@@ -45,6 +45,7 @@ def verify(
 ) -> None:
     """Audit an archive for dangling links, scripts, text out of reach and what the crawl missed."""
     from flowstone.verify.audit import audit
+    from flowstone.viewer import executable
     from flowstone.zim.reader import Reader
 
     if report and not screenshots:
@@ -54,6 +55,8 @@ def verify(
     pairs: list[Pair] = []
     with Reader(file) as reader:
         found = audit(reader)
+        if file.is_file():
+            executable.verify(file)
         opened = 0 if no_browser else _read(reader, found, sample or READ)
         if screenshots:
             report = report or file.with_suffix(".report.html")

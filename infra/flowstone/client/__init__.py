@@ -11,7 +11,7 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from flowstone.client import archives, commands, crawls, history, memory, rules, sessions, status
+from flowstone.client import archives, commands, crawls, history, memory, rules, schedules, sessions, status
 from flowstone.client.connection import Connection
 from flowstone.client.results import CrawlError, Result
 from flowstone.settings import Settings
@@ -86,6 +86,8 @@ class AsyncClient(Connection):
     list_lessons = _threaded(memory.list_lessons)
     show_lesson = _threaded(memory.show_lesson)
     why = _threaded(memory.why)
+    list_schedules = schedules.list_schedules
+    remove_schedule = schedules.remove_schedule
     set_lesson = memory.set_lesson
     forget_lessons = memory.forget_lessons
     prune_lessons = memory.prune_lessons
@@ -142,6 +144,8 @@ class Client:
     list_lessons = _direct(memory.list_lessons)
     show_lesson = _direct(memory.show_lesson)
     why = _direct(memory.why)
+    list_schedules = _blocking(schedules.list_schedules)
+    remove_schedule = _blocking(schedules.remove_schedule)
     set_lesson = _blocking(memory.set_lesson)
     forget_lessons = _blocking(memory.forget_lessons)
     prune_lessons = _blocking(memory.prune_lessons)

@@ -260,4 +260,5 @@ def _announcement(seed: Seed, resumed: bool) -> str:
     more = f" and {len(urls) - shown:,} more" if len(urls) > shown else ""
     more = " and the rest of the list" if seed.url_list else more
     verb = "Resuming" if resumed else "Continuing" if seed.extend else "Starting"
-    return f"{verb} crawl {seed.crawl_id}. Scope: {scopes}{more}"
+    again = "\nIt repeats for as long as workers run, as after `flowstone up`." * bool(seed.every)
+    return f"{verb} crawl {seed.crawl_id}. Scope: {scopes}{more}{again}"

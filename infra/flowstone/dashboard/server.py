@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -13,20 +14,32 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from aiokafka.errors import KafkaError
 
-from flowstone.client import AsyncClient
-from flowstone.client.status import lag_of, progress_of
+from flowstone.client import AsyncClient, commands
+from flowstone.client.status import is_stalled, lag_of, progress_of, workers_of
 from flowstone.dashboard import guard
 from flowstone.dashboard.archives import Archives
+from flowstone.dashboard.crawl import read_crawl, read_history
 from flowstone.dashboard.panels import read_panels
+from flowstone.events import codec
 from flowstone.events.errors import FlowstoneError, InputError
 from flowstone.events.seed import Seed
 from flowstone.settings import Settings
+from flowstone.settings.quantities import duration
 from flowstone.storage.files import Storage
 from flowstone.viewer.loopback import ADDRESS, binding
 
-_LABELS = {"url": "URL", "max_pages": "Max pages", "max_depth": "Max depth", "render": "Browser"}
+_LABELS = {
+    "url": "URL",
+    "max_pages": "Max pages",
+    "max_depth": "Max depth",
+    "render": "Browser",
+    "every": "Every",
+    "keep": "Keep",
+    "rules": "Rules",
+}
 
-MAX_FORM = 64 * 1024
+MAX_FORM = 512 * 1024
+COMMAND_TIMEOUT = 120.0
 BROKER_TIMEOUT = 8.0
 FRESH = 1.0  # seconds
 
@@ -40,9 +53,16 @@ def seed_from(body: bytes) -> Seed:
         raise InputError("Send a JSON object whose values are strings.") from None
     if unknown := sorted(typed.keys() - _LABELS.keys()):
         raise InputError(f"The form has no field {unknown[0]!r}.")
-    values = {name: text.strip() for name, text in typed.items() if text.strip()}
+    values: dict[str, Any] = {name: text.strip() for name, text in typed.items() if text.strip()}
     if "url" not in values:
         raise InputError("Give a URL to start from, such as https://example.org/.")
+    if "rules" in values:
+        values["rules"] = [typed["rules"]]
+    try:
+        if "every" in values:
+            values["every"] = duration(values["every"])
+    except (InputError, ValueError):
+        raise InputError("Every: give a time such as 30m, 6h or 1d.") from None
     try:
         return msgspec.convert(values, Seed, strict=False)
     except msgspec.ValidationError as error:
@@ -95,6 +115,35 @@ def _application(settings: Settings, storage: Storage, archives: Archives, secre
         async with _client(settings) as client:
             return web.json_response({"crawl_id": await client.publish(typed)}, status=202)
 
+    async def crawl(request: web.Request) -> web.Response:
+        asked, number = request.query, request.query.get("page", "0")
+        if not re.fullmatch(r"[0-9]{1,7}", number):
+            raise InputError("The page is not a number.")
+        which = (
+            request.match_info["crawl"],
+            asked.get("list", "failures"),
+            asked.get("search", ""),
+            int(number),
+        )
+        return _json(await asyncio.to_thread(read_crawl, storage, *which))
+
+    async def history(request: web.Request) -> web.Response:
+        return _json(
+            await asyncio.to_thread(read_history, storage, request.match_info["crawl"], dict(request.query))
+        )
+
+    async def command(request: web.Request) -> web.Response:
+        if (await read_live(settings))["stalled"]:
+            raise FlowstoneError("No worker is there to do it. Start them with `flowstone up`.")
+        given = {"command": request.match_info["command"], "crawl_id": request.match_info["crawl"]}
+        async with _client(settings, COMMAND_TIMEOUT) as client:
+            await commands.send(client, codec.decode_command(msgspec.json.encode(given)))
+        return _json({})
+
+    async def unschedule(request: web.Request) -> web.Response:
+        async with _client(settings) as client:
+            return _json({"schedule_id": await client.remove_schedule(request.match_info["schedule"])})
+
     async def archive(request: web.Request) -> web.Response:
         raise web.HTTPSeeOther(await asyncio.to_thread(archives.url_of, request.match_info["crawl"]))
 
@@ -111,6 +160,10 @@ def _application(settings: Settings, storage: Storage, archives: Archives, secre
             web.get(f"/{secret}/api/tables", _shared(lambda: asyncio.to_thread(read_panels, storage))),
             web.get(f"/{secret}/api/live", _shared(lambda: read_live(settings))),
             web.post(f"/{secret}/api/seeds", seed),
+            web.get(f"/{secret}/api/crawls/{{crawl}}", crawl),
+            web.get(f"/{secret}/api/crawls/{{crawl}}/history", history),
+            web.post(f"/{secret}/api/crawls/{{crawl}}/{{command}}", command),
+            web.post(f"/{secret}/api/schedules/{{schedule}}/remove", unschedule),
             web.get(f"/{secret}/archives/{{crawl}}", archive),
         ]
     )
@@ -121,16 +174,23 @@ async def read_live(settings: Settings) -> dict[str, Any]:
     try:
         async with _client(settings) as client:
             log = await client.log()
-            return {"down": None, "lag": await lag_of(log), "progress": await progress_of(log)}
+            lag, workers = await lag_of(log), await workers_of(log, (await client.services()).dead_members())
+            schedules = [each._asdict() for each in await client.list_schedules()]
+            found = {"lag": lag, "progress": await progress_of(log), "schedules": schedules}
+            return found | {"down": None, "stalled": is_stalled(workers, lag)}
     except FlowstoneError as error:
-        return {"down": str(error), "lag": {}, "progress": {}}
+        return {"down": str(error), "stalled": True, "lag": {}, "progress": {}, "schedules": []}
+
+
+def _json(value: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), content_type="application/json")
 
 
 @contextlib.asynccontextmanager
-async def _client(settings: Settings) -> AsyncIterator[AsyncClient]:
+async def _client(settings: Settings, seconds: float = BROKER_TIMEOUT) -> AsyncIterator[AsyncClient]:
     """One for each use, since the broker may come and go at any time."""
     try:
-        async with asyncio.timeout(BROKER_TIMEOUT), AsyncClient(settings) as client:
+        async with asyncio.timeout(seconds), AsyncClient(settings) as client:
             yield client
     except (KafkaError, OSError) as error:
         raise FlowstoneError("The broker does not answer.") from error

@@ -2,8 +2,10 @@
 
 import base64
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from html import escape
 
+from flowstone.settings.quantities import counted
 from flowstone.verify.compare import THRESHOLD, Pair
 from flowstone.verify.findings import FAULTS, HEADINGS, Findings
 
@@ -26,6 +28,11 @@ b{padding:.1rem .5rem;border-radius:.3rem;color:#fff;background:#666}
 
 def report(name: str, findings: Findings, pairs: Sequence[Pair]) -> Iterator[str]:
     yield f"{_HEAD}<title>Audit of {escape(name)}</title><h1>Audit of {escape(name)}</h1>\n"
+    faults = findings.faults + sum(pair.differs for pair in pairs)
+    is_compared = any(pair.score is not None for pair in pairs)
+    verdict = counted(faults, "fault") if faults else "Clean" if is_compared else "Nothing could be compared"
+    tone = "good" if is_compared and not faults else "bad"
+    yield f'<p><b class="{tone}">{verdict}</b> Checked on {datetime.now(UTC):%Y-%m-%d at %H:%M} UTC.</p>\n'
     for kind, heading in HEADINGS.items():
         count, listed = findings.counts[kind], findings.listed[kind]
         tone = "" if kind not in FAULTS else "bad" if count else "good"

@@ -1,9 +1,11 @@
-"""Joins a frozen viewer and a ZIM into one program: viewer, archive, signpost, trailer.
+"""Joins a frozen viewer and a ZIM into one program: viewer, archive, seal, signpost, trailer.
 
 PyInstaller's loader searches backwards from the file's end for the cookie that locates its package.
 The signpost is such a cookie, so that search never enters the archive, whatever its size or content.
+The seal has the SHA-256 of the viewer and the signpost, which the archive's own checksum does not cover.
 """
 
+import hashlib
 import io
 import plistlib
 import re
@@ -26,6 +28,8 @@ MAX_VIEWER = 256 << 20
 # A cookie's distance from its package is a 32-bit number. Farther off, the package is repeated.
 FARTHEST_COOKIE = (1 << 31) - 1
 
+_SEAL = b"Flowstone seal 1"
+_SEAL_BYTES = len(_SEAL) + 32
 _MAGIC = b"MEI\x0c\x0b\x0a\x0b\x0e"
 # Magic, package length, offset and length of the package's index, Python's version and library.
 _COOKIE = struct.Struct("!8sIIII64s")
@@ -125,12 +129,28 @@ def build(archive: Path, target: Path, *, base: Path | None, app: bool) -> list[
                 out = draft.file
                 out.write(viewer.program)
                 out.writelines(reader.source.span(0, size))
-                out.write(_signpost(viewer, out.tell()))
+                signpost = _signpost(viewer, out.tell() + _SEAL_BYTES)
+                out.write(_SEAL + hashlib.sha256(viewer.program + signpost).digest() + signpost)
                 out.write(source.trailer(len(viewer.program), size))
                 draft.publish(target)
             return [target, *(write(viewer.system, target, reader) if app else [])]
         except OSError as error:
             raise InputError(f"Cannot write {error.filename2 or target}: {error.strerror}.") from None
+
+
+def verify(path: Path) -> None:
+    """Raises InputError if the file is an executable whose program is damaged."""
+    with path.open("rb") as file:
+        if not (found := source.locate(file)):
+            return
+        file.seek(sum(found))
+        rest = file.read(MAX_VIEWER).removesuffix(source.trailer(*found))
+        file.seek(0)
+        program = file.read(min(found[0], MAX_VIEWER))
+    seal, signpost = rest[:_SEAL_BYTES], rest[_SEAL_BYTES:]
+    is_unsealed = len(rest) == _COOKIE.size or (_SEAL not in seal and rest in program)  # an earlier release's
+    if not is_unsealed and seal != _SEAL + hashlib.sha256(program + signpost).digest():
+        raise InputError(f"{path} is damaged: its program does not match its checksum. Pack it again.")
 
 
 def _signpost(viewer: _Base, position: int) -> bytes:

@@ -6,6 +6,7 @@ Safe to share between threads.
 import importlib.util
 import itertools
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -14,7 +15,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from flowstone.viewer.index import Index
-from flowstone.viewer.titles import Titles, page_text, plain
+from flowstone.viewer.titles import Titles, main_part, page_text, plain
 from flowstone.zim.layout import INDEXES
 from flowstone.zim.reader import Entry, Reader
 from flowstone.zim.source import ZimError
@@ -28,6 +29,8 @@ MAX_PAGE = 4 << 20
 _NEEDS_INDEX = (
     "The rest needs an archive with an index, Python up to 3.14, and: pip install 'flowstone[search]'"
 )
+# Thai, Lao, Burmese and Khmer, in which Xapian takes a whole phrase for one word.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
 
 
 class Hits(NamedTuple):
@@ -38,12 +41,12 @@ class Hits(NamedTuple):
     notes: list[str]
 
 
-def text_of(reader: Reader, entry: Entry) -> str:
+def text_of(reader: Reader, entry: Entry, is_main: bool = False) -> str:
     media_type = reader.resolve(entry).media_type
     if not media_type.startswith(("text/", "application/xhtml")):
         return ""
     text = b"".join(reader.blob(entry).chunks(0, MAX_PAGE)).decode(errors="replace")
-    return page_text(text) if "html" in media_type else plain(text)
+    return page_text(main_part(text) if is_main else text) if "html" in media_type else plain(text)
 
 
 class FullText:
@@ -54,7 +57,7 @@ class FullText:
 
     def find(self, query: str, start: int, count: int) -> Hits:
         notes = []
-        if self._can_use_index():
+        if self._can_use_index() and not _UNSPACED.search(query):
             try:
                 hits = self._ask_index(query, start, count)
                 # An index that libzim built for the language "und" finds nothing at all.

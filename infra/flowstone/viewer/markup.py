@@ -15,11 +15,22 @@ input,button{font:16px system-ui,sans-serif;padding:7px 12px;border-radius:7px;m
 input{flex:1;min-width:0;border:1px solid #8892a0;background:#fff;color:#111}
 button{border:0;background:#1d5fd1;color:#fff;cursor:pointer}
 """
+# The checkbox turns the box from how it starts: open on a wide screen, and shut on a narrow one.
 _BOX_STYLE = """
-form{position:fixed;z-index:2147483647;right:16px;bottom:16px;display:flex;gap:6px;padding:6px;margin:0;
-width:min(340px,100vw - 44px);background:#1c2430;border-radius:12px;box-shadow:0 2px 12px #0007;
-direction:ltr;visibility:visible}
-@media print{form{display:none}}
+div{position:fixed;z-index:2147483647;right:12px;bottom:12px;display:flex;align-items:center;gap:2px;
+background:#1c2430;border-radius:12px;box-shadow:0 2px 12px #0007;direction:ltr;visibility:visible}
+form{display:flex;gap:6px;padding:6px 0 6px 6px;margin:0;width:min(340px,100vw - 76px)}
+#turn{appearance:none;flex:none;width:40px;height:40px;padding:0;border:0;background:none;color:#fff;
+cursor:pointer;display:grid;place-content:center;font-size:22px}
+#turn::before{content:"\\d7"}
+@media (width>700px){form:has(+:checked){display:none}#turn:checked::before{content:"\\1f50d"}}
+@media (width<=700px){form:has(+:not(:checked)){display:none}#turn:not(:checked)::before{content:"\\1f50d"}}
+@media print{div{display:none}}
+"""
+# Room to scroll the last links clear of it. Under a transformed body, nothing can be fixed to the screen.
+_ROOM_STYLE = """
+@media screen and (width<=700px){html::after{content:"";display:block;clear:both;height:64px}}
+body{transform:none!important;will-change:auto!important}
 """
 _PAGE_STYLE = """
 :root{color-scheme:light dark}
@@ -74,8 +85,10 @@ def search_box(action: str, titles: Iterable[str]) -> bytes:
     options = "".join(f'<option value="{escape(title)}">' for title in titles)
     return (
         '<flowstone-search style="all:initial!important"><template shadowrootmode="open">'
-        f"<style>{_FIELD_STYLE}{_BOX_STYLE}</style>{_form(action, 'list=titles required')}"
-        f'<datalist id="titles">{options}</datalist></template></flowstone-search>'
+        f"<style>{_FIELD_STYLE}{_BOX_STYLE}</style><div>{_form(action, 'list=titles required')}"
+        '<input type="checkbox" id="turn" aria-label="Show or hide the search"></div>'
+        f'<datalist id="titles">{options}</datalist></template>'
+        f"<style>{_ROOM_STYLE}</style></flowstone-search>"
     ).encode("ascii", "xmlcharrefreplace")
 
 

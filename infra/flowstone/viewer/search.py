@@ -108,7 +108,9 @@ class Search:
 
     def _result(self, entry: Entry, query: str) -> Result:
         try:
-            passage = snippet(text_of(self._reader, entry), query, "all")
+            passage = snippet(text_of(self._reader, entry, is_main=True), query, "all")
+            if not any(is_hit for _, is_hit in passage):
+                passage = snippet(text_of(self._reader, entry), query, "all")
         except ZimError:
             passage = [("This page is damaged.", False)]
         return Result(self._link(entry), self._reader.link_path(entry), passage)

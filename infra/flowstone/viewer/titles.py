@@ -24,9 +24,12 @@ MAX_WORDS = 12
 
 # Each pattern also ends at the end of the text, so that an unclosed tag costs one pass.
 _UNSEEN = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|title|template|nav)(?=[\s>]).*?(?:</\1\s*>|\Z)", re.I | re.S | re.A
+    r"<!--.*?(?:-->|\Z)|<(script|style|title|template(?![^<>]{0,200}shadowrootmode)|nav)(?=[\s>])"
+    r".*?(?:</\1\s*>|\Z)",
+    re.I | re.S | re.A,
 )
 _INLINE = re.compile(r"</?(?:span|a|code|em|[biu]|strong|mark|su[bp]|wbr)\b[^>]*+>?", re.I | re.A)
+_MAIN = re.compile(r"""<main[\s>]|<\w+\s[^<>]{0,200}?role=["']?main\b""", re.I | re.A)
 _TAG = re.compile(r"<[a-zA-Z/!?][^>]*>?")
 _OVERLONG_REFERENCE = re.compile(r"&#[0-9]{32,}")  # int() refuses thousands of digits
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
@@ -38,9 +41,15 @@ MAX_TITLES = 200_000
 READING_SECONDS = 0.5
 
 
+def main_part(markup: str) -> str:
+    """From where the page says that its content starts."""
+    start = _MAIN.search(markup)
+    return markup[start.start() :] if start else markup
+
+
 def page_text(markup: str) -> str:
     """Not html.parser, which is too slow to read a whole site while someone waits."""
-    text = _TAG.sub(" ", _INLINE.sub("", _UNSEEN.sub(" ", markup)))
+    text = _TAG.sub(" ", _INLINE.sub("", _UNSEEN.sub(" ", markup).replace("</a><a", "</a> <a")))
     return plain(html.unescape(_OVERLONG_REFERENCE.sub(" ", text)))
 
 

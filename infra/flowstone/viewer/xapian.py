@@ -6,6 +6,8 @@ It runs apart from the viewer because libzim can crash or hang on a damaged file
 import json
 import sys
 
+COUNTED = 20_000
+
 
 def main() -> None:
     from libzim.reader import Archive
@@ -14,7 +16,10 @@ def main() -> None:
     path, query, start, count = json.load(sys.stdin)
     archive = Archive(path)
     search = Searcher(archive).search(Query().set_query(query))
-    found = [archive.uuid.hex, search.getEstimatedMatches(), list(search.getResults(start, count))]
+    # Xapian's own estimate may be far out.
+    paths = list(search.getResults(0, max(COUNTED, start + count + 1)))
+    total = len(paths) if len(paths) < COUNTED else max(len(paths), search.getEstimatedMatches())
+    found = [archive.uuid.hex, total, paths[start : start + count]]
     sys.stdout.write("\n" + json.dumps(found))
 
 

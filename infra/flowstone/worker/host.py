@@ -55,9 +55,15 @@ class AgentFactory:
         from flowstone.frontier.agent import FrontierAgent
         from flowstone.intake.agent import IntakeAgent
         from flowstone.intake.commands import CommandAgent
+        from flowstone.intake.schedules import ScheduleAgent
 
         intake = IntakeAgent(self.context)
-        return intake, CommandAgent(self.context), FrontierAgent(self.context, intake.memory)
+        return (
+            intake,
+            CommandAgent(self.context),
+            ScheduleAgent(self.context),
+            FrontierAgent(self.context, intake.memory),
+        )
 
     def _memory(self) -> Sequence["Stage[Any]"]:
         from flowstone.memory.agent import MemoryAgent

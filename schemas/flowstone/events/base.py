@@ -1,10 +1,13 @@
 """What every event has, and how its id is made."""
 
 import hashlib
+from typing import Any
 
 import msgspec
 
 VERSION = 1
+
+Meta = dict[str, Any] | None  # a seed's own, which comes back on its results
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):

@@ -34,6 +34,8 @@ PublicEvent = (
     | derived.Repair
     | derived.Digest
     | derived.Chunk
+    | derived.Change
+    | derived.Output
     | derived.Removal
     | derived.Archive
 )
@@ -48,6 +50,8 @@ WorkEvent = (
     | work.Renewal
     | work.Spilled
     | work.Progress
+    | work.Schedule
+    | work.Run
 )
 PUBLIC_EVENTS: tuple[type[Event], ...] = get_args(PublicEvent)
 

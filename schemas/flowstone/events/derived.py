@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from flowstone.events.base import Event
+from flowstone.events.base import Event, Meta
 
 
 class Document(Event, frozen=True, kw_only=True, tag="document"):
@@ -67,6 +67,7 @@ class Record(Event, frozen=True, kw_only=True, tag="record"):
     confidence: dict[str, float] = {}  # of each field that was relocated
     entities: tuple[tuple[str, str], ...] = ()  # the kind and value of each that it names
     round: int = 0
+    meta: Meta = None
 
 
 class Extraction(Event, frozen=True, kw_only=True, tag="extraction"):
@@ -149,6 +150,7 @@ class Digest(Event, frozen=True, kw_only=True, tag="digest"):
     author: str | None = None
     date: str | None = None  # of publication, as 2026-01-31
     language: str | None = None
+    meta: Meta = None
 
 
 class Chunk(Event, frozen=True, kw_only=True, tag="chunk"):
@@ -169,6 +171,37 @@ class Chunk(Event, frozen=True, kw_only=True, tag="chunk"):
     date: str | None = None
     language: str | None = None
     round: int = 0
+    meta: Meta = None
+
+
+class Output(Event, frozen=True, kw_only=True, tag="output"):
+    """What a stage of the user's own made of a capture."""
+
+    derivation: str
+    url: str
+    stage: str
+    position: int  # among its outputs for the capture
+    data: dict[str, Any]
+    round: int = 0
+    meta: Meta = None
+
+
+class Change(Event, frozen=True, kw_only=True, tag="change"):
+    """How a page, a file, a record or a chunk differs from what it was in the snapshot `previous`."""
+
+    kind: Literal["page", "file", "record", "chunk"]
+    change: Literal["added", "changed", "removed"]
+    url: str
+    site: str | None
+    rule: str | None
+    key: str | None  # a record's key, or a chunk's id
+    fields: tuple[str, ...]  # those that differ
+    old: dict[str, Any] | None
+    new: dict[str, Any] | None
+    healed: tuple[str, ...]
+    previous: str
+    subject: str  # the same in every change of one thing
+    meta: Meta = None
 
 
 class Removal(Event, frozen=True, kw_only=True, tag="removal"):
@@ -189,3 +222,4 @@ class Archive(Event, frozen=True, kw_only=True, tag="archive"):
     sha256: str
     bytes: int
     entries: int
+    meta: Meta = None

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from flowstone.events.base import Event
+from flowstone.events.base import Event, Meta
 from flowstone.events.seed import CHUNK_TOKENS, Options
 
 # How a URL was referred to: by a link, as a frame, as a stylesheet, or as any other embedded file.
@@ -24,6 +24,7 @@ class CrawlStarted(Event, frozen=True, kw_only=True, tag="crawl_started"):
     urls: tuple[str, ...]
     options: Options
     round: int = 0  # counts the times that a finished crawl was continued
+    meta: Meta = None
 
     @property
     def is_import(self) -> bool:
@@ -33,6 +34,7 @@ class CrawlStarted(Event, frozen=True, kw_only=True, tag="crawl_started"):
 class CrawlPaused(Event, frozen=True, kw_only=True, tag="crawl_paused"):
     reason: str | None = None  # null when the user stopped it
     round: int = 0
+    meta: Meta = None
 
 
 class CrawlFetched(Event, frozen=True, kw_only=True, tag="crawl_fetched"):
@@ -49,6 +51,7 @@ class CrawlFetched(Event, frozen=True, kw_only=True, tag="crawl_fetched"):
     abandoned: bool = False
     observations: int = 0  # sent to memory as it ended
     round: int = 0
+    meta: Meta = None
 
     @property
     def series(self) -> tuple[str, ...]:
@@ -109,6 +112,8 @@ class CrawlFinished(Event, frozen=True, kw_only=True, tag="crawl_finished"):
     # URLs that it lacks but that are not known to be gone, each with the last crawl that had it.
     # Null where they are too many for an event.
     carried: dict[str, str] | None = None
+    changes: int = 0  # sent to `changes`
+    meta: Meta = None
 
     @property
     def has_results(self) -> bool:
@@ -168,6 +173,7 @@ class Capture(Event, frozen=True, kw_only=True):
     lessons: tuple[str, ...] = ()  # those behind any choice for it that was not the default
     round: int = 0  # of the crawl. Of two events with one id, that of the later round counts.
     request: Request | None = None  # for a POST, `url` then ends in the method and a hash of the body
+    meta: Meta = None
 
 
 class Page(Capture, frozen=True, kw_only=True, tag="page"):

@@ -56,6 +56,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     no_heal: bool = False
     suggest_repairs: bool = False  # find repairs and offer them, but read the pages by the rules as they are
     strict: bool = False
+    meta: dict[str, Any] | None = None
     accept: bool = False  # take the result as the new snapshot, even if it is far worse than the last
     # Set when the crawl starts: the SHA-256 of the rules and fingerprints in force.
     rulebook: str | None = None
@@ -79,6 +80,8 @@ class Seed(Options, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     url: str | None = None
     urls: tuple[str, ...] = ()
     crawl_id: CrawlId | None = None
+    every: Annotated[float, Meta(ge=1, le=1e9)] | None = None  # seconds between a schedule's crawls
+    keep: Positive | None = None  # of its snapshots
     extend: bool = msgspec.field(default=False, name="continue")
     rules: tuple[dict[str, Any] | str, ...] = ()  # each as in a rule file, or the text of one
 

@@ -6,7 +6,7 @@ import msgspec
 
 from flowstone.events.base import Event
 from flowstone.events.facts import Asset, Headers, Page, Request, Tier, Use
-from flowstone.events.seed import Options
+from flowstone.events.seed import Options, Seed
 
 Purpose = Literal["page", "frame", "style", "asset", "robots", "sitemap"]
 # Who asks that a link be left: the link itself, or the page for all its links.
@@ -208,3 +208,18 @@ class Progress(Event, frozen=True, kw_only=True, tag="progress"):
     pending: int
     bytes: int
     notes: tuple[str, ...] = ()
+
+
+class Schedule(Event, frozen=True, kw_only=True, tag="schedule"):
+    """`crawl_id` is for its first crawl. With no `seed`, it ends the schedule."""
+
+    schedule_id: str
+    seed: Seed | None
+
+
+class Run(Event, frozen=True, kw_only=True, tag="run"):
+    """A schedule's newest crawl. The next is due one interval after `at`."""
+
+    schedule_id: str
+    since: float  # when the schedule was last set
+    earlier: tuple[str, ...] = ()  # its other crawls that are still there, oldest first

@@ -100,8 +100,10 @@ def seed_url(text: str) -> str:
     scheme = re.match(r"([A-Za-z][A-Za-z0-9+.-]*):(?!\d+(?:[/?#]|$))", text)
     if scheme and scheme[1].lower() not in ("http", "https"):
         raise InputError(f"{shown!r} cannot be crawled: only http and https URLs can.")
+    if re.search(r"\s(?:https?://|www\.)", text):
+        raise InputError(f"{shown!r} is more than one URL. Give each by itself.")
     try:
-        if not scheme and text.startswith(("/", ".", "\\")):
+        if not scheme and re.match(r"[/.\\]|(?i:https?)[;/]/", text):
             raise ValueError
         url = ada_url.URL(text if scheme else f"http://{text}")
     except ValueError:

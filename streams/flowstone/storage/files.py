@@ -49,6 +49,14 @@ class Storage:
             selector = fs.FileSelector(self.path(folder), allow_not_found=True, recursive=recursive)
             return sorted(self.filesystem.get_file_info(selector), key=lambda info: str(info.path))
 
+    def names(self, folder: str) -> list[str]:
+        """Of all that is in a folder. It is far quicker than `listing`, which also gives sizes and times."""
+        with contextlib.suppress(FileNotFoundError), self._outages():
+            if self.is_local:
+                return os.listdir(self.path(folder))
+            return [info.base_name for info in self.listing(folder)]
+        return []
+
     def open(self, name: str) -> BinaryIO:
         with self._outages():
             if self.is_local:  # pyarrow takes several times as long over a small file, or a missing one
@@ -97,6 +105,11 @@ class Storage:
     def remove(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError), self._outages():
             self.filesystem.delete_file(self.path(name))
+
+    def remove_if_empty(self, folder: str) -> None:
+        if self.is_local:
+            with contextlib.suppress(OSError):
+                os.rmdir(self.path(folder))
 
     @contextlib.contextmanager
     def _outages(self) -> Iterator[None]:

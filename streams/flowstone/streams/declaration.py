@@ -77,7 +77,7 @@ class Declaration:
     async def _create(self, counts: Mapping[str, int]) -> set[str]:
         topics = []
         for short in (short for short, count in counts.items() if not count):
-            usual = 1 if short in ONE_PARTITION else self._settings.partitions
+            usual = 1 if TABLES.get(short, short) in ONE_PARTITION else self._settings.partitions
             partitions = counts[TABLES.get(short, short)] or usual
             topic = NewTopic(self._name(short), partitions, 1, topic_configs=DECLARED[short])
             # -1 is the cluster's default, which the constructor does not accept.

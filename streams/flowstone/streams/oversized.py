@@ -11,13 +11,13 @@ import msgspec
 
 from flowstone.events import codec
 from flowstone.events.base import Event, event_id
-from flowstone.events.derived import Chunk, Digest, Links, Record, RuleUsed, Structured
+from flowstone.events.derived import Chunk, Digest, Links, Output, Record, RuleUsed, Structured
 from flowstone.events.facts import Failure
 from flowstone.events.memory import Lesson, Observation
 from flowstone.streams.topics import MAX_MESSAGE_BYTES, route
 
 # A part of one of these would pass for the whole, and be wrong.
-WHOLE_OR_ABSENT = (Record, Structured, Digest, Chunk, Links, RuleUsed, Observation, Lesson)
+WHOLE_OR_ABSENT = (Record, Structured, Digest, Chunk, Output, Links, RuleUsed, Observation, Lesson)
 LENGTHS = (16384, 4096, 1024, 256, 64)  # tried in turn; the last still spares every hash, id and field
 
 

@@ -113,9 +113,10 @@ class TableState:
 
     async def write(self, writes: Sequence[Write], dropped: Sequence[tuple[int, bytes]]) -> None:
         await self._append(writes)
-        for partition, prefix in dropped:
+        for partition in {partition for partition, _ in dropped}:
+            dead = tuple(prefix for each, prefix in dropped if each == partition)
             rows = self.rows(partition)
-            self._store.rows[partition] = {k: row for k, row in rows.items() if not k.startswith(prefix)}
+            self._store.rows[partition] = {k: row for k, row in rows.items() if not k.startswith(dead)}
         for partition in {write.partition for write in writes} | {partition for partition, _ in dropped}:
             if self._store.records[partition] > 4 * len(self.rows(partition)) + DEAD_RECORDS:
                 await self._shorten(partition)

@@ -28,11 +28,14 @@ DERIVED = (
     "structured",
     "digests",
     "chunks",
+    "changes",
+    "outputs",
     "archives",
 )
 EVENTS = (*FACTS, *DERIVED)
 PUBLIC = ("seeds", "commands", *EVENTS)
 ENDINGS = "endings"  # a `crawl_finished` on its way to the tables, before it is announced on `crawls`
+SCHEDULES = "schedules"
 CONFIGS = dict.fromkeys(PUBLIC, FOREVER | SMALL_SEGMENTS) | {
     "crawls": FOREVER | SMALL_SEGMENTS | SYNCED,
     "frontier": A_MONTH,
@@ -41,10 +44,11 @@ CONFIGS = dict.fromkeys(PUBLIC, FOREVER | SMALL_SEGMENTS) | {
     "renders": A_DAY,
     "progress": A_DAY,
     ENDINGS: A_DAY,
+    SCHEDULES: CHECKPOINTS | SYNCED,
 }
 # The topics that each role's agents read.
 READS = {
-    "frontier": ("seeds", "commands", "frontier"),
+    "frontier": ("seeds", "commands", SCHEDULES, "frontier"),
     "memory": ("memory",),
     "fetch": ("fetches",),
     "render": ("renders",),
@@ -52,13 +56,18 @@ READS = {
     "sink": (*EVENTS, ENDINGS),
 }
 # A table's changelog, and the topic whose partitions it follows.
-TABLES = {"frontier-table": "frontier", "archive-table": "crawls", "memory-table": "memory"}
+TABLES = {
+    "frontier-table": "frontier",
+    "archive-table": "crawls",
+    "memory-table": "memory",
+    "schedule-table": SCHEDULES,
+}
 OFFSETS = "offsets"  # see checkpoints.py
 UNFINISHED = "unfinished"  # see history/unfinished.py
 DECLARED = CONFIGS | dict.fromkeys(TABLES, CHANGELOG)
 DECLARED |= {"archive-table": CHANGELOG | SYNCED, OFFSETS: CHECKPOINTS, UNFINISHED: CHECKPOINTS | SYNCED}
 # Commands have no key, and keep their order only so.
-ONE_PARTITION = ("commands", ENDINGS, UNFINISHED)
+ONE_PARTITION = ("commands", ENDINGS, UNFINISHED, SCHEDULES)
 
 # An event type's topic, and the field that is its key.
 _ROUTES: dict[type[Event], tuple[str, str]] = {
@@ -85,6 +94,8 @@ _ROUTES: dict[type[Event], tuple[str, str]] = {
     derived.Structured: ("structured", "url"),
     derived.Digest: ("digests", "url"),
     derived.Chunk: ("chunks", "url"),
+    derived.Change: ("changes", "url"),
+    derived.Output: ("outputs", "url"),
     derived.Archive: ("archives", "crawl_id"),
     work.Start: ("frontier", "site"),
     work.Derive: ("replays", "id"),
@@ -114,5 +125,7 @@ def route(output: Output) -> tuple[Event, str, str | None, int | None]:
         return output, output.topic, output.url, None
     if isinstance(output, work.Fetch):
         return output, "fetches", output.lane or output.id, None
+    if isinstance(output, work.Schedule | work.Run):
+        return output, SCHEDULES, f"{output.schedule_id} {type(output).__name__}", None
     topic, field = _ROUTES[type(output)]
     return output, topic, getattr(output, field), None

@@ -14,7 +14,7 @@ from flowstone.events import codec, work
 from flowstone.events.seed import Seed
 from flowstone.frontier import records
 from flowstone.materialize.columns import to_arrow
-from flowstone.materialize.writer import to_parquet
+from flowstone.materialize.parts import to_parquet
 
 FOLDER = Path(__file__).parent
 EVENTS = FOLDER / "events.jsonl"

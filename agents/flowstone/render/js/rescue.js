@@ -76,17 +76,22 @@ function uncoverLinks() {
   finishAnimations();
   const all = [...document.links], shows = sight();
   const isBare = (box) => styleOf(box).backgroundColor === "rgba(0, 0, 0, 0)" && styleOf(box).backgroundImage === "none";
-  const covered = [...new Set([...all.slice(0, OUTER_LINKS), ...all.slice(-OUTER_LINKS)])].filter((link) => {
-    if (styleOf(link).position !== "static" || !unitsIn(link).some(shows)) return false;
+  // By the box that holds them, so that a template's patch has one rule for all its pages.
+  const rules = new Set();
+  for (const link of new Set([...all.slice(0, OUTER_LINKS), ...all.slice(-OUTER_LINKS)])) {
+    if (styleOf(link).position !== "static" || !unitsIn(link).some(shows)) continue;
     const hits = onTopOf(link).filter(Boolean);
     scrollTo({ top: 0, behavior: "instant" });
-    return hits.length && hits.every((hit) => !link.contains(hit) && !hit.contains(link) && isBare(hit)
-      && /static|relative/.test(styleOf(hit).position) && !hit.closest("a,label,[data-fs-part]"));
-  });
-  // By the box that holds them, so that a template's patch has one rule for all its pages.
-  const boxes = new Set(covered.map((link) => link.parentElement.closest("[class]:not([class='']),footer,header,body")));
-  const selectors = [...boxes].map(({ localName, classList: [name] }) => `${CSS.escape(localName)}${name ? `.${CSS.escape(name)}` : ""} a`);
-  if (selectors.length) setRules(newRules("raised"), `${selectors.join()}{position:relative;z-index:1}`);
+    const isCover = (hit) => !link.contains(hit) && !hit.contains(link) && !hit.closest("[data-fs-part]")
+      && /static|relative/.test(styleOf(hit).position);
+    if (!hits.length || !hits.every(isCover)) continue;
+    const box = link.parentElement.closest("[class]:not([class='']),footer,header,body"), [name] = box.classList;
+    const selector = `${CSS.escape(box.localName)}${name ? `.${CSS.escape(name)}` : ""}`;
+    // To raise its links would cover those of the box above, wherever that is full to its end.
+    if (parseFloat(styleOf(box).marginTop) < 0) rules.add(`@media (width ${innerWidth < 600 ? "<" : ">="} 600px){${selector}{margin-top:0!important}}`);
+    else if (hits.every((hit) => isBare(hit) && !hit.closest("a,label"))) rules.add(`${selector} a{position:relative;z-index:1}`);
+  }
+  if (rules.size) setRules(newRules("raised"), [...rules].join("\n"));
 }
 
 const hiddenUnits = () => {

@@ -1,12 +1,19 @@
-// Keeps the page current, and sends the form.
+// Keeps the page current, and carries out what is clicked.
 
+import * as crawl from "./crawl.js";
 import { el, show } from "./dom.js";
 import { graph } from "./graph.js";
 import * as panels from "./panels.js";
 
 const PAUSE = 1500;
-const state = { tables: null, live: null };
+const state = { tables: null, live: null, crawl: null };
 const errors = {};
+let view = null; // on a crawl's page: its id, and what is asked of it
+let chart = null;
+let isPressed = false;
+
+const byId = (id) => document.getElementById(id);
+const pathOf = ({ id }) => `api/crawls/${encodeURIComponent(id)}`;
 
 async function ask(path, options) {
   const response = await fetch(path, options).catch(() => {
@@ -17,40 +24,117 @@ async function ask(path, options) {
 }
 
 function say(id, className, text) {
-  Object.assign(document.getElementById(id), { className, textContent: text });
+  byId(id).className = className;
+  show(id, text || null);
 }
 
 function draw() {
+  if (isPressed) return; // Nothing moves between the press and the click.
   const { tables, live } = state;
-  const down = live?.down && `${live.down} This is what the tables hold.`;
-  const notices = new Set([errors.tables, errors.live, down, ...(tables?.problems ?? [])].filter(Boolean));
-  show("notices", (texts) => texts.map((text) => el("p", "", text)), [...notices]);
+  const idle = live?.stalled && (live.down ? `${live.down} This is what the tables hold.` : "No worker is running. Start them with flowstone up.");
+  const own = view ? [errors.crawl] : [errors.tables, ...(tables?.problems ?? [])];
+  show("notices", [...new Set([errors.live, idle, ...own].filter(Boolean))].map((text) => el("p", "", text)));
   if (errors.live) say("broker", "pill bad", "Disconnected");
-  else if (live) say("broker", down ? "pill warn" : "pill good", down ? "Broker down" : "Live");
-  if (live) show("lag", panels.lag, live.lag);
+  else if (live) say("broker", idle ? "pill warn" : "pill good", live.down ? "Broker down" : idle ? "No workers" : "Live");
+  const now = errors.live ? { ...live, stalled: true } : live;
+  byId("overview").hidden = !!view;
+  byId("crawl").hidden = !view || !state.crawl;
+  if (view && state.crawl) {
+    show("summary", crawl.summary(panels.current(state.crawl.crawl, now)));
+    show("lists", crawl.tabs(state.crawl));
+    show("rows", crawl.rows(state.crawl, view.search));
+    show("paging", crawl.paging(state.crawl));
+    show("chart", chart && crawl.history(chart));
+  }
+  if (live) show("lag", panels.lag(live.lag));
+  if (live) show("schedules", panels.schedules(live.schedules));
   if (!tables) return;
-  show("crawls", panels.crawls, tables.crawls, live?.progress ?? {});
-  show("failures", panels.failures, tables.failures);
-  show("tokens", panels.tokens, tables.tokens);
-  show("rooms", panels.rooms, tables.lessons, tables.entities);
-  show("graph", graph, tables.lessons, tables.entities);
-  show("healed-rows", panels.healedRows, tables.records);
-  show("repairs", panels.repairs, tables.repairs);
+  const read = (name, panel) => (tables.unread.includes(name) ? el("p", "empty", "This cannot be read.") : panel(tables[name]));
+  show("crawls", panels.crawls(tables.crawls.map((row) => panels.current(row, now))));
+  show("failures", read("failures", panels.failures));
+  show("tokens", read("tokens", panels.tokens));
+  show("rooms", read("lessons", (lessons) => panels.rooms(lessons, tables.entities)));
+  show("graph", graph(tables.lessons, tables.entities));
+  show("healed-rows", panels.healedRows(tables.records));
+  show("repairs", read("repairs", panels.repairs));
 }
 
-// The two are asked for apart, so that a silent broker does not hold up the tables.
-async function poll(name) {
-  try {
-    if (!document.hidden || !state[name]) state[name] = await ask(`api/${name}`);
-    errors[name] = null;
-  } catch (error) {
-    errors[name] = error.message;
-  }
-  setTimeout(poll, PAUSE, name);
+async function load(name) {
+  const asked = view;
+  if (name === "crawl" ? !view : name === "tables" && view) return;
+  const { list, search, page } = view ?? {};
+  const path = name === "crawl" ? `${pathOf(view)}?${new URLSearchParams({ list, search, page })}` : `api/${name}`;
+  const [found, error] = await ask(path).then((answer) => [answer, null], ({ message }) => [state[name], message]);
+  if (name === "crawl" && asked !== view) return; // A newer question is on its way.
+  [state[name], errors[name]] = [found, error];
   draw();
 }
 
-document.getElementById("seed").addEventListener("submit", async (event) => {
+// Each is asked for apart, so that a silent broker does not hold up the tables.
+async function poll(name) {
+  if (!document.hidden || !state[name]) await load(name);
+  setTimeout(poll, PAUSE, name);
+}
+
+function turnTo(changes) {
+  view = { ...view, page: 0, ...changes };
+  load("crawl");
+}
+
+function route() {
+  const [, id] = location.hash.match(/^#\/crawl\/([\w-]+)$/) ?? [];
+  view = id ? { id, list: "failures", search: "", page: 0 } : null;
+  state.crawl = chart = errors.crawl = null;
+  byId("search").value = "";
+  say("outcome", "", "");
+  draw();
+}
+
+const QUESTIONS = {
+  cancel: "Cancel this crawl? It cannot be resumed.",
+  delete: "Delete this crawl, with its rows, archive and bodies? That cannot be undone.",
+};
+
+const ACTIONS = {
+  list: ({ list }) => turnTo({ list }),
+  page: ({ by }) => turnTo({ page: view.page + Number(by) }),
+  async history({ action, ...which }) {
+    chart = { ...which, points: await ask(`${pathOf(view)}/history?${new URLSearchParams({ ...which, key: which.record })}`) };
+    isPressed = false;
+    draw();
+    byId("chart").scrollIntoView({ block: "nearest" });
+  },
+  async unschedule({ schedule }) {
+    await ask(`api/schedules/${schedule}/remove`, { method: "POST" });
+    say("answer", "good", "The schedule has ended. Its snapshots stay.");
+  },
+  async command({ command }) {
+    if (command in QUESTIONS && !confirm(QUESTIONS[command])) return;
+    say("outcome", "", "Working…");
+    await ask(`${pathOf(view)}/${command}`, { method: "POST" });
+    if (command === "delete") location.hash = "";
+    else say("outcome", "good", command === "replay" ? "The replay has started. Its rows appear when it ends." : "Done.");
+    await load("crawl");
+  },
+};
+
+addEventListener("click", async ({ target }) => {
+  const data = target.closest("[data-action]")?.dataset;
+  try {
+    await ACTIONS[data?.action]?.({ ...data });
+  } catch (error) {
+    say(view ? "outcome" : "answer", "bad", error.message);
+  }
+});
+addEventListener("pointerdown", () => (isPressed = true));
+for (const type of ["pointerup", "pointercancel", "contextmenu", "blur"]) addEventListener(type, () => (isPressed = false));
+addEventListener("hashchange", () => {
+  route();
+  load(view ? "crawl" : "tables");
+});
+byId("search").addEventListener("input", ({ target }) => turnTo({ search: target.value }));
+byId("seed").addEventListener("input", () => say("answer", "", ""));
+byId("seed").addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = event.target;
   const button = form.querySelector("button");
@@ -68,4 +152,5 @@ document.getElementById("seed").addEventListener("submit", async (event) => {
   button.disabled = false;
 });
 
+route();
 Object.keys(state).forEach(poll);

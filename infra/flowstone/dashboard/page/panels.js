@@ -1,6 +1,6 @@
 // Each panel, from its data to its nodes.
 
-import { bar, clip, counted, el, empty, number, pair, table } from "./dom.js";
+import { bar, button, clip, counted, el, empty, number, pair, table, withData } from "./dom.js";
 
 const ROOMS = {
   requests: "Request patterns",
@@ -8,31 +8,48 @@ const ROOMS = {
   exceptions: "Exceptions",
   relations: "Data relations",
 };
+const UNITS = [[86400, "day"], [3600, "hour"], [60, "minute"], [1, "second"]];
 const TIME = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" };
 
-export function crawls(rows, progress) {
+export const when = (seconds) => (seconds ? new Date(1000 * seconds).toLocaleString([], TIME) : "–");
+export const pill = (row, state = row.verdict === "incomplete" ? row.verdict : row.state) => el("span", `pill ${state}`, state);
+export const archive = (row, text) => Object.assign(el("a", "", text), { href: `archives/${encodeURIComponent(row.crawl_id)}`, target: "_blank", rel: "noopener" });
+const pageOf = (id, ...children) => Object.assign(el("a", "quiet", ...children), { href: `#/crawl/${encodeURIComponent(id)}` });
+
+// A crawl runs only while it has workers.
+export function current(row, live) {
+  if (!["running", "packing"].includes(row.state)) return row;
+  return live?.stalled ? { ...row, state: "stalled" } : { ...row, ...live?.progress?.[row.crawl_id] };
+}
+
+export function crawls(rows) {
   if (!rows.length) return empty("No crawls yet. Publish a seed above, or run flowstone crawl URL.");
   const headings = ["Site", "State", "Started", "Pages", "Assets", "Failed", "To go", "Pages/s", "Archive"];
-  return table(headings, rows.map((row) => crawl(row.state === "running" ? { ...row, ...progress[row.crawl_id] } : row)));
+  return table(headings, rows.map(crawl), rows.map((row) => row.crawl_id));
 }
 
 function crawl(row) {
   const rate = row.finished > row.started && row.started ? row.pages / (row.finished - row.started) : row.rate;
-  const state = row.verdict === "incomplete" ? row.verdict : row.state;
-  const link = { href: `archives/${encodeURIComponent(row.crawl_id)}`, target: "_blank", rel: "noopener" };
   return [
-    el("div", "", clip(row.title || row.url, "b"), clip(row.reason || `${row.url} · ${row.crawl_id}`, "small")),
-    el("span", `pill ${state}`, state),
-    row.started ? new Date(1000 * row.started).toLocaleString([], TIME) : "–",
+    pageOf(row.crawl_id, clip(row.title || row.url, "b"), clip(row.reason || `${row.url} · ${row.crawl_id}`, "small")),
+    pill(row),
+    when(row.started),
     ...[row.pages, row.assets, row.failures, row.pending, rate].map((n) => (n == null ? "–" : number(n, 1))),
-    row.archived ? Object.assign(el("a", "", "Open"), link) : "–",
+    row.archived ? archive(row, "Open") : "–",
   ];
+}
+
+export function schedules(rows) {
+  const [size, unit] = [0, 1].map((at) => (row) => UNITS.find(([each]) => row.every % each === 0)?.[at] ?? UNITS.at(-1)[at]);
+  return rows.map((row) => withData(el("div", "pair", el("div", "wrap", clip(row.url, "b"),
+    el("small", "", `Every ${counted(row.every / size(row), unit(row))}, next ${when(row.next_at)}. Keeps ${row.keep ?? "all"}.`)),
+  button("End", { action: "unschedule", schedule: row.schedule_id })), { key: row.schedule_id }));
 }
 
 function bars(rows) {
   const most = Math.max(1, ...rows.map((row) => row.count));
-  return rows.map(({ label, count, note }) =>
-    el("div", "", pair(clip(label), el("b", "", number(count))), note && clip(note, "small"), bar(count / most)));
+  return rows.map(({ label, count, note, id }) =>
+    el("div", "", pair(id ? pageOf(id, clip(label)) : clip(label), el("b", "", number(count))), note && clip(note, "small"), bar(count / most)));
 }
 
 export function lag(roles) {
@@ -41,7 +58,7 @@ export function lag(roles) {
 }
 
 export function failures(rows) {
-  const noted = ({ reason, count, stage, example }) => ({ label: reason, count, note: example ? `${stage} · ${example}` : stage });
+  const noted = ({ crawl_id, reason, count, stage, example }) => ({ id: crawl_id, label: reason, count, note: example ? `${stage} · ${example}` : stage });
   return rows.length ? bars(rows.map(noted)) : empty("Nothing has failed.");
 }
 
@@ -74,8 +91,8 @@ function item(heading, mark, note, detail) {
 
 function lesson(row) {
   const mark = row.state === "off" ? el("span", "pill off", "off") : el("small", "", row.score?.toFixed(2));
-  const detail = [`${row.id} (${row.state})`, row.replaces && `replaces ${row.replaces}`, row.value];
-  return item(row.subject, mark, `${row.site || "any site"} · ${counted(row.uses ?? 0, "use")}`, detail.filter(Boolean).join("\n"));
+  const detail = [`${row.id} (${row.state})`, row.replaces && `replaces ${row.replaces}`, row.meaning];
+  return item(`${row.meaning[0].toUpperCase()}${row.meaning.slice(1)}.`, mark, `${row.site || "any site"} · ${counted(row.uses ?? 0, "use")}`, detail.filter(Boolean).join("\n"));
 }
 
 function entity(row) {
