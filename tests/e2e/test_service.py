@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import json
 import os
 import secrets
@@ -47,25 +46,25 @@ def consuming(settings, folder, *topics):
             output = stack.enter_context((folder / topic).open("wb"))
             stack.callback(stack.enter_context(subprocess.Popen(command, stdout=output)).kill)
         yield lambda topic: list(
-            {each["id"]: each for each in map(json.loads, (folder / topic).read_text().splitlines())}.values()
+            {each["id"]: each for each in map(json.loads, _lines(folder / topic))}.values()
         )
+
+
+def _lines(path):
+    """Without one that is half written."""
+    return path.read_text().split("\n")[:-1]
 
 
 def test_scheduled_shop_with_kills_and_an_outage_gives_just_its_changes(attached, settings):
     first, thinned = {"desk": 20, "wall": 30, "floor": 40}, {"desk": 25, "wall": 30}
     repriced = first | thinned
     days, is_over = [first, first, repriced, None, thinned], threading.Event()
-    today = itertools.count(-1)
-    state = {"day": -1}
+    state, kills = {"day": 0}, {2: "frontier,memory,fetch,render", 4: "derive,sink"}
 
     def robots(_):
-        state["day"] = next(today) + 1
-        if state["day"] in (2, 4):
-            for worker in attached.processes():
-                if "worker" in worker.cmdline() and ("derive,sink" in worker.cmdline()) == (
-                    state["day"] == 4
-                ):
-                    worker.kill()
+        state["day"] = sum(each["type"] == "crawl_finished" for each in consumed("crawls"))
+        if roles := kills.pop(state["day"], None):
+            next(each for each in attached.processes() if roles in each.cmdline()).kill()
         if state["day"] >= len(days) + 1:
             is_over.set()
         return ""
@@ -106,7 +105,7 @@ def test_scheduled_shop_with_kills_and_an_outage_gives_just_its_changes(attached
         ("desk", 25),
         ("wall", 30),
     ]
-    assert len(starts) >= 6 and len(attached.rows("from crawls where state = 'finished'")) <= 3
+    assert not kills and len(starts) >= 6 and len(attached.rows("from crawls where state = 'finished'")) <= 3
 
 
 def test_incomplete_crawls_announce_each_change_once_and_take_it_back(up, tmp_path):
@@ -137,7 +136,7 @@ def test_incomplete_crawls_announce_each_change_once_and_take_it_back(up, tmp_pa
     with subprocess.Popen(
         command, env=up.env | {"FLOWSTONE_BROKER": up.broker}, stdout=subprocess.PIPE, text=True
     ) as app:
-        limit = threading.Timer(120, app.kill)
+        limit = threading.Timer(90, app.kill)
         limit.start()
         try:
             assert "changed lamps {'name': 'desk', 'price': 25} {'name': 'desk', 'price': 20}\n" in app.stdout

@@ -187,9 +187,7 @@ def test_crawl_that_shares_parts_leaves_no_row_and_frees_only_its_own_bodies(sce
         assert {row["crawl_id"] for part in parts for row in read_rows(part, ["crawl_id"])} == {"a", "c"}
         before = ask(home.storage, "select crawl_id, url from pages order by all")
         assert (await rebuild(home.client, home.storage.location)).strangers == 0
-        assert (
-            ask(home.storage, "select crawl_id, url from pages order by all") == before
+        assert ask(home.storage, "select crawl_id, url from pages order by all") == before
         assert len(before) == 4
-        )
 
     scenario(steps)

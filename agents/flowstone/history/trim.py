@@ -16,9 +16,7 @@ from flowstone.streams.topics import CONFIGS, SCHEDULES
 
 # What a crawl taught belongs to its site, and Kafka compacts the schedules itself.
 TOPICS = tuple(topic for topic in CONFIGS if topic not in ("memory", SCHEDULES))
-NOTICE_SECONDS = (
-    7 * 86400
-)  # for which consumers can still read a deletion's removals, and the crawl's changes
+NOTICE_SECONDS = 7 * 86400  # for which consumers can still read a deleted crawl's removals and changes
 
 
 class _Header(msgspec.Struct):
