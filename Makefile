@@ -1,4 +1,4 @@
-# Each target does its own set-up. It needs make and Python 3.11 or later, and the tests need micromamba.
+# Each target does its own set-up. It needs make and Python 3.11 or later.
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 # Compiled at install: where Python may not write bytecode, every process would do it again.
@@ -48,7 +48,7 @@ archive: .venv/installed
 	@echo "To put flowstone on PATH: . .venv/bin/activate" >&2
 
 test: tools .venv/installed-dev
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -rs -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -78,11 +78,12 @@ tools: $(WEED) $(ENCODER) $(PYWB)
 	[ -z "$$missing" ] || { $(apt_install); }
 
 $(WEED):
-	@command -v micromamba >/dev/null \
-	  || { echo "The tests need SeaweedFS from conda-forge. Install micromamba, then try again." >&2; exit 1; }
-	@micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/seaweedfs" --override-channels \
-	  --channel conda-forge 'seaweedfs>=4.18,<5' && [ -x $@ ] \
-	  || { echo "micromamba could not install seaweedfs from conda-forge into .tools." >&2; exit 1; }
+	@if command -v micromamba >/dev/null; then \
+	  micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/seaweedfs" --override-channels \
+	    --channel conda-forge 'seaweedfs>=4.18,<5' && [ -x $@ ] \
+	    || { echo "micromamba could not install seaweedfs from conda-forge into .tools." >&2; exit 1; }; \
+	else echo "The tests of S3 storage are left out: their server comes through micromamba, which is not on PATH." >&2; \
+	  [ -z "$$CI" ]; fi
 
 $(ENCODER): | .venv/installed-dev
 	@$(BIN)/python -c 'import sys, huggingface_hub as hub; [hub.hf_hub_download(sys.argv[1], name, local_dir=".tools/encoder") for name in sys.argv[2:]]' \

@@ -40,6 +40,8 @@ services:
     restart: unless-stopped
     init: true # reaps Chromium's children
     shm_size: 1gb
+    security_opt:
+      - seccomp=./infra/seccomp.json # lets Chromium's sandbox make user namespaces
     stop_grace_period: 30s
     depends_on:
       kafka:

@@ -16,6 +16,8 @@ _GAPS = (r"(?<=\n\n)", r"(?<=\n)", r"(?<=[.!?] )|(?<=[。！？])", r"(?<= )")
 _TABLE_HEAD = re.compile(r"\|.*\n\|[ :|-]+\n")
 _FENCE = re.compile(r"(`{3,}|~{3,}).*\n")
 
+Counted = tuple[str, int]  # a text and its tokens
+
 
 class Piece(NamedTuple):
     name: str  # the same for as long as the headings above it are
@@ -68,8 +70,8 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text))
 
 
-def _fitted(section: str, size: int) -> Iterator[tuple[str, int]]:
-    if (count := tokens.count(section)) <= size:
+def _fitted(section: str, size: int) -> Iterator[Counted]:
+    if (count := tokens.within(section, size)) is not None:
         yield section, count
         return
     for text in _packed((unit for block in _blocks(section) for unit in _units(block, size)), size):
@@ -89,7 +91,7 @@ def _blocks(section: str) -> Iterator[str]:
     yield "".join(held)
 
 
-def _units(block: str, size: int) -> Iterator[str]:
+def _units(block: str, size: int) -> Iterator[Counted]:
     """Each part of a long table has its header, and each part of a long code block its fences."""
     opening = _TABLE_HEAD.match(block) or _FENCE.match(block)
     if not (opening and tokens.exceeds(block, size)) or tokens.exceeds(opening[0], size // 2):
@@ -98,23 +100,25 @@ def _units(block: str, size: int) -> Iterator[str]:
     closing = opening[1] if opening.lastindex else ""
     rest, room = block[opening.end() :].rstrip().removesuffix(closing), size - tokens.count(opening[0]) - 8
     for part in _packed(_split(rest, room, 1), room):
-        yield f"{opening[0]}{part.rstrip()}\n{closing}".rstrip() + "\n\n"
+        text = f"{opening[0]}{part.rstrip()}\n{closing}".rstrip() + "\n\n"
+        yield text, tokens.count(text)
 
 
-def _split(text: str, size: int, level: int) -> Iterator[str]:
-    if not tokens.exceeds(text, size):
-        yield text
+def _split(text: str, size: int, level: int) -> Iterator[Counted]:
+    if (count := tokens.within(text, size)) is not None:
+        yield text, count
     elif level == len(_GAPS):  # A character has at most four tokens.
-        yield from (text[at : at + size // 4] for at in range(0, len(text), size // 4))
+        parts = (text[at : at + size // 4] for at in range(0, len(text), size // 4))
+        yield from ((part, tokens.count(part)) for part in parts)
     else:
         for part in re.split(_GAPS[level], text):
             yield from _split(part, size, level + 1)
 
 
-def _packed(units: Iterable[str], size: int) -> Iterator[str]:
+def _packed(units: Iterable[Counted], size: int) -> Iterator[str]:
     held, spent = list[str](), 0
-    for unit in units:
-        cost = tokens.count(unit) + 1  # Tokens may fall otherwise at a seam.
+    for unit, count in units:
+        cost = count + 1  # Tokens may fall otherwise at a seam.
         if held and spent + cost > size:
             yield "".join(held)
             held, spent = [], 0

@@ -22,7 +22,13 @@ def count(text: str) -> int:
 
 def exceeds(text: str, limit: int) -> bool:
     """Reads no further than the limit."""
-    return limit < 0 or _tokenizer().count_till_limit(_encodable(text), limit) is None
+    return within(text, limit) is None
+
+
+def within(text: str, limit: int) -> int | None:
+    """The count, unless it is over the limit."""
+    found = None if limit < 0 else _tokenizer().count_till_limit(_encodable(text), limit)
+    return None if found is None else int(found)
 
 
 def estimate(body: bytes) -> int:

@@ -77,10 +77,18 @@ def features_of(document: Document, body: bytes) -> tuple[str, ...]:
         f"{each.tag}.{each.attr('class') or ''}".split()[0] for each in document.select(_CONTROLS)
     )
     found |= {f"!{_NUMBERS.sub('', kind)} {min(count, MAX_COUNTED)}" for kind, count in kinds.items()}
-    found |= {"!formula"} if _TEX.search(body) else set()
+    found |= {"!formula"} if _TEX.search(body) and _has_formula(document) else set()
     return tuple(
         heapq.nsmallest(MAX_FEATURES, (each[:60] for each in found), lambda each: (each[0] == "#", each))
     )
+
+
+def _has_formula(document: Document) -> bool:
+    """Typesetters leave code alone, where regular expressions and shells have the same signs."""
+    code = document.select(":is(pre, code, script, style, textarea):not(:is(pre, code) *)")
+    texts = [document.text, *(each.text for each in code)]
+    everywhere, *in_code = (len(_TEX.findall(text.encode(errors="replace"))) for text in texts)
+    return everywhere > sum(in_code)
 
 
 def sought_features(selectors: str) -> set[str]:

@@ -18,6 +18,7 @@ FIRST_SAMPLES = 2
 MAX_ERRORS = 3
 EARLY_CHECKS: tuple[int, ...] = (16, 64)  # pages taken as served
 CHECK_EVERY = 200
+LIGHT = 40_000  # bytes
 HEAVY = 100_000  # bytes: such a page can cost a browser seconds, so a check waits for a lighter one
 MAX_PUT_OFF = 12  # pages
 

@@ -88,7 +88,9 @@ class Schedule:
             if entry.state == "open" and not entry.deadline:
                 # What a held page or a climb shows spares the others of its kind.
                 urgency = 0 if entry.served or entry.block else _URGENCY[entry.purpose]
-                rank = (-crawl.options.priority, urgency, entry.depth, next(self._serial))
+                # A browser's time grows with the page, so of those that are held the light ones are sampled.
+                place = entry.served.bytes // sampling.LIGHT if entry.served else entry.depth
+                rank = (-crawl.options.priority, urgency, place, next(self._serial))
                 ticket = self._valid[crawl.id][entry.key] = Ticket(rank, crawl, entry)
                 heapq.heappush(self._later, (entry.not_before, ticket))
 

@@ -1,11 +1,15 @@
 """Finds Chromium, and names what it can do without. Light to import."""
 
+import glob
+import itertools
 import os
 import shutil
 
 from flowstone.settings import Settings
 
 HINT = "Chromium was not found: install it (apt install chromium), or set FLOWSTONE_CHROMIUM to its path."
+# The browser is driven through two pipes, which a Windows program does not inherit from WSL.
+_IN_WSL = " Windows' own Chrome cannot be driven from WSL, so install one inside WSL."
 
 # Even headless, each window draws its toolbar and address box as web pages, for about 2 s of CPU.
 _TOOLBARS = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,PreloadTopChromeWebUI,InitialWebUI"
@@ -34,19 +38,31 @@ _NAMES = (
     "google-chrome",
     "google-chrome-stable",
     "chrome",
-    "/Applications/Chromium.app/Contents/MacOS/Chromium",
-    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "/opt/google/chrome/chrome",
+    "/snap/bin/chromium",
+    *(
+        f"{folder}/{name}.app/Contents/MacOS/{name}"
+        for name in ("Chromium", "Google Chrome", "Microsoft Edge")
+        for folder in ("/Applications", "~/Applications")
+    ),
+    "microsoft-edge",
+)
+# What `playwright install chromium` leaves, which needs no root.
+_DOWNLOADED = (
+    "~/.cache/ms-playwright/chromium-*/chrome-linux*/chrome",
+    "~/Library/Caches/ms-playwright/chromium-*/chrome-mac*/*.app/Contents/MacOS/*",
 )
 
 
 def find_chromium(settings: Settings) -> str | None:
     """A setting that names no program gives None, rather than some other browser."""
-    names = (os.path.expanduser(settings.chromium),) if settings.chromium else _NAMES
-    return next(filter(None, map(shutil.which, names)), None)
+    downloaded = (path for each in _DOWNLOADED for path in sorted(glob.glob(os.path.expanduser(each)))[::-1])
+    names = (settings.chromium,) if settings.chromium else itertools.chain(_NAMES, downloaded)
+    return next(filter(None, (shutil.which(os.path.expanduser(name)) for name in names)), None)
 
 
 def hint(settings: Settings) -> str:
     """One line on what to do when `find_chromium` finds nothing."""
     if settings.chromium:
         return f"FLOWSTONE_CHROMIUM={settings.chromium} is not a program: set it to Chromium's path."
-    return HINT
+    return HINT + _IN_WSL * ("WSL_DISTRO_NAME" in os.environ)

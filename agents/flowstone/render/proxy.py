@@ -10,11 +10,13 @@ import base64
 import contextlib
 import ipaddress
 import re
+import socket
 import ssl
 from collections.abc import Sequence
 from typing import Literal
 from urllib.parse import SplitResult, unquote, urlsplit
 
+import aiohappyeyeballs
 from python_socks import ProxyError, ProxyType
 from python_socks.async_.asyncio.v2 import Proxy
 
@@ -23,6 +25,7 @@ from flowstone.web.proxies import Rotation
 from flowstone.web.transport import NEVER_BY_PROXY
 
 CONNECT_SECONDS = 10
+HEAD_START = 0.25  # seconds, of each address over the next
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -145,10 +148,16 @@ class GuardingProxy:
 
 
 async def _connect(addresses: Sequence[str], port: int) -> Streams | None:
-    for address in addresses:
-        with contextlib.suppress(OSError):
-            async with asyncio.timeout(CONNECT_SECONDS):
-                return await asyncio.open_connection(address, port)
+    """They race, as in RFC 8305, so a dead route costs a moment and not a timeout."""
+    targets: list[aiohappyeyeballs.AddrInfoType] = [
+        (socket.AF_INET6 if ":" in each else socket.AF_INET, socket.SOCK_STREAM, 0, "", (each, port))
+        for each in addresses
+    ]
+    with contextlib.suppress(OSError):
+        async with asyncio.timeout(CONNECT_SECONDS):
+            if targets:
+                first = await aiohappyeyeballs.start_connection(targets, happy_eyeballs_delay=HEAD_START)
+                return await asyncio.open_connection(sock=first)
     return None
 
 

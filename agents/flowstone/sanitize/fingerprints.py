@@ -8,7 +8,7 @@ import heapq
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from urllib.parse import unquote_plus
 
 from turbohtml import Document
@@ -21,22 +21,46 @@ from flowstone.urls.series import in_series, place
 MAX_PASSAGES = 1024
 
 # What changes with each request, or only repeats the address that was asked for.
-_ECHO = re.compile(
-    rb"""<(?:link|meta|input)\s[^<>]{0,2000}?(?:rel=["']?canonical|og:url|csrf|xsrf|_token|nonce)[^<>]{0,2000}>"""
-    rb"""| (?:nonce|action)=(?:"[^"<>]{0,8000}"|'[^'<>]{0,8000}')"""
-    rb"|;jsessionid=[\w.-]+"
-    rb"|[?&;](?:sid|(?:php)?sess(?:ion)?_?id|session)=[\w-]{8,}"
-)
+# Apart, each is found by its first letters or passed over for want of its words, which is far quicker.
+_ECHOES = {
+    (b"<",): rb"""<(?:link|meta|input)\s[^<>]{0,2000}?(?:rel=["']?canonical|og:url|csrf|xsrf|_token|nonce)"""
+    rb"[^<>]{0,2000}>",
+    (b" nonce=",): rb""" nonce=(?:"[^"<>]{0,8000}"|'[^'<>]{0,8000}')""",
+    (b" action=",): rb""" action=(?:"[^"<>]{0,8000}"|'[^'<>]{0,8000}')""",
+    (b";jsessionid=",): rb";jsessionid=[\w.-]+",
+    (
+        b"sid=",
+        b"_id=",
+        b"sessionid=",
+        b"session=",
+    ): rb"[?&;](?:sid|(?:php)?sess(?:ion)?_?id|session)=[\w-]{8,}",
+}
 _WORD = re.compile(r"[^\W_]+")
 _NUMBER = re.compile(r"\d+")
+_NAMES: tuple[str, ...] = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+)
+_NAMES += ("october", "november", "december")
+_MONTHS = {"sept", *_NAMES, *(name[:3] for name in _NAMES)}
 _DATED = re.compile(
     r"\d[-/.]\d\d?[-/.]\d|\b\d{4}[-/]\d\d?\b|\b\d\d?/\d{4}\b|\d:\d\d"
-    r"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|[eo]?m?ber)?\b"
+    rf"|\b(?:{'|'.join(sorted(_MONTHS))})\b"
 )
 
 
 def of_served(body: bytes) -> str:
-    return hashlib.sha256(_ECHO.sub(b"", body)).hexdigest()[:24]
+    for signs, pattern in _ECHOES.items():
+        if any(sign in body for sign in signs):
+            body = re.sub(pattern, b"", body)
+    return hashlib.sha256(body).hexdigest()[:24]
 
 
 def of_rendered(document: Document, url: str) -> str:
@@ -77,9 +101,9 @@ def _visible(document: Document) -> Counter[str]:
     return +text
 
 
-def _words(text: str, echoes: set[str]) -> Iterator[str]:
-    text = text.lower()
-    is_dated = _DATED.search(text) is not None
-    for word in _WORD.findall(_DATED.sub("0", text) if is_dated else text):
-        if word not in echoes and not (is_dated and word[0].isdigit()):
-            yield word
+def _words(text: str, echoes: set[str]) -> list[str]:
+    words = _WORD.findall(text := text.lower())
+    may_be_dated = not _MONTHS.isdisjoint(words) or not "".join(words).isalpha()
+    if may_be_dated and _DATED.search(text):
+        words = [word for word in _WORD.findall(_DATED.sub("0", text)) if not word[0].isdigit()]
+    return words if echoes.isdisjoint(words) else [word for word in words if word not in echoes]

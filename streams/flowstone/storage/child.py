@@ -14,6 +14,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -51,7 +52,7 @@ class Child:
         log: IO[bytes] | None = None,
         variables: Mapping[str, str] | None = None,
     ) -> None:
-        self._max_memory = max_memory
+        self._max_memory, self._watched = max_memory, 0.0
         self._pipe, far_end = multiprocessing.Pipe()
         with far_end:
             self._process = subprocess.Popen(
@@ -110,10 +111,12 @@ class Child:
             self._process.kill()
 
     def _has_replied(self, timeout: float) -> bool:
-        with contextlib.suppress(psutil.Error):
-            if self._max_memory and psutil.Process(self._process.pid).memory_info().rss > self._max_memory:
-                self.close()
-                raise OutOfMemory(f"took over {self._max_memory >> 20:,} MiB of memory")
+        if self._max_memory and (now := time.monotonic()) >= self._watched + WATCH_EVERY / 2:
+            self._watched = now
+            with contextlib.suppress(psutil.Error):
+                if psutil.Process(self._process.pid).memory_info().rss > self._max_memory:
+                    self.close()
+                    raise OutOfMemory(f"took over {self._max_memory >> 20:,} MiB of memory")
         return self._pipe.poll(timeout)
 
     def _death(self) -> ChildDied:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.benchmarks.speed import sites
-from tests.benchmarks.speed.cases import CASES, COLD, RATIOS, TOOLS, WARM
+from tests.benchmarks.speed.cases import CASES, COLD, RATIOS, ROWS, TOOLS, WARM
 from tests.benchmarks.speed.meter import Meter, Usage
 from tests.benchmarks.speed.server import serving
 from tests.support.command import Flowstone
@@ -74,9 +74,12 @@ def verdicts(results, times):
         yield "Cold start to the first request, s", cold.first_request, 8
     yield "`flowstone --help`, s", times["--help"], 0.3
     yield "`query` on a small crawl, s", times["query"], 1
-    if large := results.get(("100k", WARM)):
-        for roles, memory in sorted(large.usage.workers.items()):
-            yield f"100k, worker `{roles}`, GB", memory / 1e9, 1
+    if warm := results.get(("python", WARM)):
+        yield "Peak memory, python, GB", warm.usage.memory / 1e9, 1.3
+    for tool in WARM, ROWS:
+        if (large := results.get(("300k", tool))) and (small := results.get(("30k", tool))):
+            for roles, memory in sorted(large.usage.workers.items()):
+                yield f"{tool}: memory of `{roles}`, 300k ÷ 30k", memory / small.usage.workers[roles], 1.3
 
 
 def _timed(flowstone, arguments):

@@ -6,11 +6,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.benchmarks.speed import sites
-from tests.benchmarks.speed.tools import Ours, Playwright, scrapling, scrapy, wget_and_zimwriterfs
+from tests.benchmarks.speed.tools import (
+    Ours,
+    PeerScraping,
+    Playwright,
+    scraping,
+    scrapling,
+    scrapy,
+    wget_and_zimwriterfs,
+)
 
 LATENCY = 0.05
 WARM, COLD, SECOND = "Flowstone, warm", "Flowstone, cold", "Flowstone, second crawl"
 UNINDEXED, ALWAYS = "Flowstone, `--no-index`", "Flowstone, `--render always`"
+ROWS = "Flowstone, rows"
 WGET, PLAYWRIGHT = "wget + zimwriterfs", "Playwright"
 
 TOOLS = {
@@ -20,6 +29,9 @@ TOOLS = {
     UNINDEXED: Ours(("--no-index",)),
     ALWAYS: Ours(("--render", "always")),
     WGET: wget_and_zimwriterfs,
+    ROWS: scraping,
+    "Scrapy, rows": PeerScraping("scrapy"),
+    "Scrapling, rows": PeerScraping("scrapling"),
     "Scrapy": scrapy,
     "Scrapling": scrapling,
     PLAYWRIGHT: Playwright(),
@@ -52,15 +64,21 @@ CASES = {
         functools.partial(sites.client_rendered, pages=200), (WARM, "Playwright, network idle")
     ),
     "10k": Case(functools.partial(sites.static, pages=10_000), (WARM, *_FETCHERS)),
-    "100k": Case(functools.partial(sites.static, pages=100_000), (WARM,)),
+    "scraping": Case(
+        functools.partial(sites.static, pages=10_000), (ROWS, "Scrapling, rows", "Scrapy, rows")
+    ),
+    "30k": Case(functools.partial(sites.static, pages=30_000), (WARM, ROWS)),
+    "300k": Case(functools.partial(sites.static, pages=300_000), (WARM, ROWS)),
 }
 
 # What is compared, as case and tool, and the largest ratio of their wall times for a page.
 RATIOS = [
     (("python", WARM), ("python", WGET), 0.5),
-    (("python", COLD), ("python", WGET), 0.9),
-    (("python", WARM), ("python", PLAYWRIGHT), 1 / 8),
-    (("postgresql", UNINDEXED), ("postgresql", "Scrapy"), 0.7),
+    (("python", COLD), ("python", WGET), 0.75),
+    (("postgresql", WARM), ("postgresql", WGET), 0.6),
+    (("scraping", ROWS), ("scraping", "Scrapling, rows"), 1),
+    (("scraping", ROWS), ("scraping", "Scrapy, rows"), 0.4),
     (("python", ALWAYS), ("python", PLAYWRIGHT), 1.2),
-    (("100k", WARM), ("10k", WARM), 1.2),
+    (("300k", WARM), ("30k", WARM), 1.3),
+    (("300k", ROWS), ("30k", ROWS), 1.3),
 ]

@@ -58,6 +58,36 @@ def wget_and_zimwriterfs(meter, server, folder):
     return meter.run(["sh", "-c", f"{mirror}; {pack} site site.zim"], folder)
 
 
+def scraping(meter, server, folder):
+    flowstone = Flowstone(folder)
+    del flowstone.env["FLOWSTONE_PARTITIONS"]
+    crawl = [EXECUTABLE, "crawl", server.url, "--rules", PEERS / "articles.yaml"]
+    crawl += ["--no-archive", "--no-assets", "--no-digests"]
+    query = [EXECUTABLE, "query", "from latest.records_articles", "--format", "jsonl", "-o", "rows.jsonl"]
+    try:
+        flowstone.run("up")
+        both = " && ".join(shlex.join(map(str, command)) for command in (crawl, query))
+        return _with_rows(meter.run(["sh", "-c", both], folder, flowstone.env), server, folder)
+    finally:
+        flowstone.run("down")
+
+
+@dataclass(frozen=True)
+class PeerScraping:
+    name: str
+
+    def __call__(self, meter, server, folder):
+        command = [PEERS_PYTHON, PEERS / f"scrape_with_{self.name}.py", server.url, str(CONCURRENCY)]
+        return _with_rows(meter.run(command, folder), server, folder)
+
+
+def _with_rows(usage, server, folder):
+    titles = [json.loads(line)["title"] for line in (folder / "rows.jsonl").read_text().splitlines()]
+    if len(titles) < len(server.pages()) or not all(titles):
+        sys.exit(f"{len(server.pages())} pages were served, and gave {len(titles)} rows.")
+    return usage
+
+
 def scrapy(meter, server, folder):
     return meter.run([PEERS_PYTHON, PEERS / "with_scrapy.py", server.url, str(CONCURRENCY)], folder)
 

@@ -24,10 +24,10 @@ _CURRENCIES = (
 
 
 def described(parsed: ParsedCapture) -> Iterator[Event]:
+    if not isinstance(parsed.capture, Page):
+        return
     url = parsed.capture.url
-    for position, thing in enumerate(
-        things(parsed.document, url) if isinstance(parsed.capture, Page) else ()
-    ):
+    for position, thing in enumerate(things(parsed.document, url)):
         if position == MAX_THINGS:
             yield parsed.failure(
                 "structured", f"it describes over {MAX_THINGS:,} things, and the rest are left out"
