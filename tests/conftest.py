@@ -3,6 +3,7 @@
 import shlex
 import signal
 import uuid
+from collections import defaultdict
 
 import pytest
 from tests.support.command import Flowstone
@@ -15,6 +16,34 @@ from flowstone.settings import Settings
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+_RUNNING = pytest.StashKey[Flowstone]()
+_NEEDS_UP = pytest.StashKey[bool]()
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that no process is left alone with one. Those that need `up` lead."""
+    used = defaultdict(set)
+    for item in items:
+        used[item.path].update(item.fixturenames)
+    for item in items:
+        item.stash[_NEEDS_UP] = "up" in used[item.path]
+    slow = {"kafka", "cold", "local_settings"}
+    items.sort(
+        key=lambda item: (
+            not item.stash[_NEEDS_UP],
+            slow.isdisjoint(used[item.path]),
+            item.path.parent.name not in ("e2e", "render"),
+        )
+    )
+
+
+def pytest_runtest_setup(item):
+    # Idle, its broker and workers would still cost the remaining tests a tenth of a core.
+    if not item.stash[_NEEDS_UP] and _RUNNING in item.session.stash:
+        item.session.stash[_RUNNING].run("down")
+        del item.session.stash[_RUNNING]
 
 
 def _in(home, **fields):
@@ -60,7 +89,7 @@ def local_settings(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def up(tmp_path_factory):
+def up(tmp_path_factory, request):
     """A home after `flowstone up`, shared by the tests that only add crawls to it."""
     flowstone = Flowstone(tmp_path_factory.mktemp("up"))
     try:
@@ -69,6 +98,7 @@ def up(tmp_path_factory):
         exported = shlex.split(flowstone.start("env").communicate()[0])[1::2]
         flowstone.login = dict(word.split("=", 1) for word in exported if not word.startswith(name))
         flowstone.env |= flowstone.login
+        request.session.stash[_RUNNING] = flowstone
         yield flowstone
     finally:
         flowstone.run("down")

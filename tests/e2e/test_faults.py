@@ -104,6 +104,7 @@ def test_poison_on_every_topic_becomes_failures_and_stops_nothing(attached, sett
     attached.run("up")
     for topic in CONFIGS:
         command = ["kcat", "-b", settings.broker, "-P", "-t", f"{settings.prefix}.{topic}"]
+        command += ["-k", "key"] * (topic == "schedules")  # which is compacted, and takes none without
         subprocess.run(command, input=poison, check=True, timeout=60)
     with Site(chain(3)) as site:
         summary = attached.crawl(site.url(), *PLAIN)

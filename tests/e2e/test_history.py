@@ -39,9 +39,10 @@ def twice(client):
 def test_diff_shows_pages_and_the_old_and_new_value(up, twice):
     first, _, second = twice
     found = json.loads(up.run("diff", first.crawl_id, second.crawl_id, "--json").stdout)
-    pages = [(each["change"], each["url"].rpartition("/")[2]) for each in found[:-1]]
+    pages = [(each["change"], each["url"].rpartition("/")[2]) for each in found if each["kind"] == "page"]
     assert pages == [("changed", ""), ("added", "new"), ("removed", "old")]
-    assert (found[-1]["old"]["price"], found[-1]["new"]["price"]) == ("1", "2")
+    [row] = (each for each in found if each["kind"] == "record")
+    assert (row["old"]["price"], row["new"]["price"]) == ("1", "2")
 
 
 def test_tail_and_the_client_start_at_the_beginning_an_offset_or_a_time(up, client, twice):
@@ -104,9 +105,9 @@ def prints(up, command, *words):
 
 
 def test_examples_in_the_manual_run(up):
-    manual = (ROOT / "docs/consuming.md").read_text()
+    manual = (ROOT / "docs/service.md").read_text()
     for name in ("crawl_and_read.py", "with_aiokafka.py", "with_kcat.sh"):
-        assert (ROOT / "examples" / name).read_text() in manual
+        assert f"(../examples/{name})" in manual
     with Site({"/": "<title>Example</title>"}) as site:
         assert prints(up, [sys.executable, "crawl_and_read.py", site.url()], site.url(), "'Example'")
         assert prints(up, [sys.executable, "with_aiokafka.py", up.broker], site.url())

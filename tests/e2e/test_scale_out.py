@@ -30,9 +30,8 @@ HANG = 180  # seconds
 def s3(tmp_path_factory):
     """A server with one bucket, named in the AWS variables."""
     if not WEED.exists():
-        (pytest.fail if os.getenv("CI") else pytest.skip)(
-            "SeaweedFS is missing: `make tools` needs micromamba."
-        )
+        give_up = pytest.fail if os.getenv("CI") else pytest.skip
+        give_up("SeaweedFS is missing: `make tools` needs micromamba.")
     folder = tmp_path_factory.mktemp("s3")
     names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))

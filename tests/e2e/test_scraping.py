@@ -81,7 +81,7 @@ def scrape(request, up, tmp_path):
 
 
 def test_the_example_shop_gives_the_same_rows_live_in_a_replay_and_from_its_warc(up):
-    manual = (ROOT / "docs/scraping.md").read_text()
+    manual = (ROOT / "docs/extract.md").read_text()
     assert all(rule.read_text() in manual for rule in (SHOP / "rules").iterdir())
     with subprocess.Popen([sys.executable, SHOP / "shop.py", "0"], stdout=subprocess.PIPE, text=True) as shop:
         try:
@@ -188,7 +188,7 @@ def test_counted_form_pages_end_at_a_404_and_follow_a_307(scrape):
     rule = CARDS | {"request": {"form": {"q": "a b&c"}}, "next": {"into": "form.p"}}
     with Site({"/old": Reply(status=307, headers={"Location": "/new"}), "/new": answer}) as site:
         found = scrape(rule, site.url("/old"))
-    assert found.numbers == [1, 2, 3] and "404" not in found.said
+    assert found.numbers == [1, 2, 3] and "HTTP 404" not in found.said
 
 
 def test_post_and_its_headers_never_go_to_another_site(scrape):

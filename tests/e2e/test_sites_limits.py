@@ -1,4 +1,4 @@
-"""One crawl meets the limits of docs/limits.md: each URL past one fails with its reason, and no other."""
+"""One crawl meets the limits of docs/crawling.md: each URL past one fails with its reason, and no other."""
 
 import gzip
 import html

@@ -68,7 +68,8 @@ def test_url_is_removed_by_its_last_known_state_and_failing_is_not_being_removed
         after, again = up.crawl(site.url(), *QUICK), up.crawl(site.url(), *QUICK)
     assert [removed(up, each) for each in (troubled, after, again)] == [[], ["1", "notes.txt"], []]
     found = json.loads(up.run("diff", good["crawl_id"], troubled["crawl_id"], "--json").stdout)
-    assert [(each["change"], each["url"][-1]) for each in found] == [("failed", "1"), ("failed", "2")]
+    said = [(each["kind"], each["change"], each["url"][-1]) for each in found]
+    assert said == [(kind, "failed", page) for kind in ("page", "chunk") for page in "12"]
 
 
 def test_default_name_never_replaces_the_archive_of_another_site(up):

@@ -84,7 +84,9 @@ def test_a_page_a_rule_and_a_digest_read_the_same_text(markup, text):
     rule = parse_rule({"fields": {"it": "#it"}}, "shop", trusted=True)
     (row,) = extract(rule, source_of(page.body, page.url, page.media_type, None, 0)).rows
     assert page.css_first("#it").text == row.data["it"] == text
-    assert page.text.split() == main_content(page.body).text.split() == text.split()
+    assert page.text.split() == text.split()
+    raised = text.replace("12 99", "12⁹⁹").replace("m2", "m²")  # A model is told what is an exponent.
+    assert main_content(page.body).text.split() == raised.split()
     for wanted in text, re.compile(f"^{re.escape(text)}$"):
         assert [found.text for found in page.find_by_text(wanted, exact=True)] == [text]
 

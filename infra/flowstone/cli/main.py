@@ -1,5 +1,6 @@
 """The `flowstone` command: the list of its verbs, and how an error becomes an exit status."""
 
+import os
 import sys
 from typing import Any
 
@@ -75,6 +76,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # pyarrow imports NumPy, whose pool of threads would spin at the start of every process.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         build()(prog_name="flowstone")
     except FlowstoneError as error:

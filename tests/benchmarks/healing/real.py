@@ -1,4 +1,4 @@
-"""Scores healing on real redesigns, by the values in the rows of `rules run`. See docs/healing.md.
+"""Scores healing on real redesigns, by the values in the rows of `rules run`. See docs/benchmarks.md.
 
 python -m tests.benchmarks.healing.real DATA [--folds FOLDS.json] [--scrapling PYTHON] [--failures]
 """

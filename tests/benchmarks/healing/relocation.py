@@ -1,4 +1,4 @@
-"""Scores relocation on real and synthetic redesigns. See docs/relocation.md."""
+"""Scores relocation on real and synthetic redesigns. See docs/benchmarks.md."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Counts the values that are wrong or healed on shops that were never redesigned. See docs/healing.md.
+"""Counts the values that are wrong or healed on shops that were never redesigned.
 
     python -m tests.benchmarks.healing.steady [--seeds N] [--first SEED] [--scrapling PYTHON]
 
