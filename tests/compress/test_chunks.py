@@ -1,6 +1,8 @@
 import random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from flowstone.compress import tokens
 from flowstone.compress.chunks import pieces
@@ -73,3 +75,13 @@ def test_chunks_fit_their_size_and_lose_no_word(seed):
 )
 def test_byline_is_what_the_page_says_or_null(page, expected):
     assert byline_of(parse_markup(page)) == expected
+
+
+@settings(derandomize=True, max_examples=500, database=None, deadline=None)
+@given(
+    st.lists(
+        st.sampled_from(["\n", "\n\n", " ", "\r", "/", ".", "'s", "a", "Word", "12", "#", "é", "\xa0", "漢"])
+    )
+)
+def test_paragraphs_add_up_to_the_count_of_their_text(parts):
+    assert tokens.count_paragraphs("".join(parts)) == tokens.count("".join(parts))

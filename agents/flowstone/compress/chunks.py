@@ -71,12 +71,12 @@ def _letters(text: str) -> str:
 
 
 def _fitted(section: str, size: int) -> Iterator[Counted]:
-    if (count := tokens.within(section, size)) is not None:
+    if (count := tokens.count_paragraphs(section)) <= size:
         yield section, count
         return
     for text in _packed((unit for block in _blocks(section) for unit in _units(block, size)), size):
         if text := text.strip("\n"):
-            yield text, tokens.count(text)
+            yield text, tokens.count_paragraphs(text)
 
 
 def _blocks(section: str) -> Iterator[str]:
@@ -105,7 +105,7 @@ def _units(block: str, size: int) -> Iterator[Counted]:
 
 
 def _split(text: str, size: int, level: int) -> Iterator[Counted]:
-    if (count := tokens.within(text, size)) is not None:
+    if (count := tokens.count_paragraphs(text)) <= size:
         yield text, count
     elif level == len(_GAPS):  # A character has at most four tokens.
         parts = (text[at : at + size // 4] for at in range(0, len(text), size // 4))

@@ -59,7 +59,7 @@ def digested(parsed: ParsedCapture) -> list[Event]:
             part=number,
             parts=len(parts),
             tokens_before=0 if number else read.tokens_before,
-            tokens_after=tokens.count(part),
+            tokens_after=tokens.count_paragraphs(part),
         )
         for number, part in enumerate(parts)
     ]

@@ -3,7 +3,8 @@
 A special token's name counts as ordinary text, and a lone surrogate as "?".
 """
 
-from functools import cache
+import re
+from functools import cache, lru_cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from typing import TYPE_CHECKING, cast
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 
 HTML_BYTES_PER_TOKEN = 3.5
 
+# No token crosses this. One that ends a line may take in further spaces, or a slash.
+_SEAM = re.compile(r"\n\n(?=[^\s/])")
+_MAX_REMEMBERED = 8000
+
 
 def count(text: str) -> int:
     return int(_tokenizer().count(_encodable(text)))
@@ -22,13 +27,17 @@ def count(text: str) -> int:
 
 def exceeds(text: str, limit: int) -> bool:
     """Reads no further than the limit."""
-    return within(text, limit) is None
+    return limit < 0 or _tokenizer().count_till_limit(_encodable(text), limit) is None
 
 
-def within(text: str, limit: int) -> int | None:
-    """The count, unless it is over the limit."""
-    found = None if limit < 0 else _tokenizer().count_till_limit(_encodable(text), limit)
-    return None if found is None else int(found)
+def count_paragraphs(text: str) -> int:
+    """As `count`, for a text whose paragraphs will be counted again in other company."""
+    *whole, last = _SEAM.split(text)
+    parts = [*(f"{each}\n\n" for each in whole), last]
+    return sum(_remembered(each) if len(each) < _MAX_REMEMBERED else count(each) for each in parts)
+
+
+_remembered = lru_cache(maxsize=4096)(count)
 
 
 def estimate(body: bytes) -> int:

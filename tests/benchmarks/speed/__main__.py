@@ -4,7 +4,6 @@ It prints Markdown tables, and fails only if the tools did not get the same page
 """
 
 import argparse
-import shutil
 import statistics
 import sys
 import tempfile
@@ -32,13 +31,12 @@ def measure(case, tools, rounds, work):
     runs, expected = {tool: [] for tool in tools}, None
     with serving(case.make(work / "site"), work / "nginx", case.latency) as server:
         meter = Meter([server.pid])
-        for tool in tools * rounds:
+        for turn, tool in enumerate(tools * rounds):
             if runs[tool] and runs[tool][0].usage.block > LONG_RUN:
                 continue
             server.forget()
-            (work / "run").mkdir()
-            usage = TOOLS[tool](meter, server, work / "run")
-            shutil.rmtree(work / "run")
+            (folder := work / f"run-{turn}").mkdir()
+            usage = TOOLS[tool](meter, server, folder)
             pages = server.pages()
             if pages != (expected := expected or pages):
                 sys.exit(f"{tool} and {tools[0]} differ in {sorted(pages ^ expected)[:10]}")
@@ -100,13 +98,14 @@ def main():
     given, results = parser.parse_args(), {}
     if unknown := set(given.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()}")
-    with tempfile.TemporaryDirectory() as work:
-        times = command_times(Path(work))
-    print("| Site | Pages | Tool | Wall s (range) | CPU s | Peak MB |\n|---|---|---|---|---|---|")
-    for name in given.cases or CASES:
-        tools = [tool for tool in CASES[name].tools if any(part in tool for part in given.tool or [""])]
-        with tempfile.TemporaryDirectory() as work:
-            for tool, runs in measure(CASES[name], tools, given.rounds, Path(work)).items():
+    # Nothing is removed before the end: after many deletions, ext4 with no journal is slow to make files.
+    with tempfile.TemporaryDirectory() as folder:
+        times = command_times(Path(folder))
+        print("| Site | Pages | Tool | Wall s (range) | CPU s | Peak MB |\n|---|---|---|---|---|---|")
+        for name in given.cases or CASES:
+            tools = [tool for tool in CASES[name].tools if any(part in tool for part in given.tool or [""])]
+            (work := Path(folder, name)).mkdir()
+            for tool, runs in measure(CASES[name], tools, given.rounds, work).items():
                 results[name, tool] = report(name, tool, runs)
     print("\n| Measure | Result | At most | Met |\n|---|---|---|---|")
     for what, figure, limit in verdicts(results, times):

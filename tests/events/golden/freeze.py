@@ -21,7 +21,7 @@ EVENTS = FOLDER / "events.jsonl"
 KINDS = (*get_args(codec.PublicEvent), *get_args(codec.WorkEvent))
 ROWS = {"frontier-record.msgpack": records.Record, "frontier-entry.msgpack": records.Entry}
 _BY_NAME = {"version": 1, "crawl_id": "golden", "derivation": "golden", "at": 1_700_000_000.5}
-_BY_NAME["chunk_tokens"] = 64
+_BY_NAME |= {"chunk_tokens": 64, "url_list": "0" * 64}
 
 
 def sample(info, name="", within=()):

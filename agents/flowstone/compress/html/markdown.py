@@ -179,7 +179,11 @@ def to_text(region: Element) -> str:
 
 
 def _finished(text: str) -> str:
-    return text if text.isascii() else _UNSEEN.sub(r"\1", released(text))
+    if text.isascii():
+        return text
+    text = released(text)
+    has_tags = b"\xf3\xa0" in text.encode(errors="replace")  # far quicker than the search
+    return _UNSEEN.sub(r"\1", text) if has_tags else text
 
 
 def to_markdown(region: Element) -> str:
