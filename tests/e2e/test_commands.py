@@ -173,19 +173,23 @@ def test_killed_import_is_cancelled_or_deleted_and_can_be_made_again(attached, s
 
 
 def test_crawl_resumes_by_the_log_alone_and_resume_runs_it_to_its_end(attached, tmp_path):
+    slowly = "--delay", 0.2, "--retries", 20
+
     def interrupted(site, path):
-        with attached.start("crawl", site.url("/"), *FLAGS, "--delay", 0.2, "--max-pages", 40) as command:
+        with attached.start("crawl", site.url("/"), *FLAGS, *slowly, "--max-pages", 40) as command:
             eventually(lambda: path in site.paths and (attached.home / "flowstone.duckdb").exists(), 120)
             command.send_signal(signal.SIGINT)
             assert command.wait(60) == 130
             return command.stderr.read()
 
     with endless_site() as site:
+        site.routes["/39"] = Reply(status=503, headers={"Retry-After": "1"})  # so that it cannot end early
         crawl_id = interrupted(site, "/1").split()[2].rstrip(".")
         assert state(attached, crawl_id) == "paused"
         for kept in set(attached.home.iterdir()) - {attached.home / name for name in ("bodies", "tables")}:
             shutil.rmtree(kept) if kept.is_dir() else kept.unlink()
-        assert f"Resuming crawl {crawl_id}" in interrupted(site, f"/{len(site.paths)}")
+        assert f"Resuming crawl {crawl_id}" in interrupted(site, f"/{min(len(site.paths), 39)}")
+        del site.routes["/39"]
         assert json.loads(attached.run("resume", "last", "--json").stdout)["pages"] == 40
         assert site.paths.count("/") == 1
         assert attached.crawl(site.url("/"), *FLAGS, "--max-pages", 1)["crawl_id"] != crawl_id
