@@ -1,12 +1,17 @@
+import asyncio
+
 import duckdb
 import pytest
 from tests.materialize.samples import make, one_of_each
 
 from flowstone.events.facts import Page
+from flowstone.materialize.agent import MaterializeAgent
 from flowstone.materialize.catalog import publish
 from flowstone.materialize.tables import TABLES
 from flowstone.materialize.writer import TableWriter
+from flowstone.storage.bodies import BodyStore
 from flowstone.storage.files import Storage
+from flowstone.streams.stage import Context, Input
 
 BY_CRAWL = [table for table in TABLES if table.name != "memories"]
 
@@ -24,6 +29,14 @@ def test_an_open_read_only_client_sees_new_rows(tmp_path, folder):
             for table in BY_CRAWL:
                 assert database.sql(f"select distinct crawl_id from {table.name}").fetchall() == crawls
             TableWriter(storage).write(one_of_each())
+
+
+def test_the_file_is_there_as_soon_as_a_workers_first_rows_are(tmp_path):
+    storage = Storage(str(tmp_path))
+    agent = MaterializeAgent(Context(None, None, BodyStore(storage)))
+    asyncio.run(agent.handle([Input(make(Page), 0, "", 0)]))
+    with client(storage) as database:
+        assert database.sql("select count(*) from pages").fetchall() == [(1,)]
 
 
 def test_the_file_is_replaced_only_when_it_is_stale(tmp_path):

@@ -37,8 +37,11 @@ class MaterializeAgent(Stage[Event]):
         self._written: set[tuple[type[Event], str]] = set()
         self._seen: dict[str, float] = {}  # when each crawl last had an event
         self._rules: set[tuple[str, str]] = set()  # those that the catalog has
+        self._publishing, self._has_catalog = asyncio.Lock(), False
 
     async def handle(self, inputs: Sequence[Input[Event]]) -> Effects:
+        # These rows may end a crawl, and whoever hears of that may open the catalog at once.
+        await self._publish(only_first=True)
         writer = TableWriter(self.context.bodies.storage)
         events = [each.value for each in inputs]
         # A deletion's removals would bring the crawl's URLs back to the disk.
@@ -60,7 +63,7 @@ class MaterializeAgent(Stage[Event]):
         return len(self._seen) >= CROWD
 
     async def run(self) -> None:
-        await self._publish()
+        await self._publish(only_first=True)
         await asyncio.sleep(FIRST_ROUND)
         compactor = Compactor(self.context.bodies.storage)
         try:
@@ -75,5 +78,8 @@ class MaterializeAgent(Stage[Event]):
         finally:
             compactor.stopping.set()
 
-    async def _publish(self) -> None:
-        await asyncio.to_thread(catalog.publish, self.context.bodies.storage)
+    async def _publish(self, *, only_first: bool = False) -> None:
+        async with self._publishing:
+            if not (only_first and self._has_catalog):
+                await asyncio.to_thread(catalog.publish, self.context.bodies.storage)
+                self._has_catalog = True
