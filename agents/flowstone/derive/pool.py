@@ -6,7 +6,6 @@ and in the end set aside. The worker's own death counts against nothing.
 
 import asyncio
 import contextlib
-import gc
 import logging
 import os
 import sys
@@ -51,7 +50,6 @@ def max_memory() -> int:
 def serve(batches: Iterator[list[bytes]], location: str) -> Iterator[list[bytes]]:
     """In the child: an empty reply once it is ready, and then one for each capture."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
-    gc.set_threshold(50_000, 10, 100)
     try:
         bodies = BodyStore(Storage(location))
         yield []

@@ -1,5 +1,6 @@
 """The `flowstone` command: the list of its verbs, and how an error becomes an exit status."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -78,8 +79,12 @@ def build() -> typer.Typer:
 def main() -> None:
     # pyarrow imports NumPy, whose pool of threads would spin at the start of every process.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports, and a frontier's millions of objects, would otherwise be walked again and again.
+    gc.set_threshold(50_000, 10, 100)
     try:
         build()(prog_name="flowstone")
     except FlowstoneError as error:
         say(f"flowstone: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # or the exit would walk them once more

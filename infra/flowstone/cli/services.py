@@ -132,9 +132,6 @@ def _serve(worker: "Worker", ready_file: Path | None) -> None:
     wire = logging.getLogger("aiokafka.conn")
     wire.setLevel(max(wire.getEffectiveLevel(), logging.INFO))
 
-    # A frontier's millions of objects would otherwise be walked again and again.
-    gc.set_threshold(50_000, 10, 100)
-
     def ready() -> None:
         gc.freeze()
         print(f"Running {', '.join(worker.roles)} on {worker.settings.broker}.", file=sys.stderr)

@@ -7,6 +7,7 @@ Unlike `multiprocessing`, this never imports the user's script a second time.
 
 import asyncio
 import contextlib
+import gc
 import importlib
 import multiprocessing
 import os
@@ -147,12 +148,15 @@ def main() -> None:
     with contextlib.suppress(OSError):  # When memory runs out, Linux is to take this process and no other.
         Path("/proc/self/oom_score_adj").write_text("1000")
     os.set_inheritable(int(descriptor), False)
+    gc.set_threshold(50_000, 10, 100)  # as in the command
     pipe, module = Connection(int(descriptor)), importlib.import_module(name)
+    drained = threading.Event()
 
     def end_with_parent() -> None:
         os.read(0, 1)
         try:
             if hasattr(module, "tidy_up"):
+                drained.wait(1)  # A request that is still in the pipe may name what is to be tidied.
                 module.tidy_up(*arguments)
         finally:
             os._exit(1)
@@ -161,6 +165,7 @@ def main() -> None:
         with contextlib.suppress(EOFError, OSError):
             while True:
                 yield pipe.recv()
+        drained.set()
         watcher.join()  # `serve` must not take the parent's death for the end of its work
 
     def send(reply: object) -> None:
