@@ -48,7 +48,7 @@ archive: .venv/installed
 	@echo "To put flowstone on PATH: . .venv/bin/activate" >&2
 
 test: tools .venv/installed-dev
-	$(BIN)/pytest -rs -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -rs -n 3 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

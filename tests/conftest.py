@@ -1,5 +1,6 @@
 """One real Kafka for the whole run. Each test has its own home and topic prefix on it."""
 
+import gc
 import shlex
 import signal
 import uuid
@@ -16,32 +17,38 @@ from flowstone.settings import Settings
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.set_threshold(50_000, 10, 100)  # as in the command
 
 
 _RUNNING = pytest.StashKey[Flowstone]()
-_NEEDS_UP = pytest.StashKey[bool]()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Slow files go first, so that no process is left alone with one. Those that need `up` lead."""
+    """Tests that need `up` lead. Then slow files, so that no process is left alone with one."""
     used = defaultdict(set)
     for item in items:
         used[item.path].update(item.fixturenames)
-    for item in items:
-        item.stash[_NEEDS_UP] = "up" in used[item.path]
+        item.add_marker(
+            pytest.mark.xdist_group(f"{item.path.stem}-{item.path.parent.name}-{_needs_up(item)}")
+        )
     slow = {"kafka", "cold", "local_settings"}
     items.sort(
         key=lambda item: (
-            not item.stash[_NEEDS_UP],
+            not _needs_up(item),
             slow.isdisjoint(used[item.path]),
             item.path.parent.name not in ("e2e", "render"),
         )
     )
 
 
+def _needs_up(item):
+    return "up" in item.fixturenames
+
+
 def pytest_runtest_setup(item):
     # Idle, its broker and workers would still cost the remaining tests a tenth of a core.
-    if not item.stash[_NEEDS_UP] and _RUNNING in item.session.stash:
+    if not _needs_up(item) and _RUNNING in item.session.stash:
         item.session.stash[_RUNNING].run("down")
         del item.session.stash[_RUNNING]
 
@@ -67,7 +74,8 @@ def kafka(tmp_path_factory):
     address = f"127.0.0.1:{free_ports(1)[0]}"
     listener = dict.fromkeys(("listeners", "advertised.listeners"), f"OPEN://{address}")
     listener["listener.security.protocol.map"] = "OPEN:PLAINTEXT"
-    broker = LocalBroker(_in(tmp_path_factory.mktemp("kafka")), listener)
+    calm = {"broker.heartbeat.interval.ms": "1000"}  # It starts once, and is mostly idle.
+    broker = LocalBroker(_in(tmp_path_factory.mktemp("kafka")), listener | calm)
     try:
         broker.start()
         yield address
