@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tarfile
 
 from libzim.reader import Archive
 from tests.support.site import Reply, Site
@@ -21,8 +20,7 @@ def entries(path):
 
 
 def test_home_is_queried_rebuilt_replayed_resumed_and_crawled_again(cold):
-    with tarfile.open(HOME) as archive:
-        archive.extractall(cold.folder, filter="data")
+    shutil.unpack_archive(HOME, cold.folder)
     (cold.folder / "seeds.yaml").write_text(RULE)
     prices = "select name, price from records_seeds order by crawl_id, name"
     stored = [("Basil", 2.5), ("Cress", 0.5), ("Dill", 1.25)]
