@@ -34,11 +34,12 @@ $$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install
 || { echo "Install these with your system's package manager, then try again:$$missing" >&2; exit 1; }
 endef
 
-.PHONY: help archive test lint bench fidelity docs tools
+.PHONY: help archive test test-all lint bench fidelity docs tools
 
 help:
 	@echo "make archive URL=https://example.org/   Save a site as a ZIM archive"
 	@echo "make test                               Run the tests"
+	@echo "make test-all                           The same, and the longest scenarios"
 	@echo "make lint                               Check style, types and import layers"
 	@echo "make bench                              Measure speed beside the peers"
 	@echo "make fidelity                           Measure how much of eight generators' sites works offline"
@@ -47,8 +48,9 @@ archive: .venv/installed
 	@$(BIN)/flowstone crawl -- "$$SEED_URL"
 	@echo "To put flowstone on PATH: . .venv/bin/activate" >&2
 
-test: tools .venv/installed-dev
-	$(BIN)/pytest -rs -n 3 --dist loadgroup --no-loadscope-reorder
+test: SELECT := -m "not long"
+test test-all: tools .venv/installed-dev
+	$(BIN)/pytest -rs -n 3 --dist loadgroup --no-loadscope-reorder $(SELECT)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

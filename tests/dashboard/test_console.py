@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from playwright.sync_api import expect
 from tests.support.command import eventually
 from tests.support.site import Reply, Site
@@ -54,6 +55,7 @@ def test_schedule_with_a_rule_shows_failures_changes_and_a_history(up, dashboard
         eventually(lambda: not up.rows("from crawls where url = ? and finished_at is null", site.url()))
 
 
+@pytest.mark.long
 def test_crawl_is_steered_while_refreshes_leave_the_focus_and_the_selection(up, dashboard_of, page):
     def endless(request):
         number = int(request.path[1:] or 0)

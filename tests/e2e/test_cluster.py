@@ -169,6 +169,7 @@ def test_damaged_record_is_noticed_by_a_reader_and_by_a_worker(user, cluster):
     assert "is damaged" in one_line(user, "worker", "--roles", "frontier", status=1)
 
 
+@pytest.mark.long
 def test_nothing_finished_is_done_again_after_kafka_forgets_the_groups(user):
     async def forget(admin):
         names = [f"{user.prefix}.{role}" for role in READS]

@@ -149,6 +149,7 @@ def test_command_that_cannot_be_carried_out_becomes_a_failure(up):
     assert "no such crawl" in up.run("pause", unknown, status=2).stderr
 
 
+@pytest.mark.long
 def test_killed_import_is_cancelled_or_deleted_and_can_be_made_again(attached, settings):
     with endless_site() as site:
         command = ["wget", "-q", "-r", "-l2", "--delete-after", "--warc-file=old", site.url("/")]
@@ -172,6 +173,7 @@ def test_killed_import_is_cancelled_or_deleted_and_can_be_made_again(attached, s
     assert json.loads(attached.run("import", "old.warc.gz", "--json").stdout)["pages"] == 3
 
 
+@pytest.mark.long
 def test_crawl_resumes_by_the_log_alone_and_resume_runs_it_to_its_end(attached, tmp_path):
     slowly = "--delay", 0.2, "--retries", 20
 
@@ -196,6 +198,7 @@ def test_crawl_resumes_by_the_log_alone_and_resume_runs_it_to_its_end(attached, 
         assert json.loads(attached.run("status", "previous", "--json").stdout)["crawls"][0]["pages"] == 40
 
 
+@pytest.mark.long
 def test_few_lines_of_python_start_the_broker_crawl_and_give_a_table(cold, monkeypatch):
     monkeypatch.setenv("FLOWSTONE_HOME", str(cold.home))
     monkeypatch.setenv("FLOWSTONE_PARTITIONS", "2")

@@ -47,6 +47,7 @@ def test_redesigned_shop_gives_every_row_with_the_removed_field_null_and_reporte
     assert typed == [(row["price"], row["tags"]) for row in ordered(new.listing_rows())]
 
 
+@pytest.mark.long
 def test_crawl_and_rules_run_share_fingerprints_and_a_repair_is_an_event_that_a_replay_keeps(up, tmp_path):
     def routes(pages):
         return {"/": "".join(f"<a href=/p/{n}>{n}</a>" for n in range(6))} | {

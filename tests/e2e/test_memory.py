@@ -42,6 +42,7 @@ class Limited(Site):
         return self.pages.get(request.path, Reply(status=404))
 
 
+@pytest.mark.long
 def test_remembered_pace_spares_the_site_its_refusals(up):
     refusals = []
     with Limited(star(60)) as site:
@@ -79,6 +80,7 @@ def test_second_crawl_starts_on_the_tier_that_worked(up):
     assert lessons(up, site)["tier"]["id"] in up.run("memory", "why", site.url("/1")).stdout
 
 
+@pytest.mark.long
 def test_templates_are_remembered_and_carry_over_to_a_site_from_the_same_generator(up):
     def manual():
         made = '<meta name=generator content="Tidebook 2.1"><script src=/tidebook.js></script>'

@@ -107,6 +107,7 @@ def machine(s3, settings, tmp_path):
     return machine
 
 
+@pytest.mark.long
 def test_workers_join_and_die_while_a_crawl_on_s3_loses_nothing(machine, settings, tmp_path):
     tides, user = Tides(), machine("user")
     with contextlib.ExitStack() as stack:

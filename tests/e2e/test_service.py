@@ -12,6 +12,7 @@ import time
 import tomllib
 from pathlib import Path
 
+import pytest
 from tests.support.command import eventually
 from tests.support.site import Reply, Site
 
@@ -108,6 +109,7 @@ def test_scheduled_shop_with_kills_and_an_outage_gives_just_its_changes(attached
     assert not kills and len(starts) >= 6 and len(attached.rows("from crawls where state = 'finished'")) <= 3
 
 
+@pytest.mark.long
 def test_incomplete_crawls_announce_each_change_once_and_take_it_back(up, tmp_path):
     (rule := tmp_path / "lamps.json").write_text(json.dumps(RULE))
     links = "<title>Shop</title><a href=/a>a</a><a href=/b>b</a><a href=/c>c</a>"

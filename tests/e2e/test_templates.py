@@ -3,6 +3,7 @@
 import json
 from urllib.parse import quote
 
+import pytest
 from playwright.sync_api import sync_playwright
 from tests.support.archives import kiwix_serve
 from tests.support.browser import launch
@@ -30,6 +31,7 @@ def page(number):
     return f"<!DOCTYPE html>{STYLE}{body}<script src=app.js></script>"
 
 
+@pytest.mark.long
 def test_patch_lays_out_unrendered_pages_and_survives_a_replay_an_export_and_the_next_crawl(up, tmp_path):
     routes = {f"/p{number}": page(number) for number in range(PAGES)} | {"/app.js": SCRIPT}
     counts = "select count(rendered_sha256), count(patch_sha256) from pages where crawl_id = ?"

@@ -4,6 +4,7 @@ import json
 import os
 import threading
 
+import pytest
 from libzim.reader import Archive
 from tests.support.command import eventually
 from tests.support.site import Reply, Site
@@ -112,6 +113,7 @@ def test_empty_part_ends_each_command_with_one_line_that_names_rebuild(attached)
         assert attached.crawl(site.url(), *QUICK)["pages"] == 2
 
 
+@pytest.mark.long
 def test_same_command_finishes_a_crawl_after_a_power_cut(cold):
     release, routes, visits = threading.Event(), site_of(12), iter(range(100))
     routes["/0"] = lambda _: f"<title>Visit {next(visits)}</title>"

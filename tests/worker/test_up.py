@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
 from tests.support.command import Flowstone, eventually
 from tests.support.site import Site
 
@@ -23,6 +24,7 @@ def crawl(flowstone, *more):
         return flowstone.crawl(site.url(), "--render", "never", *more)["crawl_id"]
 
 
+@pytest.mark.long
 def test_copy_of_a_running_home_has_processes_of_its_own_and_can_be_moved(up, tmp_path):
     crawl_id, before = crawl(up), pids(up)
     [(archive,)] = up.rows("select archive_path from crawls where crawl_id = ?", crawl_id)
@@ -46,6 +48,7 @@ def test_copy_of_a_running_home_has_processes_of_its_own_and_can_be_moved(up, tm
     assert crawl_id in up.run("status").stdout
 
 
+@pytest.mark.long
 def test_killed_broker_and_workers_come_back_until_down(cold):
     address = cold.run("up").stdout
     before = pids(cold)
