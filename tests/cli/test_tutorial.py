@@ -52,7 +52,6 @@ def walked(up, tmp_path_factory):
     return folder, address
 
 
-@pytest.mark.long
 def test_commands_print_what_the_tutorial_shows_and_leave_a_clean_archive(up, walked):
     assert "Clean." in up.run("verify", walked[0] / "127.0.0.1.zim").stdout
 
